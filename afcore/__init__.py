@@ -1,0 +1,58 @@
+"""Autofocus for camera boards. Names load on first use, because numba is slow to import."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from afcore.autofocus import Autofocus as Autofocus
+    from afcore.decision import Decision as Decision
+    from afcore.decision import Failure as Failure
+    from afcore.decision import Mode as Mode
+    from afcore.decision import State as State
+    from afcore.decision import Strategy as Strategy
+    from afcore.devices import Camera as Camera
+    from afcore.devices import Lens as Lens
+    from afcore.devices import Stage as Stage
+    from afcore.errors import AfcoreError as AfcoreError
+    from afcore.errors import DeviceError as DeviceError
+    from afcore.errors import InputError as InputError
+    from afcore.estimators import AnccDefocus as AnccDefocus
+    from afcore.estimators import Estimator as Estimator
+    from afcore.frame import DefocusMap as DefocusMap
+    from afcore.frame import Frame as Frame
+    from afcore.frame import PhaseMap as PhaseMap
+    from afcore.loop import FocusLoop as FocusLoop
+    from afcore.loop import Step as Step
+    from afcore.measure.contrast import measure_contrast as measure_contrast
+    from afcore.measure.phase import measure_phase as measure_phase
+    from afcore.profile import CameraProfile as CameraProfile
+    from afcore.tuning import Tuning as Tuning
+    from afcore.window import Window as Window
+
+_NAMES_BY_MODULE = {
+    "autofocus": ["Autofocus"],
+    "decision": ["Decision", "Failure", "Mode", "State", "Strategy"],
+    "devices": ["Camera", "Lens", "Stage"],
+    "errors": ["AfcoreError", "DeviceError", "InputError"],
+    "estimators": ["AnccDefocus", "Estimator"],
+    "frame": ["DefocusMap", "Frame", "PhaseMap"],
+    "loop": ["FocusLoop", "Step"],
+    "measure.contrast": ["measure_contrast"],
+    "measure.phase": ["measure_phase"],
+    "profile": ["CameraProfile"],
+    "tuning": ["Tuning"],
+    "window": ["Window"],
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'afcore' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"afcore.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

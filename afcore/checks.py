@@ -1,0 +1,52 @@
+"""Checks on users' values, with messages that name the value."""
+
+import math
+from enum import StrEnum
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from afcore.errors import InputError
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def check_number(name: str, value: Any, least: float = -1e12, most: float = 1e12) -> float:
+    """`value` as a float, if it is a finite number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf:
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    number: Any = value
+    if not least <= number <= most:
+        raise InputError(f"{name} must be from {least:g} to {most:g}, not {value}")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int, most: int) -> int:
+    """`value` as an int, if it is a whole number from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    return int(check_number(name, value, least, most))
+
+
+def check_pair_of_numbers(name: str, value: Any) -> tuple[float, float]:
+    """`value` as two floats."""
+    try:
+        first, second = value
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be two numbers, not {value!r}") from None
+    return check_number(name, first), check_number(name, second)
+
+
+def check_range(name: str, value: Any) -> tuple[float, float]:
+    """`value` as two floats, the smaller first."""
+    low, high = check_pair_of_numbers(name, value)
+    if not low < high:
+        raise InputError(f"{name} must run from low to high, not from {low:g} to {high:g}")
+    return low, high
+
+
+def check_choice(name: str, value: Any, choices: type[Choice]) -> Choice:
+    """`value` as a member of `choices`."""
+    try:
+        return choices(value)
+    except ValueError:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}") from None

@@ -1,0 +1,56 @@
+"""What the controller is asked to do, and what it answers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Strategy(StrEnum):
+    """Which evidence steers the lens."""
+
+    HYBRID = "hybrid"
+    PDAF = "pdaf"
+    CDAF = "cdaf"
+
+
+class Mode(StrEnum):
+    """When the lens moves: once for each trigger, all the time, or only when told."""
+
+    AUTO = "auto"
+    CONTINUOUS = "continuous"
+    MANUAL = "manual"
+
+
+class State(StrEnum):
+    """How focus stands. `FOCUSED` always rests on a measurement."""
+
+    IDLE = "idle"
+    SCANNING = "scanning"
+    FOCUSED = "focused"
+    FAILED = "failed"
+
+
+class Failure(StrEnum):
+    """Why a search failed."""
+
+    NO_DETAIL = "no detail to focus on"
+    FAR_LIMIT = "the subject is beyond the far limit"
+    NEAR_LIMIT = "the subject is nearer than the near limit"
+    OUT_OF_FRAMES = "no clear focus within the frame budget"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The controller's answer to one frame. Positions are in dioptres."""
+
+    lens_position: float
+    """Where to send the lens now."""
+    state: State
+    subject: float | None = None
+    """The lens position that is believed to make the subject sharp."""
+    sigma: float | None = None
+    """Standard error of `subject`."""
+    defocus: float | None = None
+    """Subject minus lens by this frame's phase alone, at the profile's gain."""
+    sharpness: float | None = None
+    """This frame's contrast in the window, when it was measured."""
+    failure: Failure | None = None

@@ -1,0 +1,89 @@
+"""Profiles as versioned TOML."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from afcore.errors import InputError
+from afcore.io.atomic import PathLike, atomic_path
+from afcore.profile import CameraProfile
+from afcore.tuning import Tuning
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 8 << 20
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """A TOML file's top table."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MB")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path} as UTF-8 TOML: {error}") from error
+
+
+def check_keys(table: object, known: list[str], where: str = "") -> None:
+    """Refuse a table with a key that is not in `known`, and suggest the likely spelling."""
+    if not isinstance(table, Mapping):
+        raise InputError(f"{where.rstrip('.')} must be a table, not {table!r}")
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower(), known, n=1)
+            hint = f"; did you mean '{where}{close[0]}'?" if close else ""
+            raise InputError(f"unknown key '{where}{key}'{hint}")
+
+
+def profile_to_table(profile: CameraProfile) -> dict[str, Any]:
+    """The profile as plain data that TOML and JSON can both hold."""
+    known = {key: value for key, value in asdict(profile).items() if value is not None}
+    return {"version": FORMAT_VERSION, **known}
+
+
+def profile_from_table(
+    table: Mapping[str, Any], base: CameraProfile | None = None
+) -> CameraProfile:
+    """The profile that `table` describes, with keys that it leaves out taken from `base`."""
+    base = base or CameraProfile()
+    values = dict(table)
+    version = values.pop("version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"profile version {version!r} is not one this afcore reads; upgrade afcore"
+        )
+    check_keys(values, ["version", *(field.name for field in fields(CameraProfile))])
+    tuning = values.pop("tuning", {})
+    check_keys(tuning, [field.name for field in fields(Tuning)], "tuning.")
+    if isinstance(paths := values.get("path_latency_frames"), Mapping):
+        values["path_latency_frames"] = {**base.path_latency_frames, **paths}
+    return replace(base, tuning=replace(base.tuning, **tuning), **values)
+
+
+def read_profile(path: PathLike, base: CameraProfile | None = None) -> CameraProfile:
+    """Read a profile, overlaying `base` if given."""
+    table = read_toml(path)
+    try:
+        return profile_from_table(table, base)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def write_profile(profile: CameraProfile, path: PathLike) -> None:
+    """Write a profile atomically. Tuning left at its default stays out, to follow later releases."""
+    table = profile_to_table(profile)
+    default = asdict(Tuning())
+    table["tuning"] = {
+        key: value for key, value in table["tuning"].items() if value != default[key]
+    }
+    text = tomli_w.dumps({key: value for key, value in table.items() if value != {}})
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

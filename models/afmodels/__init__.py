@@ -1,0 +1,1 @@
+"""Learned estimators and their weights."""

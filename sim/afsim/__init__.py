@@ -1,0 +1,1 @@
+"""A simulated camera: scenes, optics, sensor and coil."""

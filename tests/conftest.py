@@ -1,0 +1,30 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real captures. Tests skip without it, except in CI."""
+    folder = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real captures at {folder}")
+    return folder
+
+
+@pytest.fixture
+def afcore_command(tmp_path):
+    """Run `afcore` as a user would, in an empty folder."""
+
+    def run(*args):
+        command = [sys.executable, "-m", "aftools", *map(str, args)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+
+    return run

@@ -1,0 +1,1 @@
+"""The `afcore` command, baselines and reports."""

@@ -1,0 +1,38 @@
+"""The `afcore` command: finds the commands, and turns errors into one line and an exit status."""
+
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+
+import typer
+
+from afcore.errors import AfcoreError
+from aftools import commands
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Autofocus and capture for camera boards.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+# Each module of `commands` holds a function of its own name.
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command(module.name)(getattr(import_module(f"aftools.commands.{module.name}"), module.name))
+
+
+def main() -> None:
+    """Run the command line."""
+    # Unwind on a polite kill too, so that stages stop and lenses park.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except (AfcoreError, OSError) as error:
+        print(f"afcore: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
