@@ -1,0 +1,208 @@
+"""One library call for each picture format. Use them through `afcore.io.pictures`."""
+
+import struct
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.io.picture_tags import position_in_description, position_in_tags, position_of_distance
+
+DESCRIPTION_TAG = 0x010E
+_ORIENTATION_TAG, _EXIF_TAG, _SUBJECT_DISTANCE_TAG = 0x0112, 0x8769, 0x9206
+_MOST_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class Page:
+    """One picture in a file, as its header describes it."""
+
+    path: Path
+    number: int | None
+    """Its place in a file of several, from 0; None if it is alone."""
+    stored_shape: tuple[int, int]
+    orientation: int = 1
+    """EXIF's code for the turn or flip that sets it upright."""
+    lens_position: float | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns when upright."""
+        rows, columns = self.stored_shape
+        return (columns, rows) if self.orientation in (5, 6, 7, 8) else (rows, columns)
+
+    def __str__(self) -> str:
+        return str(self.path) + ("" if self.number is None else f", page {self.number + 1}")
+
+
+class Format(NamedTuple):
+    """How to list a file's pages, and decode one. `decode` may use its hint that grey is wanted."""
+
+    pages: Callable[[Path], Iterator[Page]]
+    decode: Callable[[Page, bool], NDArray[Any]]
+
+
+def _first(*positions: float | None) -> float | None:
+    return next((position for position in positions if position is not None), None)
+
+
+def _open_with_pillow(path: Path) -> Any:
+    from PIL import Image
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of size, which has a limit of our own
+        return Image.open(path, formats=("PNG", "JPEG", "PPM", "BMP", "WEBP", "TIFF"))
+
+
+def _common_pages(path: Path) -> Iterator[Page]:
+    from PIL import Image
+
+    with _open_with_pillow(path) as image:
+        exif = Image.Image.getexif(image)  # the PNG class's own method would decode the pixels
+        position = _first(
+            position_in_tags(image.info),
+            position_in_description(image.info.get("Description") or exif.get(DESCRIPTION_TAG)),
+            position_of_distance(exif.get_ifd(_EXIF_TAG).get(_SUBJECT_DISTANCE_TAG)),
+        )
+        orientation = exif.get(_ORIENTATION_TAG, 1)
+        yield Page(path, None, (image.height, image.width), orientation, position)
+
+
+def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
+    with _open_with_pillow(page.path) as image:
+        # Pillow would cut 16-bit colour PNG to 8 bits, and rescale a PGM's values.
+        if image.format == "PNG":
+            import imagecodecs
+
+            return np.asarray(imagecodecs.png_decode(page.path.read_bytes()))
+        if image.format == "PPM":
+            return _netpbm_decode(page, grey)
+        if grey:
+            image.draft("L", image.size)  # JPEG then skips its colour planes
+        return np.array(image if image.mode in ("L", "RGB", "I;16") else image.convert("RGB"))
+
+
+def _netpbm_decode(page: Page, grey: bool) -> NDArray[Any]:
+    import cv2
+
+    pixels = cv2.imdecode(np.fromfile(page.path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("it is truncated or damaged")
+    return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+
+
+def _tiff_position(page: Any) -> float | None:
+    exif = page.tags.valueof("ExifTag", {})
+    distance = exif.get("SubjectDistance", page.tags.valueof("SubjectDistance"))
+    return _first(position_in_description(page.description), position_of_distance(distance))
+
+
+def _tiff_pages(path: Path) -> Iterator[Page]:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        count = len(file.pages)
+        # tifffile ends the list without an error where a page's link leads past the file's end.
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if struct.unpack(file.tiff.offsetformat, file.filehandle.read(file.tiff.offsetsize))[0]:
+            raise ValueError(f"it is truncated after page {count}")
+        for number in range(count):
+            page = file.pages[number].aspage()
+            if not page.is_reduced:
+                yield Page(
+                    path,
+                    number if count > 1 else None,
+                    (page.imagelength, page.imagewidth),
+                    int(page.tags.valueof("Orientation", 1)),
+                    _tiff_position(page),
+                )
+
+
+def _tiff_decode(page: Page, grey: bool) -> NDArray[Any]:
+    import tifffile
+
+    with tifffile.TiffFile(page.path) as file:
+        stored = file.pages[page.number or 0].aspage()
+        pixels = stored.asarray(maxworkers=1)
+        if stored.photometric == tifffile.PHOTOMETRIC.PALETTE and stored.colormap is not None:
+            return np.asarray(stored.colormap.T[pixels])
+        if stored.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub":
+            pixels = ~pixels
+        return np.moveaxis(pixels, 0, -1) if stored.axes == "SYX" else pixels
+
+
+def _dng_pages(path: Path) -> Iterator[Page]:
+    import rawpy
+    import tifffile
+
+    with tifffile.TiffFile(path) as file, rawpy.RawPy() as raw:
+        first = file.pages.first
+        raw.open_file(str(path))
+        orientation = int(first.tags.valueof("Orientation", 1))
+        shape = (raw.sizes.height, raw.sizes.width)
+        yield Page(path, None, shape, orientation, _tiff_position(first))
+
+
+def _dng_decode(page: Page, grey: bool) -> NDArray[Any]:
+    import rawpy
+
+    with rawpy.imread(str(page.path)) as raw:
+        developed = raw.postprocess(
+            demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG,
+            gamma=(1, 1),
+            no_auto_bright=True,
+            adjust_maximum_thr=0.0,  # or each picture of a stack would get its own scale
+            output_bps=16,
+            use_camera_wb=True,
+            user_flip=0,
+        )
+    return np.asarray(developed)
+
+
+def _npy_pages(path: Path) -> Iterator[Page]:
+    array = np.lib.format.open_memmap(path, mode="r")
+    if array.ndim not in (2, 3, 4) or array.dtype.kind not in "buif":
+        raise ValueError(f"an array of shape {array.shape} and type {array.dtype} is no picture")
+    if array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= _MOST_CHANNELS):
+        yield Page(path, None, (array.shape[0], array.shape[1]))
+    else:
+        yield from (Page(path, n, (array.shape[1], array.shape[2])) for n in range(len(array)))
+
+
+def _npy_decode(page: Page, grey: bool) -> NDArray[Any]:
+    array = np.lib.format.open_memmap(page.path, mode="r")
+    return np.array(array if page.number is None else array[page.number])
+
+
+def _exr_decode(page: Page, grey: bool) -> NDArray[Any]:
+    import OpenEXR
+
+    with OpenEXR.File(str(page.path)) as file:
+        return np.array(next(iter(file.channels().values())).pixels)
+
+
+def _headerless(decode: Callable[[Page, bool], NDArray[Any]]) -> Format:
+    """A format that only depth maps come in, which are small enough to decode for their size."""
+
+    def pages(path: Path) -> Iterator[Page]:
+        rows, columns = decode(Page(path, None, (0, 0)), False).shape[:2]
+        yield Page(path, None, (rows, columns))
+
+    return Format(pages, decode)
+
+
+_COMMON = Format(_common_pages, _common_decode)
+_TIFF = Format(_tiff_pages, _tiff_decode)
+
+PICTURE_FORMATS = {
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".webp"), _COMMON),
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".dng": Format(_dng_pages, _dng_decode),
+    ".npy": Format(_npy_pages, _npy_decode),
+}
+MAP_FORMATS = {".exr": _headerless(_exr_decode), ".pfm": _headerless(_netpbm_decode)}

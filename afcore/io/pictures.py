@@ -1,0 +1,219 @@
+"""The one picture reader and writer.
+
+Pictures come back upright, as (rows, columns) grey or (rows, columns, 3) RGB, in uint8, uint16 or
+float32. Values are as stored, so 10-bit data in a 16-bit file still ends at 1023. A DNG is
+developed to linear 16-bit RGB with black at 0.
+"""
+
+import io
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.checks import check_number
+from afcore.errors import InputError
+from afcore.io.atomic import PathLike, atomic_path
+from afcore.io.picture_formats import DESCRIPTION_TAG, MAP_FORMATS, PICTURE_FORMATS, Format
+from afcore.io.picture_formats import Page as Page
+from afcore.io.picture_tags import describe_position
+
+PICTURE_SUFFIXES = frozenset(PICTURE_FORMATS)
+MAX_PICTURE_PIXELS = 175_000_000
+MAX_PAGES = 20_000
+
+_JPEG_QUALITY = 95
+_PNG_HEADER_BYTES = 33
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_KEPT_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
+
+# They log what we then raise; without a handler, logging would print it a second time.
+for _library in ("tifffile", "imagecodecs"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+def list_pages(path: PathLike) -> list[Page]:
+    """The pictures in a file, with their sizes and lens positions, from its headers alone."""
+    path = Path(path)
+    with _naming(path):
+        if not path.is_file():
+            raise ValueError("it is not a file" if path.exists() else "there is no such file")
+        pages = list(islice(_format(path).pages(path), MAX_PAGES + 1))
+        if not 0 < len(pages) <= MAX_PAGES:
+            raise ValueError(f"a file must hold from 1 to {MAX_PAGES:,} pictures")
+        for rows, columns in {page.shape for page in pages}:
+            if not 0 < rows * columns <= MAX_PICTURE_PIXELS:
+                limit = f"from 1 to {MAX_PICTURE_PIXELS:,} pixels"
+                raise ValueError(f"it is {columns}x{rows}, and a picture must have {limit}")
+    return pages
+
+
+def read_picture(source: PathLike | Page, *, grey: bool = False) -> NDArray[Any]:
+    """The pixels of a page, or of a file that holds one picture."""
+    if isinstance(source, Page):
+        page = source
+    else:
+        page, *others = list_pages(source)
+        if others:
+            raise InputError(f"{source} holds {len(others) + 1} pictures where one is needed")
+    with _naming(page):
+        pixels = _format(page.path).decode(page, grey)
+        if pixels.ndim == 3:  # without alpha
+            pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+        if pixels.shape[:2] != page.stored_shape or pixels.ndim > 3:
+            raise ValueError(f"its pixels have shape {pixels.shape}, against its header")
+    pixels = _in_kept_type(pixels)
+    return np.ascontiguousarray(_upright(to_grey(pixels) if grey else pixels, page.orientation))
+
+
+def read_pair(
+    left: PathLike | Page, right: PathLike | Page, *, grey: bool = False
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Both views of a dual-pixel exposure, which must agree in size and type."""
+    views = read_picture(left, grey=grey), read_picture(right, grey=grey)
+    first, second = (describe_pixels(view) for view in views)
+    if first != second:
+        raise InputError(f"the views differ: {left} is {first}, but {right} is {second}")
+    return views
+
+
+def describe_pixels(pixels: NDArray[Any]) -> str:
+    """Size and type for a message, such as `640x480 uint8 colour`."""
+    colour = " colour" if pixels.ndim == 3 else ""
+    return f"{pixels.shape[1]}x{pixels.shape[0]} {pixels.dtype}{colour}"
+
+
+def to_grey(pixels: NDArray[Any]) -> NDArray[Any]:
+    """The luma of an RGB picture, in the same type. Grey passes through."""
+    if pixels.ndim == 2:
+        return pixels
+    import cv2
+
+    return cv2.transform(np.ascontiguousarray(pixels), _LUMA[None])
+
+
+def write_picture(
+    path: PathLike,
+    pixels: NDArray[Any],
+    *,
+    lens_position: float | None = None,
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """Write grey or RGB pixels atomically, in the format of the suffix, and never over `inputs`.
+
+    PNG, JPEG and TIFF keep the lens position. A format that cannot hold the pixels' type, or the
+    position, is refused.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in _WRITERS:
+        raise InputError(f"cannot write {path}: name it {', '.join(_WRITERS)}")
+    write, types, keeps_position = _WRITERS[suffix]
+    if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
+        raise InputError(f"cannot write {path}: shape {pixels.shape} is neither grey nor RGB")
+    if types and pixels.dtype.name not in types:
+        raise InputError(f"cannot write {path}: {suffix} cannot hold {pixels.dtype}; use .tif")
+    description = None
+    if lens_position is not None:
+        if not keeps_position:
+            raise InputError(f"cannot write {path}: {suffix} holds no lens position; use .png")
+        description = describe_position(check_number("lens_position", lens_position))
+    with atomic_path(path, inputs) as temporary:
+        write(temporary, np.ascontiguousarray(pixels), description)
+
+
+@contextmanager
+def _naming(source: Path | Page) -> Iterator[None]:
+    """Name the file in whatever its decoder raises; each library has errors of its own."""
+    try:
+        yield
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if type(error).__name__ == "UnidentifiedImageError":
+            cause = "it is empty, damaged or not a picture"
+        elif not isinstance(error, ValueError | OSError | ImportError | MemoryError):
+            cause = f"it is truncated or damaged ({cause})"
+        raise InputError(f"cannot read {source}: {cause}") from error
+
+
+def _format(path: Path) -> Format:
+    formats = PICTURE_FORMATS | MAP_FORMATS
+    if path.suffix.lower() not in formats:
+        raise ValueError(f"pictures are named {', '.join(PICTURE_FORMATS)}")
+    return formats[path.suffix.lower()]
+
+
+def _in_kept_type(pixels: NDArray[Any]) -> NDArray[Any]:
+    native = pixels.dtype.newbyteorder("=")
+    return pixels.astype(native if native in _KEPT_TYPES else np.float32, copy=False)
+
+
+def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
+
+
+def _write_png(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+    import imagecodecs
+    from PIL.PngImagePlugin import putchunk
+
+    encoded = imagecodecs.png_encode(pixels, level=1)
+    text = io.BytesIO()
+    if description:
+        putchunk(text, b"tEXt", b"Description\0" + description.encode())
+    with path.open("wb") as file:
+        file.writelines((encoded[:_PNG_HEADER_BYTES], text.getvalue(), encoded[_PNG_HEADER_BYTES:]))
+
+
+def _write_jpeg(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+    from PIL import Image
+
+    exif = Image.Exif()
+    if description:
+        exif[DESCRIPTION_TAG] = description
+    Image.fromarray(pixels).save(path, "JPEG", quality=_JPEG_QUALITY, exif=exif)
+
+
+def _write_tiff(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+    import tifffile
+
+    photometric = "rgb" if pixels.ndim == 3 else "minisblack"
+    tifffile.imwrite(path, pixels, photometric=photometric, description=description, metadata=None)
+
+
+def _write_pgm(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+    import cv2
+
+    path.write_bytes(cv2.imencode(".pgm", to_grey(pixels))[1].tobytes())
+
+
+def _write_npy(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+    with path.open("wb") as file:
+        np.save(file, pixels, allow_pickle=False)
+
+
+def _write_exr(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+    import OpenEXR
+
+    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
+    OpenEXR.File(header, {"R" if pixels.ndim == 2 else "RGB": pixels}).write(str(path))
+
+
+# The writer, the pixel types that it is limited to, and whether it keeps a lens position.
+_WRITERS = {
+    ".png": (_write_png, ("uint8", "uint16"), True),
+    ".jpg": (_write_jpeg, ("uint8",), True),
+    ".jpeg": (_write_jpeg, ("uint8",), True),
+    ".tif": (_write_tiff, (), True),
+    ".tiff": (_write_tiff, (), True),
+    ".pgm": (_write_pgm, ("uint8", "uint16"), False),
+    ".npy": (_write_npy, (), False),
+    ".exr": (_write_exr, ("float32",), False),
+}
