@@ -1,0 +1,99 @@
+"""The lens's picture of a scene: the light on each half pixel, before any noise."""
+
+import math
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from afcore.frame import Floats
+from afcore.optics import BlurLayer, Pupil, kernel_margin, render_layers
+from afcore.optics.layered import PupilField
+from afsim.scene import Layer, Scene
+from afsim.spec import CAMERA_MODULE_3, ModuleSpec
+
+_USUAL_DISPARITY_PER_BLUR = 1.35 / CAMERA_MODULE_3.blur_px_per_dioptre
+
+
+class Imager:
+    """Works with the split along the rows, and turns the scene and the views to suit."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        optics, profile = spec.optics, spec.profile
+        self._optics, self._shape = optics, spec.shape
+        self._blur_per_dioptre = profile.blur_px_per_dioptre
+        self._vertical = profile.split == "vertical"
+        self._turned_shape = spec.shape[::-1] if self._vertical else spec.shape
+
+        nominal = (
+            profile.disparity_per_dioptre or _USUAL_DISPARITY_PER_BLUR * self._blur_per_dioptre
+        )
+        self.disparity_per_dioptre = nominal * optics.gain_factor
+        share = abs(self.disparity_per_dioptre) / self._blur_per_dioptre
+        self._pupils = self._pupil_field(Pupil(dip=optics.pupil_dip).with_disparity_per_blur(share))
+
+        rows, columns = self._turned_shape
+        along = np.linspace(-1, 1, columns, dtype=np.float32)
+        across = np.linspace(-1, 1, rows, dtype=np.float32)[:, None] * rows / columns
+        self._crosstalk = optics.gain_falloff * along**2 / 2
+        ratio = np.linspace(*optics.imbalance, columns, dtype=np.float32)
+        falloff = 1 - optics.vignetting * (along**2 + across**2) / (1 + (rows / columns) ** 2)
+        self._shading = 2 * falloff / (1 + ratio) * np.stack([ratio, np.ones_like(ratio)])[:, None]
+
+    def views(self, scene: Scene, focus: float, time_s: float) -> Floats:
+        """Left and right, shape (2, rows, columns), with the lens truly focused at `focus`."""
+        layers = [self._blur_layer(layer, focus, time_s) for layer in scene.layers]
+        views = render_layers(layers, self._pupils, self._turned_shape)
+        if self._optics.gain_falloff:
+            leak = self._crosstalk * (views[1] - views[0])
+            views = np.stack([views[0] + leak, views[1] - leak])
+        if self.disparity_per_dioptre < 0:
+            views = views[::-1]
+        if offset := self._optics.disparity_offset_px:
+            views = np.stack([_shifted(views[0], -offset / 2), _shifted(views[1], offset / 2)])
+        views = views * self._shading
+        return np.ascontiguousarray(views.transpose(0, 2, 1) if self._vertical else views)
+
+    def _blur_layer(self, layer: Layer, focus: float, time_s: float) -> BlurLayer:
+        zoom = 1 + self._optics.breathing * focus
+        defocus: float | Floats = layer.dioptres_at(time_s) - focus
+        tilt_x, tilt_y = self._optics.tilt_dioptres
+        relief = 0 if layer.relief is None else np.abs(layer.relief).max()
+        most = abs(defocus) + abs(tilt_x) + abs(tilt_y) + relief
+        margin = kernel_margin(most * self._blur_per_dioptre)
+        shape = (self._shape[0] + 2 * margin, self._shape[1] + 2 * margin)
+        if tilt_x or tilt_y:
+            y, x = (np.pad(np.linspace(-1, 1, n), margin, mode="edge") for n in self._shape)
+            defocus = (defocus - tilt_x * x - tilt_y * y[:, None]).astype(np.float32)
+        if layer.relief is not None:
+            defocus = defocus + layer.projected(layer.relief, shape, zoom, time_s)
+        blur = defocus * self._blur_per_dioptre
+        light = layer.projected(layer.picture, shape, zoom, time_s)
+        alpha = None if layer.alpha is None else layer.projected(layer.alpha, shape, zoom, time_s)
+        if self._vertical:
+            light, blur = light.T, np.transpose(blur)
+            alpha = None if alpha is None else alpha.T
+        return BlurLayer(light, blur, alpha, dense=layer.relief is not None)
+
+    def _pupil_field(self, centre: Pupil) -> PupilField:
+        drift, cats_eye = self._optics.split_drift, self._optics.cats_eye
+        rows, columns = self._turned_shape
+        clip = cats_eye / math.hypot(rows, columns)
+        return [
+            [
+                replace(
+                    centre, split_at=drift * x, clipped_by=(clip * columns * x, clip * rows * y)
+                )
+                for x in ((-1, 0, 1) if drift or cats_eye else (0,))
+            ]
+            for y in ((-1, 0, 1) if cats_eye else (0,))
+        ]
+
+
+def _shifted(view: Floats, right_px: float) -> Floats:
+    move = np.array([[1, 0, right_px], [0, 1, 0]])
+    flags, border = cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT_101
+    shifted: Floats = np.maximum(
+        cv2.warpAffine(view, move, view.shape[::-1], None, flags, border), 0
+    )
+    return shifted
