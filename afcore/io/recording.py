@@ -1,0 +1,138 @@
+"""Reading a recording, one step at a time."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from mcap.records import Channel, McapRecord, Message, Metadata
+from mcap.stream_reader import StreamReader
+
+from afcore.decision import Decision, Failure
+from afcore.errors import InputError
+from afcore.frame import Frame, PhaseMap
+from afcore.io import recording_format as layout
+from afcore.io.atomic import PathLike
+from afcore.io.profiles import profile_from_table
+from afcore.io.recording_writer import Snapshot
+from afcore.io.snapshots import Arrays, from_plain
+from afcore.loop import Control, Step
+
+
+@dataclass(frozen=True)
+class RecordedStep(Step):
+    """A turn of the loop as it was recorded."""
+
+    command: float
+    """Where the lens was sent: the decision, within the lens's limits."""
+    before: Snapshot | None
+    """The controller before this turn's controls. The first step has it, and each after a gap."""
+    skipped: int
+    """Turns just before this one that are not in the file."""
+    missed_controls: tuple[Control, ...]
+    """What was applied in those turns."""
+
+
+def is_recording(path: PathLike) -> bool:
+    """Whether a file is an MCAP container, whatever its name."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(len(layout.MAGIC)) == layout.MAGIC
+
+
+class Recording:
+    """A recording on disk. Iterating streams its steps, as far as the file is sound."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self.complete = False
+        """Whether iteration reached the closing record. A killed or full recorder writes none."""
+        self.left_out = 0
+        """Frames that the recorder had no room for. Known once `complete`."""
+        if not is_recording(path):
+            cause = "it is not a recording" if self.path.exists() else "there is no such file"
+            raise InputError(f"cannot read {path}: {cause}")
+        start = next((r for r in self._records() if isinstance(r, Metadata | Message)), None)
+        if not isinstance(start, Metadata) or start.name != layout.START_RECORD:
+            raise InputError(f"cannot read {path}: it is cut off at its start, or not afcore's")
+        self.origin: Mapping[str, str] = start.metadata
+        """The release, machine, controller, estimator and model hash that made it."""
+        if (version := self.origin.get("version")) != str(layout.FORMAT_VERSION):
+            raise InputError(f"{path} is a version {version} recording; upgrade afcore to read it")
+        try:
+            self.profile = profile_from_table(json.loads(self.origin["profile"]))
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"cannot read the profile in {path}: {error}") from error
+
+    def __iter__(self) -> Iterator[RecordedStep]:
+        topics: dict[int, str] = {}
+        data = b""
+        for record in self._records():
+            try:
+                if isinstance(record, Channel):
+                    topics[record.id] = record.topic
+                elif isinstance(record, Metadata) and record.name == layout.END_RECORD:
+                    self.complete, self.left_out = True, int(record.metadata["left_out"])
+                elif isinstance(record, Message):
+                    if topics[record.channel_id] == layout.ARRAYS_TOPIC:
+                        data = record.data
+                    elif topics[record.channel_id] == layout.STEP_TOPIC:
+                        yield _step(json.loads(record.data), data)
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                raise InputError(f"cannot read a step in {self.path}: {error!r}") from error
+
+    def _records(self) -> Iterator[McapRecord]:
+        with self.path.open("rb") as file:
+            limit = min(layout.MAX_RECORD_BYTES, self.path.stat().st_size)
+            try:
+                yield from StreamReader(file, validate_crcs=True, record_size_limit=limit).records
+            except Exception:  # the sound part ends here, and `complete` stays false
+                return
+
+
+def _step(step: dict[str, Any], data: bytes) -> RecordedStep:
+    before = step.get("before")
+    if before is not None:
+        before = Snapshot(
+            profile_from_table(before["profile"]),
+            before["settings"],
+            before["memory"],
+            layout.unpack_arrays(before["arrays"], data),
+        )
+    return RecordedStep(
+        controls=_controls(step["controls"]),
+        frame=_frame(step["frame"], layout.unpack_arrays(step["arrays"], data)),
+        decision=_decision(step["decision"]),
+        dropped=int(step["dropped"]),
+        decide_ns=int(step["decide_ns"]),
+        command=float(step["command"]),
+        before=before,
+        skipped=int(step.get("skipped", 0)),
+        missed_controls=_controls(step.get("missed_controls", ())),
+    )
+
+
+def _controls(controls: list[dict[str, Any]]) -> tuple[Control, ...]:
+    return tuple(Control(str(control["name"]), tuple(control["args"])) for control in controls)
+
+
+def _members(stored: dict[str, Any], kind: Any, arrays: Arrays) -> dict[str, Any]:
+    """The stored fields of a dataclass. Those that a later release added keep their defaults."""
+    return {
+        field.name: from_plain(stored[field.name], field.type, arrays)
+        for field in fields(kind)
+        if stored.get(field.name) is not None
+    }
+
+
+def _frame(stored: dict[str, Any], arrays: Arrays) -> Frame:
+    phase = stored.pop("phase", None)
+    phase = PhaseMap(**_members(phase, PhaseMap, arrays)) if phase else None
+    return Frame(**_members(stored, Frame, arrays), phase=phase)
+
+
+def _decision(stored: dict[str, Any]) -> Decision:
+    failure = stored.pop("failure", None)
+    return Decision(**_members(stored, Decision, []), failure=Failure[failure] if failure else None)
