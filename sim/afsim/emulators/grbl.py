@@ -1,0 +1,224 @@
+"""A GRBL 1.1 controller that drives one axis, and a light from its spindle output."""
+
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+
+from afsim.emulators.motion import Motion
+from afsim.emulators.serial_device import Clock, SerialDevice, WallClock
+
+_BOOT_S = 0.05
+_LONGEST_LINE = 79
+_OFFSET_EVERY = 10  # status reports
+_WORD = re.compile(r"([A-Z])([-+]?(?:\d+\.?\d*|\.\d+))")
+_CODES = {"G0", "G1", "G4", "G21", "G90", "M3", "M5"}
+_DEFAULT_SETTINGS = {10: 1, 13: 0, 20: 0, 22: 0, 30: 1000} | {
+    first + axis: value
+    for first, value in ((110, 6000), (120, 500), (130, 1000))
+    for axis in range(3)
+}
+
+
+class GrblEmulator(SerialDevice):
+    """The carriage homes to 0, and `$20` confines it to the `$130` mm below that.
+
+    `settings` overlay the defaults, which have neither homing nor limits, as GRBL's have not.
+    """
+
+    def __init__(
+        self,
+        *,
+        axis: str = "X",
+        settings: Mapping[int, float] | None = None,
+        work_offset_mm: float = 0.0,
+        resets_on_open: bool = True,
+        clock: Clock | None = None,
+        on_light: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        super().__init__()
+        self.settings = {**_DEFAULT_SETTINGS, **(settings or {})}
+        self.light = 0.0
+        self.switch_mm: float | None = None
+        """Where a hard limit switch, or an obstacle, stands."""
+        self.jammed = False
+        """Set for a controller that takes moves and never finishes them."""
+        self._axis, self._offset_mm = axis, work_offset_mm
+        self._axis_number = "XYZ".index(axis)
+        self._resets_on_open, self._on_light = resets_on_open, on_light
+        self._clock = clock or WallClock()
+        self._motion = Motion.resting(0.0)
+        self._boots_at: float | None = None
+        self._is_locked = bool(self.settings[22])
+        self._clear()
+
+    def position_mm(self, time_s: float | None = None) -> float:
+        """Where the carriage really is, in machine coordinates."""
+        return self._motion.position(self._clock.now_s() if time_s is None else time_s)
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether the carriage is in motion."""
+        return self._clock.now_s() < self._motion.end_s
+
+    def restart(self) -> None:
+        """Reboot, as after a brown-out. Bytes sent meanwhile are lost."""
+        with self.lock:
+            self._clear()
+            self._is_locked = bool(self.settings[22])
+            self._boots_at = time.monotonic() + _BOOT_S
+
+    def _clear(self) -> None:
+        self._motion = Motion.resting(self.position_mm())
+        self._line = ""
+        self._lines: deque[str] = deque()
+        self._held_goal: float | None = None
+        self._is_dwelling = self._is_mute = False
+        self._feed = 0.0
+        self._reports = 0
+        self._set_light(0.0)
+
+    def _opened(self) -> None:
+        if self._resets_on_open:
+            self.restart()
+
+    def _is_busy(self) -> bool:
+        return self._boots_at is not None or self._is_dwelling or self.switch_mm is not None
+
+    def _receive(self, data: bytes) -> None:
+        for character in data.decode("latin-1") if self._boots_at is None else "":
+            if character == "\x18":
+                self._soft_reset()
+            elif self._is_mute:
+                continue
+            elif character in "?!~":
+                self._act_at_once(character)
+            elif character in "\r\n":
+                self._lines.append(self._line)
+                self._line = ""
+            else:
+                self._line += character
+            self._tick()
+
+    def _tick(self) -> None:
+        if self._boots_at is not None and time.monotonic() >= self._boots_at:
+            self._boots_at = None
+            self._greet()
+        if self._is_dwelling and self._held_goal is None and not self.jammed:
+            self._clock.skip_to(self._motion.end_s)
+        self._check_switch()
+        if self._is_dwelling and not (self.is_moving or self.jammed or self._held_goal is not None):
+            self._is_dwelling = False
+            self._say("ok")
+        while self._lines and not self._is_dwelling:
+            line = self._lines[0].replace(" ", "").upper()
+            if self.is_moving and self._axis in line:  # one move at a time
+                self._clock.skip_to(self._motion.end_s)
+                return
+            self.commands.append(self._lines.popleft())
+            if reply := self._execute(line):
+                self._say(reply)
+
+    def _check_switch(self) -> None:
+        start, here = self._motion.start, self.position_mm()
+        if self.switch_mm is not None and min(start, here) < self.switch_mm < max(start, here):
+            self._motion = Motion.resting(self.switch_mm)
+            self._halt_with_alarm(1)
+
+    def _act_at_once(self, character: str) -> None:
+        if character == "?":
+            self._say(self._status())
+        elif character == "!" and self.is_moving:
+            self.commands.append("!")
+            self._held_goal = self._motion.goal
+            self._motion = Motion.resting(self.position_mm())
+        elif character == "~" and self._held_goal is not None:
+            self._start(self._held_goal)
+            self._held_goal = None
+
+    def _status(self) -> str:
+        state = "Run" if self.is_moving else "Idle" if self._held_goal is None else "Hold:0"
+        name, shift = ("MPos", 0.0) if int(self.settings[10]) & 1 else ("WPos", self._offset_mm)
+        parts = [f"{name}:{self._coordinates(self.position_mm() - shift)}", "FS:0,0"]
+        if self._reports % _OFFSET_EVERY == 0:
+            parts.append(f"WCO:{self._coordinates(self._offset_mm)}")
+        self._reports += 1
+        return f"<{'Alarm' if self._is_locked else state}|{'|'.join(parts)}>"
+
+    def _coordinates(self, value_mm: float) -> str:
+        values = [value_mm * (axis == self._axis) for axis in "XYZ"]
+        return ",".join(f"{v / 25.4:.4f}" if self.settings[13] else f"{v:.3f}" for v in values)
+
+    def _execute(self, line: str) -> str | None:
+        if len(line) > _LONGEST_LINE:
+            return "error:11"
+        if line.startswith("$"):
+            return self._execute_system(line)
+        if line and self._is_locked:
+            return "error:9"
+        if _WORD.sub("", line):
+            return "error:1"
+        words = _WORD.findall(line)
+        codes = {f"{letter}{float(number):g}" for letter, number in words if letter in "GM"}
+        values = {letter: float(number) for letter, number in words}
+        if codes - _CODES:
+            return "error:20"
+        self._feed = values.get("F", self._feed)
+        if codes & {"M3", "M5"}:
+            self._set_light(min(values.get("S", 0.0) / self.settings[30], 1.0) * ("M3" in codes))
+        if self._axis in values:
+            return self._execute_move(values[self._axis] + self._offset_mm, "G0" in codes)
+        self._is_dwelling = "G4" in codes
+        return None if self._is_dwelling else "ok"
+
+    def _execute_move(self, goal_mm: float, is_rapid: bool) -> str | None:
+        if not (self._feed or is_rapid):
+            return "error:22"
+        if self.settings[20] and not -self.settings[130 + self._axis_number] <= goal_mm <= 0:
+            self._halt_with_alarm(2)
+            return None
+        self._start(goal_mm, is_rapid)
+        return "ok"
+
+    def _execute_system(self, line: str) -> str | None:
+        if line == "$$":
+            self._say(*(f"${number}={value:g}" for number, value in sorted(self.settings.items())))
+        elif line == "$X":
+            self._is_locked = False
+        elif line == "$H" and self.settings[22]:
+            self._start(0.0, is_rapid=True)
+            self._is_locked, self._is_dwelling = False, True
+            return None
+        else:
+            return "error:5" if line == "$H" else "error:3"
+        return "ok"
+
+    def _start(self, goal_mm: float, is_rapid: bool = False) -> None:
+        top_rate = self.settings[110 + self._axis_number]
+        rate = top_rate if is_rapid else min(self._feed or top_rate, top_rate)
+        self._motion = Motion.at_speed(self.position_mm(), goal_mm, self._clock.now_s(), rate / 60)
+
+    def _halt_with_alarm(self, number: int) -> None:
+        self._clear()
+        self._is_locked = self._is_mute = True
+        self._say(f"ALARM:{number}", "[MSG:Reset to continue]")
+
+    def _soft_reset(self) -> None:
+        self.commands.append("reset")
+        if self.is_moving:
+            self._is_locked = True
+            self._say("ALARM:3")
+        self._clear()
+        self._greet()
+
+    def _greet(self) -> None:
+        self._say("", "Grbl 1.1h ['$' for help]")
+        if self._is_locked:
+            self._say("[MSG:'$H'|'$X' to unlock]")
+
+    def _set_light(self, share: float) -> None:
+        self.light = share
+        self._on_light(share)
+
+    def _say(self, *lines: str) -> None:
+        self._send("".join(f"{line}\r\n" for line in lines).encode("ascii"))
