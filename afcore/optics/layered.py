@@ -79,7 +79,7 @@ def _blurred(
         views = render_dense(plane, _fitted(blur_px, shape, margin), share, in_focus_blur)
         return views[:, margin:-margin, margin:-margin]
 
-    parts = []
+    total = None
     blur_nodes = list(_blur_nodes(_fitted(blur_px, shape, 0) if blur_px.ndim else blur_px))
     for pupil, pupil_weight in _pupil_nodes(field, shape):
         for blur, blur_weight in blur_nodes:
@@ -87,8 +87,8 @@ def _blurred(
             weight = np.asarray(pupil_weight * blur_weight)
             if weight.ndim:
                 views *= weight[(...,) + (None,) * (plane.ndim - 2)]
-            parts = [views] if not parts else [parts[0] + views]
-    return parts[0]
+            total = views if total is None else total + views
+    return np.asarray(total)
 
 
 def _blur_nodes(blur_px: Floats) -> Iterator[tuple[float, float | Floats]]:

@@ -35,6 +35,7 @@ class Imager:
         rows, columns = self._turned_shape
         along = np.linspace(-1, 1, columns, dtype=np.float32)
         across = np.linspace(-1, 1, rows, dtype=np.float32)[:, None] * rows / columns
+        self._half_offset_px = (optics.disparity_offset_px + optics.offset_slope_px * along) / 2
         self._crosstalk = optics.gain_falloff * along**2 / 2
         ratio = np.linspace(*optics.imbalance, columns, dtype=np.float32)
         falloff = 1 - optics.vignetting * (along**2 + across**2) / (1 + (rows / columns) ** 2)
@@ -49,22 +50,24 @@ class Imager:
             views = np.stack([views[0] + leak, views[1] - leak])
         if self.disparity_per_dioptre < 0:
             views = views[::-1]
-        if offset := self._optics.disparity_offset_px:
-            views = np.stack([_shifted(views[0], -offset / 2), _shifted(views[1], offset / 2)])
+        if self._half_offset_px.any():
+            shift = self._half_offset_px
+            views = np.stack([_shifted(views[0], -shift), _shifted(views[1], shift)])
         views = views * self._shading
         return np.ascontiguousarray(views.transpose(0, 2, 1) if self._vertical else views)
 
     def _blur_layer(self, layer: Layer, focus: float, time_s: float) -> BlurLayer:
         zoom = 1 + self._optics.breathing * focus
-        defocus: float | Floats = layer.dioptres_at(time_s) - focus
+        middle = layer.dioptres_at(time_s) - focus
+        defocus: float | Floats = middle
         tilt_x, tilt_y = self._optics.tilt_dioptres
         relief = 0 if layer.relief is None else np.abs(layer.relief).max()
-        most = abs(defocus) + abs(tilt_x) + abs(tilt_y) + relief
+        most = abs(middle) + abs(tilt_x) + abs(tilt_y) + relief
         margin = kernel_margin(most * self._blur_per_dioptre)
         shape = (self._shape[0] + 2 * margin, self._shape[1] + 2 * margin)
         if tilt_x or tilt_y:
             y, x = (np.pad(np.linspace(-1, 1, n), margin, mode="edge") for n in self._shape)
-            defocus = (defocus - tilt_x * x - tilt_y * y[:, None]).astype(np.float32)
+            defocus = (middle - tilt_x * x - tilt_y * y[:, None]).astype(np.float32)
         if layer.relief is not None:
             defocus = defocus + layer.projected(layer.relief, shape, zoom, time_s)
         blur = defocus * self._blur_per_dioptre
@@ -90,10 +93,8 @@ class Imager:
         ]
 
 
-def _shifted(view: Floats, right_px: float) -> Floats:
-    move = np.array([[1, 0, right_px], [0, 1, 0]])
-    flags, border = cv2.INTER_LANCZOS4, cv2.BORDER_REFLECT_101
-    shifted: Floats = np.maximum(
-        cv2.warpAffine(view, move, view.shape[::-1], None, flags, border), 0
-    )
-    return shifted
+def _shifted(view: Floats, right_px: Floats) -> Floats:
+    """The view with each column moved by its own amount."""
+    y, x = np.indices(view.shape, np.float32)
+    moved = cv2.remap(view, x - right_px, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT_101)
+    return np.asarray(np.maximum(moved, 0))

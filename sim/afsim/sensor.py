@@ -12,7 +12,7 @@ _GAUSSIAN_FROM_E = 16.0
 _MOST_COUNTED_E = 40
 _ROUNDING = np.float32(1e-6)
 _LEAST_CHANCE = np.float32(1e-20)  # keeps clear of slow subnormal numbers
-_HOT_SHARE_OF_WELL = (0.02, 1.0)
+_FAINTEST_HOT_SHARE_OF_WELL = 0.02
 _MID_GREY = 1 / 6
 
 
@@ -34,7 +34,7 @@ class Sensor:
         size = self._offset_e.size
         hot = rng.integers(size, size=rng.binomial(size, spec.hot_pixel_share))
         self._offset_e[hot] = spec.full_well_e * np.exp(
-            rng.uniform(*np.log(_HOT_SHARE_OF_WELL), hot.size)
+            rng.uniform(math.log(_FAINTEST_HOT_SHARE_OF_WELL), 0, hot.size)
         )
 
     def gain_for(self, mean_e: float) -> float:

@@ -1,7 +1,10 @@
 """What a simulated module is made of: its nominal profile, and how this unit really behaves."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag, auto
+from typing import Self
+
+import numpy as np
 
 from afcore.checks import check_count, check_number, check_range
 from afcore.errors import InputError
@@ -18,6 +21,7 @@ CAMERA_MODULE_3 = CameraProfile(
     white_level=1023,
     lens_range=(0.0, 12.0),
     latency_frames=2,
+    code_map=((0.0, 445.0), (15.0, 925.0)),
     disparity_per_dioptre=1.35,
 )
 
@@ -45,6 +49,8 @@ class OpticsSpec:
     """The share of that gain lost at either end of the split; about 0.5 on a Canon R6."""
     disparity_offset_px: float = 0.0
     """Disparity in focus."""
+    offset_slope_px: float = 0.0
+    """Added to that at the end of the split, and taken off at its start."""
     pupil_dip: float = 0.0
     """See `Pupil.dip`."""
     split_drift: float = 0.0
@@ -155,3 +161,14 @@ class ModuleSpec:
         check_number("exposure_us", self.exposure_us, 1)
         if self.profile.latency_frames + self.extra_latency_frames < 1:
             raise InputError("the true latency must be at least one frame")
+
+    def random_unit(self, seed: int | np.random.Generator) -> Self:
+        """Another unit off the same line: gain off by up to 30%, infinity by up to 0.5 dioptre."""
+        rng = np.random.default_rng(seed)
+        gain_factor = self.optics.gain_factor * rng.uniform(0.7, 1.3)
+        offset = self.coil.offset_dioptres + rng.uniform(-0.5, 0.5)
+        return replace(
+            self,
+            optics=replace(self.optics, gain_factor=gain_factor),
+            coil=replace(self.coil, offset_dioptres=offset),
+        )

@@ -1,0 +1,1 @@
+"""What afcore is measured against, each at its best settings."""
