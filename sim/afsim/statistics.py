@@ -11,6 +11,7 @@ _LEAST_CELL = (4, 24)  # lines and samples; smaller cells borrow from their neig
 _LEAST_SIGNIFICANCE = 4.5
 _HALF_CONFIDENCE_PX = 0.25
 _ISP_SMOOTHING_PX = 1.2
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 def masked_pixel_phase(
@@ -61,9 +62,16 @@ def masked_pixel_phase(
     return PhaseMap(disparity.astype(np.float32), confidence.astype(np.float32))
 
 
+def denoised(image: Pixels, sigma_px: float) -> Floats:
+    """As an ISP has it: no pixel brighter than all its neighbours, then a light blur."""
+    image = image.astype(np.float32)
+    mended = np.minimum(image, cv2.dilate(image, _NEIGHBOURS))
+    return np.asarray(cv2.GaussianBlur(mended, (0, 0), sigma_px))
+
+
 def isp_contrast(image: Pixels, grid: tuple[int, int]) -> Floats:
     """Mean squared gradient in each region, after a light denoise. The noise floor stays in."""
-    smooth = cv2.GaussianBlur(image.astype(np.float32), (0, 0), _ISP_SMOOTHING_PX)
+    smooth = denoised(image, _ISP_SMOOTHING_PX)
     energy = cv2.Sobel(smooth, -1, 1, 0) ** 2 + cv2.Sobel(smooth, -1, 0, 1) ** 2
     return np.asarray(cv2.resize(energy, grid[::-1], interpolation=cv2.INTER_AREA), np.float32)
 

@@ -14,7 +14,7 @@ STREAK_FRAMES = (
 
 
 def ideal_run(subject, speed="normal", mode="auto", phase=True, slope=1.0, delay=2, frames=150):
-    """The decisions from frame 1 on. `subject` is None for a blank scene, or a function of frame."""
+    """The decisions from frame 1 on. `subject` may be None (blank) or a function of frame."""
     af = LibcameraAf(PROFILE, speed, mode)
     af.trigger()
     commands, decisions = [1.0] * delay, []

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import afcore
 from afcore.loop import Controller
-from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME
+from afsim import SimulatedModule
 from aftools.baselines.libcamera import SPEEDS, LibcameraAf
 from aftools.episodes.scenarios import Scenario
 
-Contender = Callable[[CameraProfile, Scenario], Controller]
+Contender = Callable[[SimulatedModule, Scenario], Controller]
+"""Makes the controller for one episode."""
 
 _BEST_LOOP_GAINS: dict[str, dict[str, float]] = {"normal": {}, "fast": {}}
 """By speed and scenario, from tools/benchmarks/libcamera_gain.py."""
@@ -18,12 +19,12 @@ _BEST_LOOP_GAINS: dict[str, dict[str, float]] = {"normal": {}, "fast": {}}
 
 @dataclass(frozen=True)
 class Ours:
-    """`Autofocus` as it comes: the same settings in every scenario."""
+    """`Autofocus` as it comes: the same settings in every scenario, and the nominal profile."""
 
     strategy: str = "hybrid"
 
-    def __call__(self, profile: CameraProfile, scenario: Scenario) -> Controller:
-        return afcore.Autofocus(profile, self.strategy, scenario.mode, WHOLE_FRAME)
+    def __call__(self, module: SimulatedModule, scenario: Scenario) -> Controller:
+        return afcore.Autofocus(module.profile, self.strategy, scenario.mode, WHOLE_FRAME)
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,13 @@ class Libcamera:
 
     speed: str = "normal"
     loop_gain: float | None = None
+    calibrated: bool = True
+    """Tell it each unit's true disparity per dioptre, a favour that afcore never gets."""
 
-    def __call__(self, profile: CameraProfile, scenario: Scenario) -> Controller:
-        tuning = SPEEDS[self.speed]
+    def __call__(self, module: SimulatedModule, scenario: Scenario) -> Controller:
+        profile, tuning = module.profile, SPEEDS[self.speed]
+        if self.calibrated and scenario.gain_known:
+            profile = replace(profile, disparity_per_dioptre=module.true_gain)
         # A scan that sampled before the lens had moved would be no fair rival.
         tuning = replace(tuning, step_frames=max(tuning.step_frames, profile.latency_frames))
         loop_gain = self.loop_gain or _BEST_LOOP_GAINS[self.speed].get(scenario.name)

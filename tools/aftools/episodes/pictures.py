@@ -38,7 +38,7 @@ class Pictures:
 
     @classmethod
     def held_out(cls) -> Self:
-        """The Middlebury photographs in AFCORE_DATA, on which nothing is tuned, if they are there."""
+        """The Middlebury photographs in AFCORE_DATA, if there. Nothing is tuned on them."""
         folder = Path(os.environ.get("AFCORE_DATA", "../shared/data")) / "middlebury"
         return cls.in_folder(folder) if folder.is_dir() else cls()
 

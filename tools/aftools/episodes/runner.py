@@ -24,7 +24,7 @@ _EPISODES_PER_TASK = 5
 
 
 def play(loop: FocusLoop, module: SimulatedModule, mode: Mode, seed: int = 0) -> Episode:
-    """Run a loop that is wired to `module`: one search and a while after, or a stretch of tracking."""
+    """Run a loop on `module`: one search and a while after, or a stretch of tracking."""
     searching = mode is Mode.AUTO
     length = MOST_SEARCH_FRAMES if searching else ACQUIRE_FRAMES + TRACK_FRAMES
     if searching:
@@ -49,7 +49,7 @@ def run_episode(
 ) -> Episode:
     """One episode. A seed gives every contender the same unit, scene and start."""
     module = scenario.module(seed, pictures)
-    controller = contender(module.profile, scenario)
+    controller = contender(module, scenario)
     loop = FocusLoop(module.camera, module.lens, controller, observers=observers)
     return play(loop, module, scenario.mode, seed)
 

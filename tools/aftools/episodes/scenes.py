@@ -32,7 +32,7 @@ def stripes(rng: np.random.Generator, pictures: Pictures, reach: Reach) -> Scene
 
 
 def two_depths(rng: np.random.Generator, pictures: Pictures, reach: Reach) -> Scene:
-    """A near object that fills a third to a half of the frame, 2 to 3.5 dioptres before the rest."""
+    """An object that fills a third to a half of the frame, 2 to 3.5 dioptres before the rest."""
     gap = rng.uniform(2, 3.5)
     near = rng.uniform(reach[0] + gap, reach[1])
     outline = textures.blob(rng, radius_px=rng.uniform(64, 80))

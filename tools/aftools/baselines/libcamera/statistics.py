@@ -3,13 +3,12 @@
 import math
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from afcore.frame import Frame, PhaseMap, Pixels
 from afcore.profile import CameraProfile
 from afcore.window import Window
-from afsim.statistics import isp_contrast
+from afsim.statistics import denoised, isp_contrast
 from aftools.baselines.libcamera.tuning import CONF_CLIP, CONF_THRESH
 from aftools.baselines.zncc import zncc_phase
 
@@ -70,8 +69,7 @@ class Statistics:
         far, near = self._profile.lens_range
         search_px = math.ceil(_SEARCH_MARGIN * abs(gain) * (near - far))
         left, right = (
-            cv2.GaussianBlur(self._inside(view).astype(np.float32), (0, 0), _ZNCC_SMOOTHING_PX)
-            for view in (frame.left, frame.right)
+            denoised(self._inside(view), _ZNCC_SMOOTHING_PX) for view in (frame.left, frame.right)
         )
         found = zncc_phase(left, right, _ZNCC_GRID, search_px, split=self._profile.split)
         return PhaseMap(
