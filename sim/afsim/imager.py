@@ -71,7 +71,8 @@ class Imager:
         if layer.relief is not None:
             defocus = defocus + layer.projected(layer.relief, shape, zoom, time_s)
         blur = defocus * self._blur_per_dioptre
-        light = layer.projected(layer.picture, shape, zoom, time_s)
+        # Interpolation undershoots beside a lamp, which would draw a dark ring round it.
+        light = np.maximum(layer.projected(layer.picture, shape, zoom, time_s), 0)
         alpha = None if layer.alpha is None else layer.projected(layer.alpha, shape, zoom, time_s)
         if self._vertical:
             light, blur = light.T, np.transpose(blur)

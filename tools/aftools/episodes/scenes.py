@@ -13,7 +13,7 @@ SceneMaker = Callable[[np.random.Generator, Pictures, Reach], Scene]
 
 _SWING_DIOPTRES = 3.0
 _SWING_PERIOD_S = 4.0
-_LAMP_BRIGHTNESS = 3000.0
+_LAMP_BRIGHTNESS = 10_000.0
 
 
 def plain(rng: np.random.Generator, pictures: Pictures, reach: Reach) -> Scene:

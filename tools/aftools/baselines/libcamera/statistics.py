@@ -13,8 +13,8 @@ from aftools.baselines.libcamera.tuning import CONF_CLIP, CONF_THRESH
 from aftools.baselines.zncc import zncc_phase
 
 _ZNCC_GRID = (1, 1)
-_ZNCC_SMOOTHING_PX = 1.0
-_ZNCC_NOISE_PROMINENCE = 0.03
+_ZNCC_SMOOTHING_PX = 1.5
+_ZNCC_NOISE_PROMINENCE = 0.08
 _SEARCH_MARGIN = 1.5
 
 
