@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from afcore.checks import check_count, check_number, check_pair_of_numbers, check_range
 from afcore.errors import InputError
-from afcore.frame import Split
+from afcore.frame import Floats, Split
 from afcore.io.atomic import PathLike
 from afcore.tuning import Tuning
 
@@ -24,6 +27,7 @@ class CameraProfile:
     """A camera model, or one calibrated unit. Pixels are those of the arrays we are given."""
 
     name: str = ""
+    serial_number: str | None = None
 
     focal_length_mm: float | None = None
     f_number: float | None = None
@@ -32,6 +36,12 @@ class CameraProfile:
     black_level: float = 0.0
     white_level: float | None = None
     """The value at which pixels clip. If left out, it is read off each frame."""
+    shot_noise: float | None = None
+    """Variance for each level of signal above black, at unit gain."""
+    read_noise: float | None = None
+    """Standard deviation in the dark, in levels at unit gain."""
+    flat_field: FieldMap | None = None
+    """Left over right brightness, over the field."""
 
     lens_range: tuple[float, float] = (0.0, 12.0)
     """The lens's travel in dioptres. It starts below 0 if the lens can pass nominal infinity."""
@@ -41,23 +51,36 @@ class CameraProfile:
     """Latency for each named way of driving the lens; see `for_lens_path`."""
     first_frame_shortfall: float = 0.03
     """The share of a move that is still to go on the first frame after it."""
+    settling_time_ms: float | None = None
+    """From the first frame that a move is in force for, until under 2% of it is left."""
     hysteresis_dioptres: float = 0.0
     """The gap between where one command lands from below and from above."""
     lens_chip: str | None = None
     code_map: tuple[tuple[float, float], ...] | None = None
     """(dioptres, driver code) points, by rising dioptres."""
+    infinity_dioptres: float | None = None
+    """Where infinity was sharp before calibration. A calibrated `code_map` already allows for it."""
+    breathing_per_dioptre: float | None = None
+    """The share by which the picture grows as the lens focuses one dioptre nearer."""
 
     split: Split = "horizontal"
     disparity_per_dioptre: float | None = None
-    """Signed, in pixels. If left out, the loop learns it."""
+    """Signed, in pixels, near focus. If left out, the loop learns it."""
     gain_uncertainty: float = 0.2
     """Standard deviation of a unit's true gain, as a share of `disparity_per_dioptre`."""
     gain_map: FieldMap | None = None
     """Factors on `disparity_per_dioptre` over the field."""
+    gain_curve: tuple[tuple[float, float], ...] | None = None
+    """(dioptres of defocus either way, factor on the gain) points; see `straightened`."""
     disparity_offset: float = 0.0
     """Disparity in focus, in pixels."""
     offset_map: FieldMap | None = None
     """Pixels added to `disparity_offset` over the field."""
+
+    unmeasured: tuple[str, ...] = ()
+    """The keys that calibration could not measure. Any values that they have are nominal."""
+    uncertainty: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """The standard error of each key that calibration measured, in that key's unit."""
 
     tuning: Tuning = field(default_factory=Tuning)
 
@@ -88,6 +111,13 @@ class CameraProfile:
         """The defocus either way that still counts as sharp, in dioptres."""
         return self.tuning.sharp_blur_px / self.blur_px_per_dioptre
 
+    def straightened(self, defocus: ArrayLike) -> Floats:
+        """True defocus, given what disparity over the gain says. Blur adds to a matcher's gain."""
+        if self.gain_curve is None:
+            return np.asarray(defocus, float)
+        true, factors = np.array(self.gain_curve).T
+        return np.asarray(defocus, float) / np.interp(np.abs(defocus), true * factors, factors)
+
     def for_lens_path(self, path: str) -> Self:
         """This profile with the latency of one lens path, if it has a figure for it."""
         return replace(self, latency_frames=self.path_latency_frames.get(path, self.latency_frames))
@@ -116,6 +146,10 @@ def _positive(name: str, value: Any) -> float:
     return check_number(name, value, 1e-3, 1e4)
 
 
+def _not_negative(name: str, value: Any) -> float:
+    return check_number(name, value, 0)
+
+
 def _gain(name: str, value: Any) -> float:
     if abs(check_number(name, value, -1e4, 1e4)) < 1e-6:
         raise InputError(f"{name} cannot be 0; leave it out if it is unknown")
@@ -132,6 +166,18 @@ def _path_latencies(name: str, value: Any) -> dict[str, int]:
     return {_text(name, path): _latency(f"{name}.{path}", n) for path, n in value.items()}
 
 
+def _keys(name: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{name} must be a list of keys, not {value!r}")
+    return tuple(_text(name, key) for key in value)
+
+
+def _uncertainties(name: str, value: Any) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table of keys, not {value!r}")
+    return {_text(name, key): _not_negative(f"{name}.{key}", n) for key, n in value.items()}
+
+
 def _rows(name: str, value: Any) -> list[list[Any]]:
     try:
         return [list(row) for row in value]
@@ -144,6 +190,14 @@ def _code_map(name: str, value: Any) -> tuple[tuple[float, float], ...]:
     steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(points)]
     if not steps or any(dioptres <= 0 or code * steps[0][1] <= 0 for dioptres, code in steps):
         raise InputError(f"{name} needs two or more points, dioptres rising, codes running one way")
+    return points
+
+
+def _gain_curve(name: str, value: Any) -> tuple[tuple[float, float], ...]:
+    points = tuple(check_pair_of_numbers(name, row) for row in _rows(name, value))
+    rises = all(a[0] < b[0] and a[0] * a[1] < b[0] * b[1] for a, b in pairwise(points))
+    if not (points and rises and all(defocus >= 0 and factor > 0 for defocus, factor in points)):
+        raise InputError(f"{name} needs positive points, with disparity rising as defocus does")
     return points
 
 
@@ -164,22 +218,32 @@ def _tuning(name: str, value: Any) -> Tuning:
 
 _CHECKS: dict[str, Any] = {
     "name": _text,
+    "serial_number": _text,
     "focal_length_mm": _positive,
     "f_number": _positive,
     "pixel_pitch_um": _positive,
-    "black_level": lambda name, value: check_number(name, value, 0),
+    "black_level": _not_negative,
     "white_level": check_number,
+    "shot_noise": _not_negative,
+    "read_noise": _not_negative,
+    "flat_field": lambda name, value: _field_map(name, value, least=1e-3),
     "lens_range": check_range,
     "latency_frames": _latency,
     "path_latency_frames": _path_latencies,
     "first_frame_shortfall": lambda name, value: check_number(name, value, -0.5, 0.9),
     "hysteresis_dioptres": lambda name, value: check_number(name, value, 0, 100),
+    "settling_time_ms": _not_negative,
     "lens_chip": _text,
     "code_map": _code_map,
+    "infinity_dioptres": check_number,
+    "breathing_per_dioptre": lambda name, value: check_number(name, value, -10, 10),
     "disparity_per_dioptre": _gain,
     "gain_uncertainty": lambda name, value: check_number(name, value, 0, 2),
     "gain_map": lambda name, value: _field_map(name, value, least=1e-3),
+    "gain_curve": _gain_curve,
     "disparity_offset": check_number,
     "offset_map": _field_map,
+    "unmeasured": _keys,
+    "uncertainty": _uncertainties,
     "tuning": _tuning,
 }

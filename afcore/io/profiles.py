@@ -1,8 +1,9 @@
 """Profiles as versioned TOML."""
 
 import difflib
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from afcore.tuning import Tuning
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 8 << 20
+
+_NUMBERS_ON_LINES = re.compile(r"\[\n((?: +[-+.e\d]+,\n)+) *\]")
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
@@ -77,13 +80,23 @@ def read_profile(path: PathLike, base: CameraProfile | None = None) -> CameraPro
         raise InputError(f"{path}: {error}") from None
 
 
-def write_profile(profile: CameraProfile, path: PathLike) -> None:
-    """Write a profile atomically. Tuning left at its default stays out, to follow later releases."""
-    table = profile_to_table(profile)
-    default = asdict(Tuning())
+def write_profile(profile: CameraProfile, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Write a profile atomically, and never over `inputs`.
+
+    Tuning left at its default stays out, to follow later releases. So does an unmeasured key at its
+    default, which would otherwise hide the model's own value when the file overlays it.
+    """
+    table, default = profile_to_table(profile), profile_to_table(CameraProfile())
     table["tuning"] = {
-        key: value for key, value in table["tuning"].items() if value != default[key]
+        key: value for key, value in table["tuning"].items() if value != default["tuning"][key]
     }
-    text = tomli_w.dumps({key: value for key, value in table.items() if value != {}})
-    with atomic_path(path) as temporary:
+    kept = {
+        key: value
+        for key, value in table.items()
+        if value not in ({}, ()) and not (key in profile.unmeasured and value == default.get(key))
+    }
+    text = _NUMBERS_ON_LINES.sub(
+        lambda row: f"[{' '.join(row[1].split()).rstrip(',')}]", tomli_w.dumps(kept)
+    )
+    with atomic_path(path, inputs) as temporary:
         temporary.write_text(text, encoding="utf-8")

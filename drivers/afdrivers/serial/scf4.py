@@ -18,7 +18,7 @@ _HOMING_NUDGE = 100  # in forced mode only the sign counts
 
 
 class _Motor(NamedTuple):
-    count: int
+    steps: int
     sensor: int
     moving: int
 
@@ -72,7 +72,7 @@ class Scf4Lens(SerialLens):
         if self._motor().sensor:
             self._run_until_sensor(0, -upwards)
         self._run_until_sensor(1, upwards)  # always from one side, so that backlash cancels
-        self._home_count = self._motor().count
+        self._home_count = self._motor().steps
         self._leave_homing()
 
     def _run_until_sensor(self, wanted: int, direction: int) -> None:
@@ -88,7 +88,7 @@ class Scf4Lens(SerialLens):
         if (motor := self._motor()).moving:  # moves are relative, so they need a still start
             self._halt()
             motor = self._motor()
-        here = (motor.count - self._home_count + _COUNTER // 2) % _COUNTER - _COUNTER // 2
+        here = (motor.steps - self._home_count + _COUNTER // 2) % _COUNTER - _COUNTER // 2
         if code != here:
             self._ask(f"G0 {self._axis}{code - here}")
 
