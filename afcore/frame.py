@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,12 @@ def check_pair(left: Pixels, right: Pixels, names: tuple[str, str] = ("left", "r
         )
 
 
+def check_split(split: object) -> None:
+    """Refuse anything but a `Split`."""
+    if split not in get_args(Split):
+        raise InputError(f"split must be horizontal or vertical, not {split!r}")
+
+
 @dataclass(frozen=True, eq=False)
 class PhaseMap:
     """Disparity on a grid of tiles that covers the frame evenly."""
@@ -70,6 +76,8 @@ class DefocusMap:
     defocus: Floats
     sigma: Floats
     """Standard error. Infinite where the tile says nothing."""
+    whole: tuple[float, float] | None = None
+    """Defocus and sigma of all the tiles measured as one, which sees in less light than any."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -13,12 +13,12 @@ class Tuning:
     """The most blur that counts as in focus."""
     sweep_step_px: float = 9.0
     """The step of a contrast sweep."""
-    soft_blur_px: float = 3.5
-    """A picture that looks this blurred has its phase checked by contrast."""
+    least_fineness: float = 0.04
+    """A picture with less of the finest detail has its phase checked by contrast; sharp is near 1."""
     phase_nonlinearity: float = 0.08
     """How far disparity strays from its straight line, as a share of itself."""
-    subject_acceleration: float = 12.0
-    """The briskest subject to follow smoothly, in dioptres per second squared."""
+    subject_acceleration_px: float = 55.0
+    """The briskest subject to follow smoothly, per second squared."""
     crossing_s: float = 0.5
     """How long something nearer must stay before continuous mode moves to it."""
     least_subject_share: float = 0.12

@@ -1,0 +1,1 @@
+"""Measurements on pixels: phase and contrast."""

@@ -1,0 +1,133 @@
+"""Contrast that noise and exposure do not bias."""
+
+import math
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from afcore.checks import check_number
+from afcore.frame import Floats, Pixels, check_pixels
+from afcore.measure import bands
+from afcore.measure.bands import BANDS
+from afcore.measure.phase import check_grid
+from afcore.measure.raster import Scratch, as_raster
+
+_LAPLACIAN_GAIN, _CORNER_GAIN = 20.0, 36.0  # what each filter does to white noise's variance
+_MIDDLE_TWO_GAIN = 0.298
+_BAND_NOISE = _LAPLACIAN_GAIN / 4.0 ** np.arange(BANDS)
+_ENERGY_SCATTER = 1.9  # an energy's relative error times the root of its count of samples
+_CLIP_SHARE = 0.97
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """One frame's detail, for each tile in row order. Energies are in the pixels' units, squared."""
+
+    energy: Floats
+    """[tile, band], noise included."""
+    samples: Floats
+    """[tile, band]."""
+    noise: Floats
+    """Variance of a binned pixel. Detail as fine as noise inflates it."""
+    finest: Floats
+    """Energy at full resolution, noise excluded."""
+    finest_samples: Floats
+    brightness: Floats
+    """Mean level above black."""
+    clipped: Floats
+    """Share of pixels at the white level."""
+
+    def contrast(self, noise: Floats | None = None) -> tuple[Floats, Floats]:
+        """[tile, band] energy less noise over the frame's brightness squared, and its error."""
+        floor = (self.noise if noise is None else noise)[:, None] * _BAND_NOISE
+        signal = self.energy - floor
+        variance = floor * (floor + 2 * np.maximum(signal, 0)) / np.maximum(self.samples, 1)
+        scale = self.scale
+        return signal * scale, _ENERGY_SCATTER * np.sqrt(variance) * scale
+
+    @property
+    def scale(self) -> float:
+        """What turns an energy into a contrast."""
+        level = float(self.brightness.mean())
+        return 1 / level**2 if level > 0 else 0.0
+
+    def fineness(self, tiles: Floats) -> tuple[float, float]:
+        """Full-resolution energy over band 1's, in the tiles weighted, and its standard error.
+
+        It is about 1 for a sharp photograph and falls quickly with blur, whatever the contrast.
+        """
+        coarse = float(tiles @ (self.energy[:, 1] - self.noise * _BAND_NOISE[1]))
+        if coarse <= 0:
+            return 0.0, math.inf
+        floor = self.noise * _CORNER_GAIN / _MIDDLE_TWO_GAIN
+        variance = (tiles * floor) ** 2 / np.maximum(self.finest_samples, 1)
+        error = 1.5 * _ENERGY_SCATTER * math.sqrt(variance.sum())
+        return float(tiles @ self.finest) / coarse, error / coarse
+
+
+class ContrastMeter:
+    """Measures one frame after another in the same work arrays. Use one for each thread."""
+
+    def __init__(self) -> None:
+        self._scratch = Scratch()
+
+    def measure(
+        self,
+        views: tuple[Pixels, ...],
+        grid: tuple[int, int],
+        black_level: float,
+        white_level: float | None,
+    ) -> Bands:
+        """The bands of a picture, or of the mean of two views. Tiles with NaN have no detail."""
+        grid, scratch = check_grid(grid, views[0].shape), self._scratch
+        rasters = [as_raster(view, scratch, f"view {n}") for n, view in enumerate(views)]
+        height, width = views[0].shape
+        white = math.inf if white_level is None else white_level
+        sums = np.empty((bands.QUANTITIES, *grid))
+        bands.sum_bands(
+            rasters[0],
+            rasters[-1],
+            len(views) > 1,
+            black_level + _CLIP_SHARE * (white - black_level),
+            scratch.get("lines", 7 * width).reshape(7, width),
+            scratch.get("level", height * width // 4),
+            scratch.get("spare", height * width // 4),
+            sums,
+        )
+        sums = sums.reshape(bands.QUANTITIES, -1)
+        sums[:, ~np.isfinite(sums).all(axis=0)] = 0
+        samples = sums[BANDS : 2 * BANDS].T
+        binned, full = np.maximum(samples[:, 0], 1), np.maximum(sums[bands.FINEST_COUNT], 1)
+        # Hot pixels inflate the second estimate of noise, and sharp detail the first.
+        noise = np.minimum(
+            sums[bands.CORNER] / binned, 1.2 * _MIDDLE_TWO_GAIN * sums[bands.FINEST_CORNER] / full
+        )
+        return Bands(
+            energy=sums[:BANDS].T / np.maximum(samples, 1),
+            samples=samples,
+            noise=noise / _CORNER_GAIN,
+            finest=(sums[bands.FINEST] - sums[bands.FINEST_CORNER]) / full,
+            finest_samples=sums[bands.FINEST_COUNT],
+            brightness=np.maximum(sums[bands.BRIGHTNESS] / binned - black_level, 0),
+            clipped=sums[bands.CLIPPED] / binned,
+        )
+
+
+_local = threading.local()
+
+
+def measure_contrast(
+    image: Pixels, grid: tuple[int, int] = (1, 1), *, black_level: float = 0
+) -> Floats:
+    """Each tile's fine-detail energy, less its noise, over the picture's brightness squared.
+
+    Pure noise scatters around zero, and a change of exposure or gain leaves the figure as it was.
+    """
+    check_pixels("image", image)
+    if not hasattr(_local, "meter"):
+        _local.meter = ContrastMeter()
+    found: Bands = _local.meter.measure(
+        (image,), grid, check_number("black_level", black_level), None
+    )
+    return found.contrast()[0][:, 0].reshape(grid)

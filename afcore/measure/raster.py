@@ -1,0 +1,50 @@
+"""Handing pixels of any type and stride to the kernels, without a copy where possible."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike, NDArray
+
+from afcore.frame import Pixels
+
+_NATIVE = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
+
+
+class Scratch:
+    """Named work arrays that are kept from frame to frame, and only ever grow."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[tuple[str, DTypeLike], NDArray[Any]] = {}
+
+    def get(self, name: str, size: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """A flat array of `size` items, with whatever was left in it."""
+        array = self._arrays.get((name, dtype))
+        if array is None or array.size < size:
+            array = self._arrays[name, dtype] = np.empty(size, dtype)
+        return array[:size]
+
+
+class Raster(NamedTuple):
+    """Pixel (y, x) is `flat[y * pitch + x]`: one compiled kernel serves crops and padded rows."""
+
+    flat: NDArray[Any]
+    pitch: int
+    height: int
+    width: int
+
+
+def as_raster(pixels: Pixels, scratch: Scratch, name: str) -> Raster:
+    """View `pixels` as a raster. Other types, and rows that are not contiguous, are copied."""
+    height, width = pixels.shape
+    item = pixels.itemsize
+    row_bytes, column_bytes = pixels.strides
+    native = pixels.dtype in _NATIVE
+    if not (native and pixels.flags.aligned and column_bytes == item and row_bytes >= 0):
+        copy = scratch.get(name, pixels.size, pixels.dtype if native else np.float32)
+        with np.errstate(over="ignore"):
+            np.copyto(copy.reshape(height, width), pixels, casting="unsafe")
+        pixels, item, row_bytes = copy, copy.itemsize, width * copy.itemsize
+    pitch = row_bytes // item
+    flat = as_strided(pixels, ((height - 1) * pitch + width,), (item,), writeable=False)
+    return Raster(flat, pitch, height, width)

@@ -1,0 +1,1 @@
+"""Search: each stage keeps its own small state, does no I/O and reads no clock."""

@@ -1,0 +1,161 @@
+"""Finding focus: by phase while it makes sense, and by contrast when it is absent or in doubt."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from afcore.decision import Failure, State
+from afcore.search.contrast_search import ContrastSearch, next_sweep_point, sweep_step
+from afcore.search.groups import Group, pick_subject
+from afcore.search.outcome import Outcome, limit_failure
+from afcore.search.phase_trust import PhaseTrust
+from afcore.search.subject_filter import SubjectFilter
+from afcore.search.view import View
+
+_MOST_STRIKES = 3
+_MOST_SILENT_FRAMES = 2
+_LOCK_CHANCE = 0.9
+_PHASE_ROUND_TRIPS = 5
+
+
+@dataclass
+class Acquisition:
+    """One search, from trigger to verdict."""
+
+    max_frames: int
+    contrast: ContrastSearch = field(default_factory=ContrastSearch)
+    frames: int = 0
+    phase_frames: int = 0
+    """Frames on which phase has led."""
+    silent_frames: int = 0
+    """Frames since the last reading that should have had one."""
+    strikes: int = 0
+    """Times that phase has contradicted itself, or led nowhere."""
+    doubted: float | None = None
+    """The position that phase locked on, while contrast checks it."""
+    phase_stands: bool = False
+    """Contrast could not check phase, so its word is taken."""
+    visited: list[float] = field(default_factory=list)
+    by_phase: bool = False
+
+    def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome:
+        """Take in a frame."""
+        self.frames += 1
+        self.contrast.observe(view)
+        reading = self._read_phase(view, subject)
+        if view.frame.left is not None or view.frame.phase is not None:
+            self.visited.append(view.lens.position)
+
+        outcome = self._follow_phase(view, subject, reading, trust)
+        self.by_phase = outcome is not None
+        if outcome is None and self.contrast.curve.positions:
+            outcome = self._follow_contrast(view, trust)
+        outcome = outcome or self._look_for_phase(view)
+        if outcome.state is State.SCANNING and self.frames >= self.max_frames:
+            best = view.lens.resting if outcome.subject is None else outcome.subject
+            return outcome._replace(target=best, state=State.FAILED, failure=Failure.OUT_OF_FRAMES)
+        return outcome
+
+    def _read_phase(self, view: View, subject: SubjectFilter) -> Group | None:
+        lens, profile = view.lens, view.profile
+        if not view.candidates:
+            return None
+        reading = pick_subject(view.candidates, view.settings.prefer, subject.sign)
+        if (
+            subject.started
+            and subject.plausibility(reading.value, reading.sigma, lens, profile) > 1
+        ):
+            subject.update(reading.value, reading.sigma, lens)
+        else:
+            # Among several depths, turning to another is no fault of the phase.
+            self.strikes += subject.started and len(view.candidates) == 1
+            subject.start(reading.value, reading.sigma, lens, profile)
+        self.silent_frames = 0
+        return reading
+
+    def _follow_phase(
+        self, view: View, subject: SubjectFilter, reading: Group | None, trust: PhaseTrust
+    ) -> Outcome | None:
+        """None hands the frame to contrast."""
+        lens, tolerance = view.lens, view.tolerance
+        has_contrast = bool(self.contrast.curve.positions) and not self.phase_stands
+        patience = _PHASE_ROUND_TRIPS * view.profile.latency_frames + 6
+        worn_out = self.strikes >= _MOST_STRIKES or self.phase_frames > patience
+        if not subject.started or (has_contrast and (worn_out or self.doubted is not None)):
+            return None
+        now = subject.belief()
+        target = view.reachable(subject.belief(view.latency_s).position)
+        outcome = Outcome(target, State.SCANNING, now.position, now.sigma)
+        self.phase_frames += 1
+        arrived = abs(view.reachable(now.position) - lens.position) < tolerance
+        if reading is None:
+            self.silent_frames += arrived and (
+                view.frame.left is not None
+                or view.frame.phase is not None
+                or view.contrast is not None
+            )
+            if self.silent_frames < _MOST_SILENT_FRAMES + (now.sigma < tolerance):
+                return outcome
+            self.strikes += 1
+            self.contrast.seed = target
+            subject.forget_subject()
+            return None
+
+        if arrived and abs(now.position - view.reachable(now.position)) > tolerance + 2 * now.sigma:
+            if has_contrast:
+                self.doubted = self.contrast.seed = target
+                return None
+            return outcome._replace(state=State.FAILED, failure=limit_failure(target, view.limits))
+        own_error = abs(reading.value / subject.gain) - 2 * reading.sigma / abs(subject.gain)
+        sharp = chance_sharp(
+            now.position - lens.position, math.hypot(now.sigma, lens.sigma), tolerance
+        )
+        at_limit = target in view.limits and now.sigma < tolerance / 3
+        sharp_enough = sharp > (0.5 if at_limit else _LOCK_CHANCE) and own_error < tolerance
+        if not (sharp_enough and (now.moving or lens.stays_within(now.position, tolerance))):
+            return outcome
+        if (
+            has_contrast
+            and not now.moving
+            and trust.doubts(view, self.contrast.curve, reading.tiles)
+        ):
+            self.doubted = self.contrast.seed = target
+            self.contrast.tiles = reading.tiles if len(view.candidates) > 1 else None
+            return None
+        subject.keep_gain(view.profile)
+        return outcome._replace(state=State.FOCUSED)
+
+    def _follow_contrast(self, view: View, trust: PhaseTrust) -> Outcome:
+        outcome = self.contrast.propose(view)
+        if outcome.state is State.FOCUSED and (
+            self.doubted is not None or self.strikes >= _MOST_STRIKES
+        ):
+            agreed = (
+                self.doubted is not None
+                and abs(outcome.target - self.doubted) < 1.5 * view.tolerance
+            )
+            trust.learn(view, agreed, self.contrast.tiles)
+        if outcome.failure is Failure.NO_DETAIL and self.doubted is not None and view.candidates:
+            self.phase_stands = True
+            return Outcome(self.doubted)
+        return outcome
+
+    def _look_for_phase(self, view: View) -> Outcome:
+        """With no contrast to go by, sweep: phase that blur has erased returns nearer focus."""
+        lens, step = view.lens, sweep_step(view)
+        if not self.visited:
+            return Outcome(lens.resting if lens.target is None else lens.target)
+        if next_sweep_point(view, np.array(self.visited), step) is None:
+            return Outcome(lens.resting, State.FAILED, failure=Failure.NO_DETAIL)
+        planned = np.array(self.visited + lens.pending)
+        if self.contrast.seed is not None and self.frames == 1:
+            return Outcome(self.contrast.seed)
+        point = next_sweep_point(view, planned, step)
+        return Outcome(planned[-1] if point is None else point)
+
+
+def chance_sharp(defocus: float, sigma: float, tolerance: float) -> float:
+    """The chance that a defocus, known to `sigma`, is within `tolerance`."""
+    scale = sigma * math.sqrt(2) + 1e-12
+    return (math.erf((tolerance - defocus) / scale) + math.erf((tolerance + defocus) / scale)) / 2

@@ -1,0 +1,86 @@
+"""Sorting the tiles of a window into objects at different depths, and picking the subject."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from afcore.frame import DefocusMap, Floats
+from afcore.measure.consensus import consensus
+from afcore.settings import Prefer
+
+_MOST_GROUPS = 4
+_LEAST_TILES = 1.4  # fewer may be chance, or the blend at a depth edge
+_GAIN_SPREAD = 0.08  # over the field, beyond what the profile says
+
+
+class Group(NamedTuple):
+    """Tiles that agree on a value, in dioptres."""
+
+    value: float
+    sigma: float
+    support: float
+    """How many well-measured tiles it is worth."""
+    tiles: Floats
+    """How far each tile belongs to it, from 0 to 1."""
+
+
+def find_groups(values: Floats, sigmas: Floats, votes: Floats, slack: Floats) -> list[Group]:
+    """The groups among flat arrays of tiles, the best supported first."""
+    groups: list[Group] = []
+    votes = votes.copy()
+    while len(groups) < _MOST_GROUPS:
+        tiles = np.empty(values.size)
+        value, sigma = consensus(values, sigmas, votes, slack, tiles)
+        if sigma == math.inf:
+            break
+        groups.append(Group(value, sigma, float(np.sqrt(tiles) @ votes), tiles))
+        votes[tiles > 0] = 0
+    return sorted(groups, key=lambda group: -group.support)
+
+
+def defocus_groups(found: DefocusMap, tolerance: float, nonlinearity: float) -> list[Group]:
+    """The depths in a defocus map, each with a sigma that covers errors common to its tiles."""
+    known = np.isfinite(found.defocus) & (found.sigma >= 0)
+    values = np.where(known, found.defocus, 0.0).astype(float).ravel()
+    sigmas = np.where(known, np.maximum(found.sigma, 1e-6), np.inf).astype(float).ravel()
+    size = np.abs(values)
+    votes = 1 / (1 + (sigmas / (3 * tolerance + 0.3 * size)) ** 2)
+    groups = find_groups(values, sigmas, votes, np.hypot(0.6 * tolerance, _GAIN_SPREAD * size))
+    least_tiles = min(_LEAST_TILES, values.size / 3)
+    groups = [
+        group if group.support >= least_tiles else group._replace(sigma=group.sigma + tolerance / 2)
+        for group in groups
+    ]
+
+    if found.whole is not None and math.isfinite(found.whole[0] + found.whole[1]):
+        whole = Group(*found.whole, values.size, np.ones(values.size))
+        # In dim light few tiles answer, and the window as a whole knows better.
+        if not groups or groups[0].support < least_tiles:
+            groups = [whole]
+        elif votes.sum() < values.size / 2 and not any(_apart(whole, g, 0.0) for g in groups[:2]):
+            groups = [whole if whole.sigma < groups[0].sigma * 1.3 else groups[0]]
+    return [
+        group._replace(sigma=math.hypot(group.sigma, nonlinearity * group.value, tolerance / 12))
+        for group in groups
+    ]
+
+
+def _apart(one: Group, other: Group, margin: float) -> bool:
+    return abs(one.value - other.value) > 2 * math.hypot(one.sigma, other.sigma) + margin
+
+
+def rivals(groups: list[Group], least_share: float, tolerance: float) -> list[Group]:
+    """The best-supported group, and those that are large and distinct enough to be taken instead."""
+    least = max(_LEAST_TILES, least_share * sum(group.support for group in groups))
+    return groups[:1] + [
+        group
+        for group in groups[1:]
+        if group.support >= least and _apart(group, groups[0], tolerance)
+    ]
+
+
+def pick_subject(candidates: list[Group], prefer: Prefer, nearer_sign: int = 1) -> Group:
+    """The preferred of `rivals`. `nearer_sign` is that of a nearer value, or 0 if unknown."""
+    direction = {Prefer.NEAR: 1, Prefer.FAR: -1, Prefer.LARGEST: 0}[prefer] * nearer_sign
+    return max(candidates, key=lambda group: direction * group.value)

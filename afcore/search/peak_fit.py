@@ -1,0 +1,69 @@
+"""Fitting the blur model to contrast samples.
+
+A disc of blur passes power that falls as the cube of its diameter, so a band's contrast at lens
+position x is `floor + height * (1 + ((x - subject) / width)**2)**-1.5`. Floor and height have a closed
+form; subject and width are tried on grids.
+"""
+
+import math
+
+import numpy as np
+
+from afcore.frame import Floats
+from afcore.jit import kernel
+
+_WIDTH_SIGMAS = 2.6
+
+
+@kernel
+def fit_peaks(
+    positions: Floats,
+    values: Floats,
+    errors: Floats,
+    floor_sigmas: Floats,
+    width: float,
+    width_spread: float,
+    width_steps: int,
+    subjects: Floats,
+) -> tuple[Floats, Floats]:
+    """Chi-squared and the best width, as [series, subject], for `values[series, sample]`.
+
+    Each series' floor is expected within `floor_sigmas` of zero, and the log of its width within
+    `width_spread` of the log of `width`.
+    """
+    series_count, samples = values.shape
+    count = subjects.size
+    misfits, widths = np.full((series_count, count), np.inf), np.empty((series_count, count))
+    shapes, sums = np.empty((samples, count)), np.empty((3, count))
+    shape_sum, shape_squares, products = sums[0], sums[1], sums[2]
+    for deviation in np.linspace(-_WIDTH_SIGMAS, _WIDTH_SIGMAS, width_steps):
+        trial = width * math.exp(deviation * width_spread)
+        for sample in range(samples):
+            shape, position, scale = shapes[sample], positions[sample], 1 / trial
+            for i in range(count):
+                spread = 1 + ((position - subjects[i]) * scale) ** 2
+                shape[i] = 1 / (spread * math.sqrt(spread))
+        for series in range(series_count):
+            weights, total, squares = 1 / floor_sigmas[series] ** 2, 0.0, 0.0
+            sums[:] = 0
+            for sample in range(samples):
+                value, weight = values[series, sample], 1 / errors[series, sample] ** 2
+                weights += weight
+                total += weight * value
+                squares += weight * value * value
+                shape = shapes[sample]
+                for i in range(count):
+                    weighted = weight * shape[i]
+                    shape_sum[i] += weighted
+                    shape_squares[i] += weighted * shape[i]
+                    products[i] += weighted * value
+            share = 1 / weights
+            flat = squares - total * total * share + deviation * deviation
+            best, best_width = misfits[series], widths[series]
+            for i in range(count):
+                covariance = max(products[i] - shape_sum[i] * total * share, 0.0)
+                variance = shape_squares[i] * (1 + 1e-12) - shape_sum[i] ** 2 * share + 1e-300
+                misfit = max(flat - covariance * covariance / variance, 0.0)
+                best_width[i] = trial if misfit < best[i] else best_width[i]
+                best[i] = min(best[i], misfit)
+    return misfits, widths

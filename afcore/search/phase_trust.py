@@ -1,0 +1,59 @@
+"""When to doubt a phase that says the picture is in focus."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afcore.frame import Floats
+from afcore.measure.contrast import Bands
+from afcore.search.contrast_curve import ContrastCurve
+from afcore.search.view import View
+
+_SHARPER = 1.3
+_SIGMAS = 3.0
+
+
+@dataclass
+class PhaseTrust:
+    """What contrast has shown of this camera's phase. It outlasts a search."""
+
+    refuted: bool = False
+    sharp_fineness: float | None = None
+    """How a soft-looking picture looked when contrast last proved it in focus."""
+
+    def looks_soft(self, view: View, tiles: Floats) -> bool:
+        """Whether these tiles clearly lack the finest detail of a picture in focus."""
+        bands = view.contrast
+        if not isinstance(bands, Bands):
+            return False
+        least = view.profile.tuning.least_fineness
+        if self.sharp_fineness is not None:
+            least = min(least, self.sharp_fineness / 2)
+        fineness, error = bands.fineness(fit_tiles(tiles, bands.noise.size))
+        return fineness + 2 * error < least
+
+    def doubts(self, view: View, curve: ContrastCurve, tiles: Floats) -> bool:
+        """Whether a lock by phase on this frame needs checking by contrast."""
+        if view.contrast is None:
+            return False
+        if self.refuted or self.looks_soft(view, tiles):
+            return True
+        if any(bands.clipped.any() for bands in curve.bands):
+            return False  # clipped lamps have more contrast out of focus
+        series = curve.series()
+        series = series.pooled(fit_tiles(tiles, series.values.shape[1]))
+        values, noise = series.values[:2, 0], series.noise[:2, 0]
+        elsewhere = np.abs(np.array(curve.positions) - view.lens.position) > 2 * view.tolerance
+        here = _SHARPER * np.abs(values[:, -1:]) + _SIGMAS * np.hypot(noise, noise[:, -1:])
+        return bool((values > here)[:, elsewhere].any())
+
+    def learn(self, view: View, agreed: bool, tiles: Floats) -> None:
+        """Note how contrast's own answer, reached on this frame, compared with that of phase."""
+        self.refuted = not agreed
+        if isinstance(bands := view.contrast, Bands):
+            self.sharp_fineness = bands.fineness(fit_tiles(tiles, bands.noise.size))[0]
+
+
+def fit_tiles(tiles: Floats | None, count: int) -> Floats:
+    """`tiles`, or all of them if contrast is not measured on the same grid as phase."""
+    return tiles if tiles is not None and tiles.size == count else np.ones(count)

@@ -1,0 +1,119 @@
+"""Continuous mode between searches: follow the subject, hold still, and know when it is gone."""
+
+from dataclasses import dataclass, field
+
+from afcore.decision import Failure, State
+from afcore.search.contrast_watch import ContrastWatch
+from afcore.search.groups import Group, pick_subject
+from afcore.search.outcome import Outcome, limit_failure
+from afcore.search.phase_trust import PhaseTrust
+from afcore.search.subject_filter import SubjectFilter
+from afcore.search.view import View
+
+_GONE_S = 0.12  # seeing something farther means that the subject has left, not been hidden
+_RETRY_S = 10.0
+_DEAD_BAND = 0.4  # of the tolerance
+
+
+@dataclass
+class Tracking:
+    """What follows a verdict in continuous mode."""
+
+    held: Outcome
+    """The verdict, or the last outcome that had evidence."""
+    by_phase: bool
+    watch: ContrastWatch = field(default_factory=ContrastWatch)
+    unsettled_s: float = 0.0
+    """How long the evidence has said that something is wrong."""
+    rival_s: float = 0.0
+    """How long a preferred object has shared the window with the subject."""
+    age_s: float = 0.0
+    noise_factor: float = 1.0
+    """How much noisier readings have proved than their sigmas say, as a ratio of variances."""
+    last_error: float | None = None
+
+    def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
+        """Take in a frame. None asks for a new search."""
+        self.age_s += view.lens.elapsed_s
+        if self.by_phase and view.groups:
+            return self._track(view, subject, trust)
+        return self._watch(view, subject, trust)
+
+    def _track(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
+        lens, profile, tolerance = view.lens, view.profile, view.tolerance
+        scale = self.noise_factor**0.5
+        odds = [subject.plausibility(g.value, g.sigma * scale, lens, profile) for g in view.groups]
+        reading = view.groups[max(range(len(odds)), key=lambda i: odds[i] * view.groups[i].support)]
+        preferred = pick_subject(view.candidates, view.settings.prefer, subject.sign)
+        before = subject.belief()
+        if max(odds) < 1:
+            nearer = preferred.value / subject.gain > before.position - lens.position
+            return self._wait(view, profile.tuning.crossing_s if nearer else _GONE_S, subject)
+
+        outranked = pick_subject([reading, preferred], view.settings.prefer, subject.sign)
+        self.rival_s = 0.0 if outranked is reading else self.rival_s + lens.elapsed_s
+        if self.rival_s > profile.tuning.crossing_s:
+            return None
+        self._gauge_noise(
+            reading, lens.position + reading.value / subject.gain - before.position, subject.gain
+        )
+        subject.update(reading.value, reading.sigma * scale, lens)
+
+        now, target = subject.belief(), self.held.target
+        if now.moving:
+            target = subject.belief(view.latency_s).position
+        elif abs(now.position - target) > max(_DEAD_BAND * tolerance, 2 * now.sigma):
+            target = now.position
+        target = view.reachable(target)
+        if target != self.held.target:
+            self.watch = ContrastWatch()
+
+        outcome = Outcome(target, State.FOCUSED, now.position, now.sigma)
+        if abs(now.position - view.reachable(now.position)) > 1.25 * tolerance:
+            outcome = outcome._replace(
+                state=State.FAILED, failure=limit_failure(target, view.limits)
+            )
+        elif abs(now.position - lens.position) > 1.25 * tolerance:
+            outcome = outcome._replace(state=State.SCANNING)
+        self.held = outcome
+        if outcome.state is State.FOCUSED and not now.moving:
+            self.watch.changed(view)
+            if trust.looks_soft(view, reading.tiles):
+                return self._wait(view, profile.tuning.crossing_s, subject)
+        self.unsettled_s = 0.0
+        return outcome
+
+    def _gauge_noise(self, reading: Group, error: float, gain: float) -> None:
+        """Noise makes errors jump about from frame to frame, which motion does not."""
+        if self.last_error is not None:
+            ratio = (error - self.last_error) ** 2 / 2 / (reading.sigma / gain) ** 2
+            change = min(ratio, 9 * self.noise_factor) - self.noise_factor
+            self.noise_factor = max(1.0, self.noise_factor + 0.08 * change)
+        self.last_error = error
+
+    def _watch(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
+        crossing_s, frame = view.profile.tuning.crossing_s, view.frame
+        if self.held.failure is Failure.OUT_OF_FRAMES and self.age_s > _RETRY_S:
+            return None
+        if view.contrast is None and frame.left is None and frame.phase is None:
+            return self.held
+        if self.by_phase:
+            # Phase has fallen silent. Only a picture that looks as it did still vouches for focus.
+            if view.contrast is None or self.watch.reference is None or self.watch.changed(view):
+                return self._wait(view, crossing_s, subject)
+        elif not view.lens.stays_within(self.held.target, 1e-9 + view.tolerance / 10):
+            return self.held
+        elif self.watch.changed(view) or (view.contrast is None and view.groups):
+            return self._wait(view, crossing_s, subject)
+        self.unsettled_s = 0.0
+        return self.held
+
+    def _wait(self, view: View, patience_s: float, subject: SubjectFilter) -> Outcome | None:
+        """Hold on through what may be a passer-by or a bad frame, but stop claiming focus."""
+        first = self.unsettled_s == 0
+        self.unsettled_s += view.lens.elapsed_s
+        if self.unsettled_s > patience_s and not first:
+            return None
+        if self.held.state is State.FAILED:
+            return self.held
+        return self.held._replace(state=State.SCANNING)
