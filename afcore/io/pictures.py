@@ -26,6 +26,7 @@ from afcore.io.picture_tags import describe_position
 PICTURE_SUFFIXES = frozenset(PICTURE_FORMATS)
 MAX_PICTURE_PIXELS = 175_000_000
 MAX_PAGES = 20_000
+DISPLAY_GAMMA = 2.2
 
 _JPEG_QUALITY = 95
 _PNG_HEADER_BYTES = 33
@@ -95,6 +96,15 @@ def to_grey(pixels: NDArray[Any]) -> NDArray[Any]:
     import cv2
 
     return cv2.transform(np.ascontiguousarray(pixels), _LUMA[None])
+
+
+def for_display(
+    pixels: NDArray[Any], black_level: float = 0, like: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """Values from 0 to 1, exposed to suit `like` or itself. Data deeper than 8 bits is linear."""
+    top = float(np.nanpercentile(pixels if like is None else like, 99.5)) - black_level
+    shares = np.clip((pixels.astype(np.float32) - black_level) / max(top, 1e-9), 0, 1)
+    return np.asarray(shares if pixels.dtype == np.uint8 else shares ** (1 / DISPLAY_GAMMA))
 
 
 def write_picture(

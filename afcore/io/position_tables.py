@@ -1,0 +1,144 @@
+"""Lens positions from a table beside the pictures."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from afcore.errors import InputError
+from afcore.io.names import without_suffix
+from afcore.io.picture_tags import plain_key
+from afcore.io.pictures import PICTURE_SUFFIXES
+from afcore.io.tables import Rows, is_number, parse_numbers, read_tables
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".json"})
+
+_METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0, "": 1.0}
+_DIOPTRES = "(in)?(dioptres?|diopters?|dpt|d|1m)"
+_DISTANCE = re.compile("(?:focus|focal|subject|object)?distances?(?:in)?(mm|cm|m|)")
+# Column titles that give a position, the most definite first.
+_TITLES = [
+    re.compile(f"lens(positions?|pos)({_DIOPTRES})?|(lens|focus|position|pos)*(dioptre|diopter)s?"),
+    re.compile(f"(lens|focus|focal|motor|stage|vcm|z)?(positions?|pos)({_DIOPTRES}|[muμ]m|steps)?"),
+    _DISTANCE,
+    re.compile(f"(lens|focus|vcm|dac|z)(code|steps?|absolute|{_DIOPTRES}|[muμ]m)?"),
+]
+_NAME_TITLE = re.compile(
+    "(file|image|img|picture|photo|frame|slice|page|index)(name|no|number)?|name"
+)
+
+
+@dataclass(frozen=True)
+class PositionTable:
+    """Positions as the file lists them, with distances turned into dioptres."""
+
+    path: Path
+    positions: list[float]
+    names: list[str] | None
+    """The file name, stem or number on each row, if the table has them."""
+
+    @property
+    def names_files(self) -> bool:
+        """Whether its names are whole file names."""
+        return any(map(_is_picture_name, self.names or ()))
+
+
+def read_position_table(path: Path) -> PositionTable | None:
+    """The positions in a CSV or JSON file, or None if it is about something else."""
+    readings = read_tables(path)
+    titled = [found for rows in readings if (found := _from_header(rows))]
+    if titled:
+        # A wrong delimiter leaves each line in one cell, and a space cuts names apart.
+        header, rows = max(titled, key=lambda found: (_most_names(found[1])[0], _width(*found)))
+    else:
+        header, rows = [], max(map(_untitled, readings), key=len, default=[])
+    if len(rows) < 2:
+        return None
+    try:
+        return _table(path, header, rows)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _is_picture_name(cell: str) -> bool:
+    return cell[len(without_suffix(cell)) :].lower() in PICTURE_SUFFIXES
+
+
+def _rank(title: str) -> int:
+    key = plain_key(title)
+    return next((rank for rank, known in enumerate(_TITLES) if known.fullmatch(key)), len(_TITLES))
+
+
+def _cell(row: list[str], column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def _width(header: list[str], rows: Rows) -> int:
+    return sum(len(row) == len(header) for row in rows) * min(len(header), 2)
+
+
+def _most_names(rows: Rows) -> tuple[int, int]:
+    """How many picture names the column with the most has, and which column that is."""
+    counts = Counter(n for row in rows for n, cell in enumerate(row) if _is_picture_name(cell))
+    return max(counts.values(), default=0), max(counts, key=counts.__getitem__, default=0)
+
+
+def _from_header(rows: Rows) -> tuple[list[str], Rows] | None:
+    """The first row that titles a column of positions, and the rows below it."""
+    for number, row in enumerate(rows[:100]):
+        if sum(map(bool, row)) == 1 and _most_names(rows[number + 1 : number + 2])[0]:
+            continue  # a title, since it has no column for the names
+        for column, title in enumerate(row):
+            below = [_cell(other, column) for other in rows[number + 1 : number + 4]]
+            retitled = any(_rank(cell) < len(_TITLES) for cell in below[:2])
+            if _rank(title) < len(_TITLES) and any(map(is_number, below)) and not retitled:
+                return row, [other for other in rows[number + 1 :] if other != row]
+    return None
+
+
+def _untitled(rows: Rows) -> Rows:
+    """The rows of a table with no header: each a picture's name and a number, or just a number."""
+    rows = [[cell for cell in row if cell] for row in rows]
+    if all(len(row) == 1 and is_number(row[0]) for row in rows):
+        return rows
+    named = [row for row in rows if any(map(_is_picture_name, row))]
+    above = rows[: rows.index(named[0])] if named else []
+    if above and len(above[-1]) == 2 and _NAME_TITLE.fullmatch(plain_key(above[-1][0])):
+        return []  # it has a header after all, and the numbers are something else
+    pairs = [sorted(row, key=is_number) for row in named if len(row) == 2]
+    return pairs if len(pairs) == len(named) and any(is_number(row[1]) for row in pairs) else []
+
+
+def _position_column(header: list[str]) -> int:
+    best = min(map(_rank, header))
+    columns = [column for column, title in enumerate(header) if _rank(title) == best]
+    if len(columns) > 1:
+        titles = " and ".join(repr(header[column]) for column in columns)
+        raise InputError(f"{titles} could each be the position; title one of them lens_position")
+    return columns[0]
+
+
+def _table(path: Path, header: list[str], rows: Rows) -> PositionTable:
+    column = _position_column(header) if header else len(rows[0]) - 1
+    count, name_column = _most_names(rows)
+    titled = [n for n, title in enumerate(header) if _NAME_TITLE.fullmatch(plain_key(title))]
+    if count:
+        rows = [row for row in rows if _is_picture_name(_cell(row, name_column))]
+    else:
+        name_column = titled[0] if titled else -1
+        rows = [row for row in rows if _cell(row, column) and not row[0].startswith("#")]
+    for row in rows:
+        if header and any(row[len(header) :]):
+            raise InputError(f"the row {row} has more cells than the header; quote decimal commas")
+        if not is_number(_cell(row, column)):
+            raise InputError(f"the row {row} has no number for the lens position")
+
+    positions = parse_numbers([row[column] for row in rows])
+    if header and (distance := _DISTANCE.fullmatch(plain_key(header[column]))):
+        positions = [1 / (z * _METRES[distance[1]]) if z > 0 else math.nan for z in positions]
+    for row, position in zip(rows, positions, strict=True):
+        if not abs(position) < 1e12:
+            raise InputError(f"the row {row} has no usable lens position")
+    names = [PureWindowsPath(_cell(row, name_column)).as_posix() for row in rows]
+    return PositionTable(path, positions, names if name_column >= 0 else None)

@@ -1,0 +1,122 @@
+"""Small CSV and JSON tables, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from afcore.errors import InputError
+from afcore.io.atomic import PathLike
+
+Rows = list[list[str]]
+
+MAX_TABLE_BYTES = 8 << 20
+
+_DELIMITERS = "\t;,| "
+_NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|\+?inf(inity)?", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def read_tables(path: PathLike) -> list[Rows]:
+    """Each way to read a file as rows of text. The caller knows which one makes sense.
+
+    A CSV gives one for each delimiter. JSON gives one for each list or mapping that could be a
+    table, with its keys as a header row.
+    """
+    from charset_normalizer import from_bytes
+
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_TABLE_BYTES + 1)
+        if len(data) > MAX_TABLE_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_TABLE_BYTES >> 20} MB")
+        match = from_bytes(data, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if match is None:
+            raise ValueError("it is not text; save it as UTF-8")
+        if Path(path).suffix.lower() == ".json":
+            return _json_tables(json.loads(str(match)))
+        return [_split(str(match), delimiter) for delimiter in _DELIMITERS]
+    except (OSError, ValueError, RecursionError, csv.Error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell looks like a number, with either decimal mark."""
+    return bool(_NUMBER.fullmatch(_squeezed(cell)))
+
+
+def parse_numbers(cells: Sequence[str]) -> list[float]:
+    """A column of numbers. The column as a whole shows whether its decimal mark is `.` or `,`."""
+    texts = [_squeezed(cell) for cell in cells]
+    marked = [text for text in texts if "." in text or "," in text]
+    plain = [text for text in texts if text.lstrip("+-").isdecimal()]
+    telling = [text for text in marked if not _THOUSANDS.fullmatch(text)]
+    if marked and not telling and any(len(text.lstrip("+-")) > 2 for text in plain):
+        raise InputError(f"{marked[0]} could be a decimal or have a thousands mark; leave that out")
+    marks = {re.findall("[.,]", text)[-1] for text in telling or marked}
+
+    numbers = []
+    for cell, text in zip(cells, texts, strict=True):
+        whole = text.split(next(iter(marks), "."))[0]
+        if len(marks) == 1 and _THOUSANDS.fullmatch(whole):
+            text = re.sub("[.,]", "", whole) + text[len(whole) :]
+        try:
+            numbers.append(float(text.replace(",", ".") if is_number(text) else "?"))
+        except ValueError:
+            raise InputError(f"{cell!r} is not a number") from None
+    return numbers
+
+
+def format_csv(rows: Iterable[Sequence[object]]) -> str:
+    """Rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row]
+        for row in rows
+    )
+    return text.getvalue()
+
+
+def _squeezed(cell: str) -> str:
+    return re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-").lower()
+
+
+def _split(text: str, delimiter: str) -> Rows:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows = ([cell.strip() for cell in row] for row in reader)
+    return [row for row in rows if any(row)]
+
+
+def _json_tables(value: Any, title: str = "") -> list[Rows]:
+    def cells(values: Iterable[Any]) -> list[str]:
+        return ["" if item is None else str(item).strip() for item in values]
+
+    def records(items: list[dict[str, Any]]) -> Rows:
+        keys = list(dict.fromkeys(key for item in items[:100] for key in item))
+        return [keys, *(cells(map(item.get, keys)) for item in items)]
+
+    header = [[title]] if title else []
+    if isinstance(value, list) and value:
+        if all(isinstance(item, dict) for item in value):
+            return [records(value)]
+        if all(isinstance(item, list) for item in value):
+            return [[cells(item) for item in value]]
+        return [header + [cells([item]) for item in value]]
+    if not isinstance(value, dict) or not value:
+        return []
+    nested = {key: item for key, item in value.items() if isinstance(item, list | dict)}
+    if not nested:
+        return [[["file", *row] for row in header] + [cells(item) for item in value.items()]]
+    tables = [table for key, item in nested.items() for table in _json_tables(item, key)]
+    if all(isinstance(item, dict) for item in value.values()):
+        tables.append(records([{"file": key, **item} for key, item in value.items()]))
+    columns = {key: item for key, item in nested.items() if isinstance(item, list)}
+    longest = max(map(len, columns.values()), default=0)
+    columns = {key: item for key, item in columns.items() if len(item) == longest}
+    if len(columns) > 1:
+        tables.insert(0, [list(columns), *map(cells, zip(*columns.values(), strict=True))])
+    return tables

@@ -1,0 +1,95 @@
+"""Options that the commands which read pictures from disk have in common."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from afcore.errors import InputError
+
+if TYPE_CHECKING:
+    from afcore.profile import CameraProfile
+    from afcore.window import Window
+
+ProfileOption = Annotated[
+    str | None, typer.Option(metavar="NAME|FILE", help="The camera's profile, built in or TOML.")
+]
+SplitOption = Annotated[
+    str | None,
+    typer.Option(metavar="horizontal|vertical", help="The axis along which views shift."),
+]
+BlackLevelOption = Annotated[float | None, typer.Option(metavar="N", help="The value of no light.")]
+WhiteLevelOption = Annotated[float | None, typer.Option(metavar="N", help="The value that clips.")]
+WindowOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X,Y,W,H", help="Where to focus, in shares of the frame. Default: the centre."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_LEAST_SEARCH_PX = 16
+_GAIN_MARGIN = 1.3
+
+
+def profile_with(
+    choice: str | None, base: "CameraProfile | None" = None, **changes: Any
+) -> "CameraProfile":
+    """The chosen profile over `base`, with each change that is not None."""
+    from afdrivers.profiles import find_profile
+
+    given = {name: value for name, value in changes.items() if value is not None}
+    return replace(find_profile(choice, base), **given)
+
+
+def parse_window(text: str | None) -> "Window | None":
+    """A window from `x,y,width,height`."""
+    from afcore.window import Window
+
+    shares: Any = re.split(r"[\s,]+", text.strip()) if text is not None else None
+    return None if shares is None else Window.checked(shares)
+
+
+def parse_size(name: str, text: str) -> tuple[int, int]:
+    """Two whole numbers from `12x16`."""
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[x\u00d7, ]\s*(\d{1,9})\s*", text.lower())):
+        raise InputError(f"{name} must be two whole numbers with an x between, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def search_px_for(profile: "CameraProfile") -> int:
+    """A search range that covers the lens's whole travel."""
+    far, near = profile.lens_range
+    reach = _GAIN_MARGIN * abs(profile.disparity_per_dioptre or 0) * (near - far)
+    return max(_LEAST_SEARCH_PX, math.ceil(reach + abs(profile.disparity_offset)))
+
+
+def check_output(path: Path | None) -> None:
+    """Refuse a place that cannot be written, before the work rather than after it."""
+    if path and (path.is_dir() or not path.absolute().parent.is_dir()):
+        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise InputError(f"cannot write {path}: {cause}")
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Tell the user, on standard error."""
+    for note in notes:
+        print(f"afcore: {note}", file=sys.stderr)
+
+
+def print_json(result: object) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+    print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
+
+
+class Outcome(NamedTuple):
+    """A command's result, for programs and for people."""
+
+    summary: dict[str, Any]
+    lines: list[str]

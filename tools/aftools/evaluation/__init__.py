@@ -1,0 +1,1 @@
+"""Scoring autofocus methods over a set of focal stacks."""

@@ -1,0 +1,59 @@
+"""Handing the scores over: on the terminal, and as CSV, JSON or HTML."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from afcore.errors import InputError
+from afcore.io.atomic import atomic_path
+from afcore.io.tables import format_csv
+from aftools.analysis_options import print_json, print_notes
+from aftools.evaluation.plan import Plan
+from aftools.evaluation.scores import Scores
+from aftools.evaluation.sources import Source
+from aftools.evaluation.tables import format_tables
+
+
+def publish(
+    title: str,
+    plan: Plan,
+    scores: Scores,
+    sources: Sequence[Source],
+    other_inputs: Sequence[Path],
+    *,
+    csv: Path | None,
+    html: Path | None,
+    json: bool,
+) -> None:
+    """Print and save what was scored, then raise if anything could not be."""
+
+    def inputs() -> Iterator[Path]:
+        yield from other_inputs
+        yield from (file for source in sources for file in source.files())
+
+    print_notes(scores.notes)
+    print_notes(f"{name} was not scored: {why}" for name, why in scores.unreadable.items())
+    if not (rows := scores.rows()):
+        hint = (
+            "" if scores.unreadable or not scores.patches else ": phase needs left and right views"
+        )
+        raise InputError(f"nothing could be scored{hint}")
+    table = format_csv([list(rows[0]), *(list(row.values()) for row in rows)])
+    if json:
+        counts = {"stacks": scores.stacks, "patches": scores.patches}
+        print_json(
+            counts | {"scores": rows, "notes": scores.notes, "unreadable": scores.unreadable}
+        )
+    else:
+        print(table.rstrip() if csv == Path("-") else format_tables(scores))
+    if csv and csv != Path("-"):
+        with atomic_path(csv, inputs()) as temporary:
+            temporary.write_text(table, encoding="utf-8")
+    if html:
+        from aftools.evaluation.report import build_report
+
+        build_report(title, plan, scores).write(html, inputs())
+    if scores.unreadable:
+        raise InputError(
+            f"{len(scores.unreadable)} of {len(sources)} stacks could not be read; "
+            "mend them and run again, which measures only those"
+        )

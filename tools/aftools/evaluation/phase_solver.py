@@ -1,0 +1,84 @@
+"""From a matcher's disparities to a slice, for the three open-loop problems.
+
+Every matcher gets the same treatment: a straight line from disparity to defocus, fitted on other
+scenes, and a weighted median over the slices that it has seen.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.frame import Floats
+from aftools.evaluation.plan import Problem
+
+Slices = NDArray[np.intp]
+
+_NONLINEARITY = 0.15  # of the disparity
+
+
+def weighted_median(values: Floats, weights: Floats) -> Floats:
+    """Along the last axis."""
+    order = np.argsort(values, axis=-1, kind="stable")
+    running = np.cumsum(np.take_along_axis(weights, order, -1), axis=-1)
+    middle = (running >= running[..., -1:] / 2).argmax(axis=-1)[..., None]
+    return np.take_along_axis(np.take_along_axis(values, order, -1), middle, -1)[..., 0]
+
+
+@dataclass(frozen=True)
+class Line:
+    """`defocus = dioptres_per_px * (disparity - offset_px)`."""
+
+    dioptres_per_px: float
+    offset_px: float
+
+    @classmethod
+    def fit(cls, positions: Floats, disparity: Floats, truths: list[int]) -> "Line":
+        """The line of least absolute error on one stack. `disparity` is [patch, slice]."""
+        offset = float(np.median(disparity[np.arange(len(truths)), truths]))
+        shift, defocus = (disparity - offset).ravel(), (positions[truths, None] - positions).ravel()
+        ratios = np.divide(defocus, shift, out=np.zeros_like(shift), where=shift != 0)
+        return cls(float(weighted_median(ratios, np.abs(shift))), offset)
+
+    def predict(
+        self, problem: Problem, steps: int, positions: Floats, disparity: Floats, sigma: Floats
+    ) -> Slices:
+        """One answer for the whole stack, or else one for each slice to start from."""
+        shift = disparity - self.offset_px
+        subjects = positions + self.dioptres_per_px * shift
+        weights = 1 / (sigma**2 + (_NONLINEARITY * shift) ** 2)
+        everything = np.arange(len(positions))
+        seen = everything[None] if problem is Problem.FOCAL_STACK else everything[:, None]
+        for _ in range(steps if problem is Problem.MULTI_STEP else 1):
+            subject = weighted_median(subjects[seen], weights[seen])
+            picked: Slices = np.abs(subject[:, None] - positions).argmin(axis=1)
+            seen = np.column_stack([seen, picked])
+        return picked
+
+
+class Calibration:
+    """Deals a group's scenes into two halves, and gives each the median line of the other."""
+
+    def __init__(self) -> None:
+        self._halves: dict[str, dict[str, int]] = defaultdict(dict)
+        self._lines: dict[tuple[Any, ...], list[Line]] = defaultdict(list)
+        self._medians: dict[tuple[Any, ...], Line] = {}
+        self.saw_own_scene = False
+        """Whether some group had one scene only, which then had to calibrate itself."""
+
+    def add(self, group: str, scene: str, matcher: str, line: Line) -> None:
+        """Take in one stack's line."""
+        halves = self._halves[group]
+        self._lines[group, matcher, halves.setdefault(scene, len(halves) % 2)].append(line)
+
+    def line_for(self, group: str, scene: str, matcher: str) -> Line:
+        """The line to score a scene with, once all are added."""
+        half = self._halves[group][scene]
+        if (key := (group, matcher, half)) not in self._medians:
+            others = self._lines[group, matcher, 1 - half]
+            self.saw_own_scene |= not others
+            fits = [(line.dioptres_per_px, line.offset_px) for line in others or self._lines[key]]
+            self._medians[key] = Line(*np.median(fits, axis=0).tolist())
+        return self._medians[key]

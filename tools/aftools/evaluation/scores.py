@@ -1,0 +1,189 @@
+"""Scoring measured stacks against the truth, in memory that does not grow with their number."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from afcore.decision import State
+from aftools.evaluation.measuring import PatchResult, StackResult
+from aftools.evaluation.phase_solver import Calibration, Line
+from aftools.evaluation.plan import OURS, Plan, Problem
+from aftools.evaluation.sources import Source
+from aftools.evaluation.truth import Truth
+
+WITHIN_SLICES = (0, 1, 2, 4)
+SHARP_SLICES = 1
+FALSE_LOCK_SLICES = 2
+
+_WORST_CASES = 6
+_TRACED_STACKS = 30
+_MOST_STACK_NOTES = 50
+
+Results = Callable[[], Iterable[tuple[Source, StackResult]]]
+Task = tuple[Problem, str]
+
+
+@dataclass
+class Tally:
+    """One method on one problem."""
+
+    errors: Counter[int] = field(default_factory=Counter)
+    """How often it was off by each number of slices."""
+    frames: Counter[int] = field(default_factory=Counter)
+    """How often each frame, counted from 0, got the verdict."""
+    successes: int = 0
+    false_locks: int = 0
+
+    def within(self, slices: int) -> float:
+        """The share of answers that were off by at most so many slices."""
+        return sum(n for error, n in self.errors.items() if error <= slices) / self.errors.total()
+
+    def figures(self) -> dict[str, float | None]:
+        """The paper's scores, then those that only a closed loop has."""
+        count, looped = self.errors.total(), bool(self.frames)
+        return {
+            "cases": count,
+            **{f"within_{slices}": self.within(slices) for slices in WITHIN_SLICES},
+            "mae": sum(error * n for error, n in self.errors.items()) / count,
+            "rmse": math.sqrt(sum(error**2 * n for error, n in self.errors.items()) / count),
+            "success": self.successes / count if looped else None,
+            "false_locks": self.false_locks / count if looped else None,
+            "frames_median": _quantile(self.frames, 0.5),
+            "frames_p90": _quantile(self.frames, 0.9),
+        }
+
+
+@dataclass(frozen=True)
+class Case:
+    """One patch, kept for the report."""
+
+    source: Source
+    measured: PatchResult
+    truth: int
+    picked: int
+    """The worst answer of the method in focus."""
+
+    @property
+    def error(self) -> int:
+        """In slices."""
+        return abs(self.picked - self.truth)
+
+
+@dataclass
+class Scores:
+    """The outcome of an evaluation."""
+
+    tallies: dict[Task, Tally] = field(default_factory=dict)
+    stacks: int = 0
+    patches: int = 0
+    notes: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Why, by stack."""
+    in_focus: Task | None = None
+    """The task whose `worst` cases are kept: ours, in the loop if that was run."""
+    worst: list[Case] = field(default_factory=list)
+    samples: list[Case] = field(default_factory=list)
+    """The middle patch of each of the first stacks."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A row of figures for each task."""
+        return [
+            {"problem": str(problem), "method": method, **tally.figures()}
+            for (problem, method), tally in self.tallies.items()
+        ]
+
+
+def score(plan: Plan, results: Results, near_m: float | None, labels: Mapping[str, str]) -> Scores:
+    """Label, calibrate and score: a pass over `results()` for each."""
+    truth = Truth(results(), near_m, labels)
+    calibration = _calibrate(results(), truth)
+    scores = Scores(tallies={task: Tally() for task in plan.tasks})
+    stack_notes: list[str] = []
+    for source, result in results():
+        scores.stacks += 1
+        scores.patches += len(result["patches"])
+        stack_notes += [f"{source.name}: {note}" for note in result["notes"]]
+        cases = []
+        for measured in result["patches"]:
+            right = truth.slice_for(source, result, measured)
+            answers = dict(_answers(plan, calibration, source, result, measured))
+            for task, picks in answers.items():
+                _count(scores.tallies[task], picks, right, measured, task[1])
+            scores.in_focus = scores.in_focus or min(answers, key=_interest, default=None)
+            if scores.in_focus in answers:
+                picked = max(answers[scores.in_focus], key=lambda pick: abs(pick - right))
+                cases.append(Case(source, measured, right, picked))
+        _keep_cases(scores, cases)
+
+    scores.tallies = {task: tally for task, tally in scores.tallies.items() if tally.errors}
+    scores.notes = truth.notes + stack_notes[:_MOST_STACK_NOTES]
+    if len(stack_notes) > _MOST_STACK_NOTES:
+        scores.notes.append(f"and {len(stack_notes) - _MOST_STACK_NOTES} more notes on stacks")
+    if calibration.saw_own_scene:
+        scores.notes.append("with one scene only, the matchers were calibrated on the scene itself")
+    return scores
+
+
+def _calibrate(results: Iterable[tuple[Source, StackResult]], truth: Truth) -> Calibration:
+    calibration = Calibration()
+    for source, result in results:
+        patches = result["patches"]
+        truths = [truth.slice_for(source, result, measured) for measured in patches]
+        for matcher in patches[0]["disparity"] if patches else ():
+            disparity = np.array([measured["disparity"][matcher] for measured in patches])
+            line = Line.fit(np.array(result["positions"]), disparity, truths)
+            calibration.add(source.group, source.scene, matcher, line)
+    return calibration
+
+
+def _answers(
+    plan: Plan, calibration: Calibration, source: Source, result: StackResult, measured: PatchResult
+) -> Iterator[tuple[Task, list[int]]]:
+    for problem, method in plan.tasks:
+        if method in measured["best"]:
+            yield (problem, method), [measured["best"][method]]
+        elif method in measured["searches"]:
+            yield (problem, method), [search["best"] for search in measured["searches"][method]]
+        elif method in measured["disparity"]:
+            line = calibration.line_for(source.group, source.scene, method)
+            curves = (result["positions"], measured["disparity"][method], measured["sigma"][method])
+            yield (
+                (problem, method),
+                line.predict(problem, plan.steps, *map(np.array, curves)).tolist(),
+            )
+
+
+def _count(tally: Tally, picks: list[int], truth: int, measured: PatchResult, method: str) -> None:
+    tally.errors.update(abs(pick - truth) for pick in picks)
+    for search in measured["searches"].get(method, ()):
+        tally.frames[len(search["trace"]) - 1] += 1
+        if search["state"] == State.FOCUSED:
+            tally.successes += abs(search["best"] - truth) <= SHARP_SLICES
+            tally.false_locks += abs(search["best"] - truth) > FALSE_LOCK_SLICES
+
+
+def _interest(task: Task) -> tuple[bool, bool]:
+    return task[1] not in OURS, task[0] is not Problem.CLOSED_LOOP
+
+
+def _keep_cases(scores: Scores, cases: list[Case]) -> None:
+    if not cases:
+        return
+    scores.worst.append(max(cases, key=lambda case: case.error))
+    scores.worst.sort(key=lambda case: -case.error)
+    del scores.worst[_WORST_CASES:]
+    if len(scores.samples) < _TRACED_STACKS:
+        scores.samples.append(cases[len(cases) // 2])
+
+
+def _quantile(counts: Counter[int], share: float) -> int | None:
+    remaining = share * counts.total()
+    for value in sorted(counts):
+        remaining -= counts[value]
+        if remaining <= 0:
+            return value
+    return None

@@ -1,0 +1,44 @@
+"""Scores as tables for people to read."""
+
+from collections.abc import Iterator
+
+from aftools.evaluation.plan import Problem
+from aftools.evaluation.scores import WITHIN_SLICES, Scores
+
+_OPEN_LOOP = {
+    **{f"within_{slices}": (f"<={slices}", ".1%") for slices in WITHIN_SLICES},
+    "mae": ("MAE", ".2f"),
+    "rmse": ("RMSE", ".2f"),
+}
+_CLOSED_LOOP = {
+    "success": ("success", ".1%"),
+    "false_locks": ("false locks", ".1%"),
+    "frames_median": ("frames", "d"),
+    "frames_p90": ("p90", "d"),
+}
+
+
+def problem_tables(scores: Scores) -> Iterator[tuple[Problem, list[str], list[list[str]]]]:
+    """Each problem that was run, with a header and a row for each method."""
+    for problem in Problem:
+        columns = {"cases": ("cases", "d")} | _OPEN_LOOP
+        columns |= _CLOSED_LOOP if problem is Problem.CLOSED_LOOP else {}
+        rows = [
+            [row["method"], *(format(row[key], style) for key, (_, style) in columns.items())]
+            for row in scores.rows()
+            if row["problem"] == problem
+        ]
+        if rows:
+            yield problem, ["method", *(title for title, _ in columns.values())], rows
+
+
+def format_tables(scores: Scores) -> str:
+    """Plain text, with errors in slices."""
+    lines = [f"{scores.patches} patches of {scores.stacks} stacks; errors are in slices"]
+    for problem, header, rows in problem_tables(scores):
+        table = [[str(problem), *header[1:]], *([f"  {row[0]}", *row[1:]] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines.append("")
+        for name, *cells in table:
+            lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+    return "\n".join(lines)
