@@ -48,8 +48,8 @@ _DW9807 = CoilChip(
     name="dw9807",
     busy_register=0x05,
     wake=(Write("02 00", 0.0001),),
-    ringing_control=(Write("02 02"), Write("06 61"), Write("07 36")),
-    ringing_control_by_default=False,  # look-alike chips give these registers other meanings
+    ringing_control=(Write("02 02"),),
+    ringing_control_by_default=False,  # it differs between look-alike chips
     sleep=(Write("02 01"),),
 )
 

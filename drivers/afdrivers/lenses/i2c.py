@@ -1,28 +1,27 @@
 """A voice coil driven over I2C."""
 
+import errno
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from afcore.devices import Lens
 from afcore.errors import DeviceError
 from afcore.profile import CameraProfile
 from afdrivers.faults import FaultLog
 from afdrivers.lenses.bus import I2cBus
 from afdrivers.lenses.chips import COIL_ADDRESS, Write, find_chip
+from afdrivers.lenses.coded import WRITE_ERRORS, CodedLens
 from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
 
-_BUS_ERRORS = (OSError, DeviceError)
-_RETRY_WAITS_S = (0.0, 0.002, 0.02, 0.08)  # together, longer than a camera supply takes to rise
 _BUSY_POLLS = 10
 _BUSY_POLL_S = 0.001
 
 
-class I2cLens(Lens):
+class I2cLens(CodedLens):
     """The chip named by `profile.lens_chip`. Whoever opened the bus closes it.
 
     `kernel_code` is for a chip that a kernel driver also holds: it is the code that the kernel
-    last set. Closing returns there and leaves the chip awake, so the kernel's own park is smooth.
+    last set. Parking then leaves the chip awake, since the kernel decides when it sleeps.
     """
 
     def __init__(
@@ -39,104 +38,54 @@ class I2cLens(Lens):
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self.chip = chip = find_chip(profile.lens_chip)
-        self.scale = CodeScale(profile, 0, chip.max_code)
-        self.faults = faults or FaultLog()
-        self._bus, self._address, self._sleep = bus, address, sleep
-        self._hold, self._kernel_code = hold, kernel_code
+        self._bus, self._address, self._kernel_code = bus, address, kernel_code
         if ringing_control is None:
             ringing_control = chip.ringing_control_by_default
         self._wake_writes = chip.wake + (chip.ringing_control if ringing_control else ())
-        self._position = self.scale.clamp(start)
-        self._code = chip.rest_code if kernel_code is None else kernel_code
         self._settings: list[int] | None = None
-        self._is_open = True
-        try:
-            self._with_retries(lambda: self._wake(self._code))
-        except BaseException:
-            self.close()
-            raise
+        code = chip.rest_code if kernel_code is None else kernel_code
+        super().__init__(CodeScale(profile, 0, chip.max_code), start, code, hold, faults, sleep)
 
-    @property
-    def limits(self) -> tuple[float, float]:
-        return self.scale.limits
-
-    @property
-    def position(self) -> float:
-        return self._position
-
-    def move(self, dioptres: float) -> None:
-        if not self._is_open:
-            raise DeviceError("the lens is closed")
-        dioptres = self.scale.clamp(dioptres)
-        code = self.scale.code(dioptres)
-        if code != self._code:
-            self._with_retries(lambda: self._set(code))
-        self._position = dioptres
-
-    def refresh(self) -> None:
-        """Restore the chip if its supply dropped, which it does not report. Call now and then."""
-        if self._is_open and self._settings is not None:
-            self._with_retries(self._restore_if_reset)
-
-    def close(self) -> None:
-        was_open, self._is_open = self._is_open, False
-        if not was_open or self._hold:
-            return
-        with suppress(*_BUS_ERRORS):  # a chip that has lost power is parked already
-            self._with_retries(self._park, rewake=False)
-
-    def _park(self) -> None:
-        if self._kernel_code is not None:
-            self._ramp(self._kernel_code)
-        else:
-            self._ramp(self.chip.rest_code)
-            self._send(self.chip.sleep)
-
-    def _wake(self, from_code: int) -> None:
-        self._sleep(self.chip.power_up_s)
-        self._send(self._wake_writes)
-        self._code = from_code
-        self._ramp(self.scale.code(self._position))
-        # A chip that cannot be read back must not be taken for one that keeps resetting.
-        self._settings = None
-        with suppress(*_BUS_ERRORS):
-            self._settings = self._read_settings() if self._holds_code() else None
-
-    def _restore_if_reset(self) -> None:
-        if not self._holds_code() or self._read_settings() != self._settings:
-            self.faults.note("lens reset", "the lens chip lost its settings, which were restored")
-            self._wake(self.chip.rest_code)
-
-    def _with_retries(self, action: Callable[[], None], rewake: bool = True) -> None:
-        for attempt, wait_s in enumerate((*_RETRY_WAITS_S, None)):
-            try:
-                if attempt > 1 and rewake:  # more than a glitch, so the supply may have dropped
-                    self._wake(self.chip.rest_code)
-                return action()
-            except _BUS_ERRORS as error:
-                if wait_s is None:
-                    raise DeviceError(
-                        f"the {self.chip.name} at I2C address {self._address:#04x} does not answer "
-                        f"({error}): check the bus number and the cable. The chip is usually "
-                        "powered only while its camera is open"
-                    ) from error
-                self.faults.note("lens retry", f"retrying the lens after an I2C error: {error}")
-                self._sleep(wait_s)
-
-    def _ramp(self, target: int) -> None:
-        """Creep to `target`, so that the lens does not strike its end stop."""
-        step = self.chip.ramp_codes
-        while True:
-            self._set(min(max(target, self._code - step), self._code + step))
-            if self._code == target:
-                return
-            self._sleep(self.chip.ramp_step_s)
-
-    def _set(self, code: int) -> None:
+    def _write(self, code: int) -> None:
         if self.chip.busy_register is not None:
             self._wait_until_idle(self.chip.busy_register)
         self._bus.write(self._address, self.chip.move_bytes(code))
-        self._code = code
+
+    def _wake(self) -> None:
+        self._sleep(self.chip.power_up_s)
+        self._send(self._wake_writes)
+        self._creep_to(self.scale.code(self.position))
+        # A chip that cannot be read back must not be taken for one that keeps resetting.
+        with suppress(*WRITE_ERRORS):
+            self._settings = self._read_settings() if self._holds_code() else None
+
+    def _recover(self) -> None:
+        self._code = self.chip.rest_code
+        self._wake()
+
+    def _was_reset(self) -> bool:
+        if self._settings is None:
+            return False
+        return not self._holds_code() or self._read_settings() != self._settings
+
+    def _park(self) -> None:
+        if self._kernel_code is None:
+            self._creep_to(self.chip.rest_code)
+            self._send(self.chip.sleep)
+        else:
+            self._creep_to(self._kernel_code)  # the kernel's own park starts from there
+
+    def _explain(self, error: Exception) -> DeviceError:
+        chip = f"the {self.chip.name} at I2C address {self._address:#04x}"
+        if isinstance(error, OSError) and error.errno == errno.EBUSY:
+            return DeviceError(f"a kernel driver holds {chip}: use the v4l2 lens path")
+        return DeviceError(
+            f"{chip} does not answer ({error}): check the bus number and the cable. "
+            "The chip is usually powered only while its camera streams"
+        )
+
+    def _creep_to(self, code: int) -> None:
+        self._ramp(code, self.chip.ramp_codes, self.chip.ramp_step_s)
 
     def _wait_until_idle(self, register: int) -> None:
         for _ in range(_BUSY_POLLS):
@@ -147,7 +96,7 @@ class I2cLens(Lens):
 
     def _send(self, writes: Iterable[Write]) -> None:
         for write in writes:
-            with suppress(*(_BUS_ERRORS if write.may_nack else ())):
+            with suppress(*(WRITE_ERRORS if write.may_nack else ())):
                 self._bus.write(self._address, bytes.fromhex(write.data))
             self._sleep(write.wait_s)
 

@@ -1,0 +1,214 @@
+"""`open_board`: finding a camera and the quickest safe way to its lens."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from afcore.checks import check_choice
+from afcore.devices import Device, Lens
+from afcore.errors import DeviceError, InputError
+from afcore.loop import Controller, Step
+from afcore.profile import CameraProfile
+from afdrivers.cameras.sensor import RAW_LEVELS, SensorCamera
+from afdrivers.cameras.video import VideoCamera
+from afdrivers.discovery import KernelLens, Survey, survey
+from afdrivers.faults import FaultLog
+from afdrivers.host import Host
+from afdrivers.lenses.ports import AUTO, LENS_POSITION, V4L2, LensChoice, LensMaker, LensPort
+from afdrivers.picamera.camera import Picamera2Camera
+from afdrivers.picamera.planning import no_lens_driver
+from afdrivers.picamera.session import Contrast, Session
+from afdrivers.pixels.decoder import Layout
+from afdrivers.profiles import BUILT_IN, ProfileChoice, at_pitch, find_profile, profile_of_model
+from afdrivers.upkeep import BoardLoop
+
+SENSOR, PICAMERA2, VIDEO = "sensor", "picamera2", "video"
+
+
+@dataclass
+class Board(Device):
+    """An open camera and lens. Closing parks the lens, then releases the camera."""
+
+    camera: SensorCamera | Picamera2Camera | VideoCamera
+    lens: Lens
+    profile: CameraProfile
+    """Fitted to the camera's pixels and to the lens path's latency."""
+    camera_path: str
+    lens_path: str
+    evidence: str
+    """What its frames carry, in words."""
+    faults: FaultLog
+    notes: list[str] = field(default_factory=list)
+    """Why no quicker path was taken."""
+    resources: ExitStack = field(default_factory=ExitStack, repr=False)
+
+    def loop(
+        self, controller: Controller, observers: Iterable[Callable[[Step], None]] = ()
+    ) -> BoardLoop:
+        """A `FocusLoop` on these devices."""
+        session = self.camera.session if isinstance(self.camera, Picamera2Camera) else None
+        return BoardLoop(self.camera, self.lens, controller, session, observers)
+
+    def close(self) -> None:
+        self.resources.close()
+
+
+@dataclass(frozen=True)
+class _Request:
+    host: Host
+    found: Survey
+    lens: LensChoice
+    profile: ProfileChoice
+    layout: Layout
+    size: tuple[int, int] | None
+    pixel_format: str | None
+    contrast: Contrast
+    window: Sequence[float] | None
+
+
+_Opener = Callable[[_Request, ExitStack], Board]
+
+
+def open_board(
+    camera: str = "auto",
+    lens: str | LensMaker = "auto",
+    profile: ProfileChoice = None,
+    *,
+    hold: bool = False,
+    ringing_control: bool | None = None,
+    layout: str = "single",
+    size: tuple[int, int] | None = None,
+    pixel_format: str | None = None,
+    contrast: str = "luma",
+    window: Sequence[float] | None = None,
+    for_pictures: bool = False,
+    host: Host | None = None,
+) -> Board:
+    """Open `auto`, `sensor[:N]`, `picamera2[:N]`, a video node, or two nodes joined by a comma.
+
+    `auto` takes the quickest camera path that opens or, `for_pictures`, prefers one with an ISP.
+    `window` saves picamera2 the wait of being told it later. See `LensChoice.parse` for `lens`.
+    """
+    host = host or Host()
+    request = _Request(
+        host,
+        survey(host),
+        LensChoice.parse(lens, hold, ringing_control),
+        profile,
+        check_choice("layout", layout, Layout),
+        size,
+        pixel_format,
+        check_choice("contrast", contrast, Contrast),
+        window,
+    )
+    problems: list[str] = []
+    for opener in _openers(camera, request, for_pictures):
+        try:
+            with ExitStack() as opened:
+                board = opener(request, opened)
+                board.resources, board.notes = opened.pop_all(), problems + board.notes
+                return board
+        except DeviceError as error:
+            problems += [] if str(error) in problems else [str(error)]
+    raise DeviceError("; also, ".join(problems) or _nothing_found(request.found))
+
+
+def _nothing_found(found: Survey) -> str:
+    if found.refused:
+        return f"you may not open {found.refused[0]}; `afcore doctor` gives the fix"
+    if found.webcams:
+        return f"{found.webcams[0].name} has no focus control, and there is no other camera"
+    return "no camera found; `afcore doctor` says what to check"
+
+
+def _openers(camera: str, request: _Request, for_pictures: bool) -> list[_Opener]:
+    if camera.startswith("/"):
+        return [partial(_open_video, camera.split(","))]
+    if numbered := re.fullmatch(rf"({SENSOR}|{PICAMERA2})(?::([0-9]{{1,3}}))?", camera.lower()):
+        opener = _open_sensor if numbered[1] == SENSOR else _open_picamera2
+        return [partial(opener, int(numbered[2] or 0))]
+    if camera.lower() != AUTO:
+        raise InputError(
+            "camera must be auto, sensor[:N], picamera2[:N], a path such as /dev/video0, "
+            f"or two paths joined by a comma, not {camera!r}"
+        )
+    openers: list[_Opener] = []
+    for number, sensor in enumerate(request.found.sensors):
+        routes = [_open_picamera2]
+        if not sensor.no_phase_grid and request.lens.path != LENS_POSITION:
+            routes.insert(1 if for_pictures else 0, _open_sensor)
+        openers += [partial(route, number) for route in routes]
+    usable = [cam for cam in request.found.webcams if cam.has_focus or request.lens.path != AUTO]
+    return openers + [partial(_open_video, [webcam.path]) for webcam in usable]
+
+
+def _claim(request: _Request, own: KernelLens | None) -> tuple[LensPort, str]:
+    choice = request.lens
+    if choice.path == LENS_POSITION:
+        raise InputError("the lens-position path needs the picamera2 camera")
+    if choice.path == AUTO:
+        choice = replace(choice, path=V4L2)
+    return LensPort(request.host, request.found, choice, own), choice.path
+
+
+def _open_sensor(number: int, request: _Request, opened: ExitStack) -> Board:
+    if number >= len(request.found.sensors):
+        raise DeviceError(f"there is no sensor {number} on a camera port")
+    module, faults = request.found.sensors[number], FaultLog()
+    if module.lens is None and request.lens.path == AUTO:
+        raise DeviceError(no_lens_driver(module.model))
+    chip = module.lens.chip if module.lens else None
+    profile = find_profile(request.profile, profile_of_model(module.model, chip))
+    camera = SensorCamera(module, size=request.size, host=request.host, faults=faults)
+    opened.enter_context(camera)
+    port, path = _claim(request, module.lens)
+    opened.enter_context(port)
+    profile = replace(profile, black_level=RAW_LEVELS[0], white_level=RAW_LEVELS[1])
+    profile = at_pitch(profile, camera.pixel_pitch_um).for_lens_path(path)
+    lens = port.open(profile, faults)
+    return Board(camera, lens, profile, SENSOR, path, "the phase grid and raw green", faults)
+
+
+def _open_picamera2(number: int, request: _Request, opened: ExitStack) -> Board:
+    host, found = request.host, request.found
+    session = Session(host, found, number, request.lens, request.profile, contrast=request.contrast)
+    opened.enter_context(session)
+    session.aim(request.window)
+    camera = opened.enter_context(Picamera2Camera(session, host, request.size))
+    lens = session.open_lens()
+    opened.callback(lens.close)
+    path, notes = session.plan.lens.path, [session.plan.note] if session.plan.note else []
+    evidence, faults = session.evidence, session.faults
+    return Board(camera, lens, session.profile, PICAMERA2, path, evidence, faults, notes)
+
+
+def _open_video(paths: list[str], request: _Request, opened: ExitStack) -> Board:
+    found, faults = request.found, FaultLog()
+    camera = VideoCamera(
+        paths,
+        layout=request.layout,
+        size=request.size,
+        pixel_format=request.pixel_format,
+        host=request.host,
+        faults=faults,
+    )
+    opened.enter_context(camera)
+    own = found.lens_of(paths[0])
+    if camera.has_focus or own is None:
+        own = KernelLens(paths[0], chip=None, i2c=None)
+    encoding = camera.decoders[0].encoding
+    base = CameraProfile(name=camera.name, lens_chip=own.chip)
+    if encoding.colour and own.path == paths[0]:
+        base = replace(CameraProfile.load(BUILT_IN["webcam"]), name=camera.name)
+    profile = find_profile(request.profile, base)
+    if encoding.colour:
+        profile = replace(profile, black_level=0, white_level=255)
+    camera.levels = (profile.black_level, profile.white_level)
+    port, path = _claim(request, own)
+    opened.enter_context(port)
+    profile = profile.for_lens_path(path)
+    dual = len(paths) == 2 or request.layout is not Layout.SINGLE
+    evidence = "dual-pixel views" if dual else "luma"
+    return Board(camera, port.open(profile, faults), profile, VIDEO, path, evidence, faults)

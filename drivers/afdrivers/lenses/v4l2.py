@@ -1,0 +1,75 @@
+"""The V4L2 focus control, of a kernel lens driver or of a webcam."""
+
+import time
+from collections.abc import Callable
+
+from afcore.errors import DeviceError
+from afcore.profile import CameraProfile
+from afdrivers.faults import FaultLog
+from afdrivers.host import Node, device_errors, explain
+from afdrivers.lenses.chips import CHIPS
+from afdrivers.lenses.coded import CodedLens
+from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
+from afdrivers.v4l2.controls import ControlId, get_control, query_control, set_control
+
+
+class V4l2Lens(CodedLens):
+    """Turns a webcam's own autofocus off, and back on when it parks.
+
+    Whoever opened the node closes it. A kernel driver powers its lens only while the node is open,
+    so there `hold` lasts no longer than that.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        profile: CameraProfile,
+        *,
+        start: float = START_DIOPTRES,
+        hold: bool = False,
+        faults: FaultLog | None = None,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._node = node
+        with device_errors(f"read the focus control of {node.path}"):
+            codes = query_control(node, ControlId.FOCUS_ABSOLUTE)
+            if codes is None:
+                raise DeviceError(f"{node.path} has no focus control; its lens may be fixed")
+            self._has_auto = query_control(node, ControlId.FOCUS_AUTO) is not None
+            self._was_auto = self._is_auto()
+            code = get_control(node, ControlId.FOCUS_ABSOLUTE)
+        self._chip = None if self._has_auto else CHIPS.get(profile.lens_chip or "")
+        self._codes = codes
+        super().__init__(CodeScale(profile, *codes), start, code, hold, faults, sleep)
+
+    def _write(self, code: int) -> None:
+        set_control(self._node, ControlId.FOCUS_ABSOLUTE, code)
+
+    def _wake(self) -> None:
+        if self._has_auto:
+            set_control(self._node, ControlId.FOCUS_AUTO, 0)
+        self._creep_to(self.scale.code(self.position))
+
+    def _was_reset(self) -> bool:
+        # A webcam may report where its motor is, so only its switch can be trusted.
+        if self._has_auto:
+            return self._is_auto()
+        return get_control(self._node, ControlId.FOCUS_ABSOLUTE) != self._code
+
+    def _park(self) -> None:
+        self._creep_to(self._chip.rest_code if self._chip else self.scale.code(self.limits[0]))
+        if self._was_auto:
+            set_control(self._node, ControlId.FOCUS_AUTO, 1)
+
+    def _explain(self, error: Exception) -> DeviceError:
+        doing = f"move the lens at {self._node.path}"
+        return explain(error, doing) if isinstance(error, OSError) else DeviceError(str(error))
+
+    def _creep_to(self, code: int) -> None:
+        if self._chip:
+            self._ramp(self._codes.nearest(code), self._chip.ramp_codes, self._chip.ramp_step_s)
+        else:
+            self._set(code)
+
+    def _is_auto(self) -> bool:
+        return self._has_auto and bool(get_control(self._node, ControlId.FOCUS_AUTO))

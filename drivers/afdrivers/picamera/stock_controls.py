@@ -1,0 +1,62 @@
+"""libcamera's focus controls, carried out by afcore, so that existing programs run unchanged."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from afcore.window import Window
+from afdrivers.picamera.focus import Focus
+from afdrivers.picamera.statistics import Rectangle
+
+FOCUS_CONTROLS = frozenset(
+    {"AfMode", "AfTrigger", "AfPause", "AfMetering", "AfWindows", "AfRange", "AfSpeed"}
+    | {"LensPosition"}
+)
+
+_MODES = ("manual", "auto", "continuous")
+_RESUME, _CANCEL, _MACRO = 2, 1, 1
+_MACRO_FROM_DIOPTRES = 3.0
+
+
+class StockControls:
+    """`AfSpeed` has no counterpart. Of several `AfWindows`, the box round them all is used."""
+
+    def __init__(self, focus: Focus, lens_range: tuple[float, float]) -> None:
+        self._focus, self._lens_range = focus, lens_range
+        self._windows: list[Rectangle] = []
+        self._metering = False
+
+    def apply(self, controls: Mapping[str, Any], crop: Rectangle) -> None:
+        """Act on the focus controls among `controls`. `crop` is the field of the picture."""
+        focus = self._focus
+        if "AfMode" in controls:
+            focus.set_mode(_MODES[_number(controls["AfMode"])])
+        if "AfRange" in controls:
+            macro = _number(controls["AfRange"]) == _MACRO
+            focus.send("set_limits", (_MACRO_FROM_DIOPTRES, self._lens_range[1]) if macro else None)
+        if "AfWindows" in controls or "AfMetering" in controls:
+            self._windows = list(controls.get("AfWindows", self._windows))
+            self._metering = bool(_number(controls.get("AfMetering", self._metering)))
+            focus.set_window(_enclosing(self._windows, crop) if self._metering else None)
+        if "LensPosition" in controls and _number(controls.get("AfMode", 0)) == 0:
+            focus.move_to(controls["LensPosition"])
+        if "AfPause" in controls:
+            focus.send("resume" if _number(controls["AfPause"]) == _RESUME else "pause")
+        if "AfTrigger" in controls:
+            focus.send("cancel" if _number(controls["AfTrigger"]) == _CANCEL else "trigger")
+
+
+def _number(value: Any) -> int:
+    """A plain number, or one of libcamera's enumerations."""
+    return int(getattr(value, "value", value))
+
+
+def _enclosing(windows: list[Rectangle], crop: Rectangle) -> Window | None:
+    """None, the default, if the windows miss the picture."""
+    spans = []
+    for axis in (0, 1):
+        first = min((window[axis] for window in windows), default=0)
+        last = max((window[axis] + window[axis + 2] for window in windows), default=0)
+        start, end = (min(max((at - crop[axis]) / crop[axis + 2], 0), 1) for at in (first, last))
+        spans.append((start, end - start))
+    (x, width), (y, height) = spans
+    return Window(x, y, width, height) if width > 0 and height > 0 else None

@@ -1,0 +1,1 @@
+"""From the bytes of a capture buffer to arrays."""

@@ -1,0 +1,67 @@
+"""The loop, with the upkeep that real devices need between frames."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from afcore.devices import Camera, Lens
+from afcore.frame import Frame
+from afcore.loop import Controller, FocusLoop, Step
+from afcore.timeline import LensTimeline
+from afdrivers.lenses.coded import CodedLens
+from afdrivers.lenses.lens_position import LensPositionLens
+from afdrivers.picamera.session import Session
+
+_REFRESH_FRAMES = 30
+
+
+class _EchoTimeline(LensTimeline):
+    """The queue's delay varies with who holds requests, so go by when each command came out."""
+
+    def __init__(self, lens: LensPositionLens, session: Session) -> None:
+        super().__init__(lens.position, session.latency_frames)
+        self._lens, self._session = lens, session
+
+    def position_at(self, index: int) -> float:
+        expected = super().position_at(index)
+        echoed = self._lens.written_by(index - self._session.settle_frames)
+        return expected if echoed is None else echoed
+
+
+class BoardLoop(FocusLoop):
+    """Restores a lens that lost power, and keeps libcamera's window and our latency up to date."""
+
+    def __init__(
+        self,
+        camera: Camera,
+        lens: Lens,
+        controller: Controller,
+        session: Session | None = None,
+        observers: Iterable[Callable[[Step], None]] = (),
+    ) -> None:
+        super().__init__(camera, lens, controller, observers=observers)
+        self._session = session
+        self._refreshed_at = 0
+        self._latency_slack = 0
+        if session and isinstance(lens, LensPositionLens):
+            self.timeline = _EchoTimeline(lens, session)
+            self._latency_slack = 1  # a change restarts the search, and the echoes cover this much
+        if session and (settings := getattr(controller, "settings", None)):
+            session.aim(settings.window)
+        self._latency_frames = session.profile.latency_frames if session else 0
+
+    def send(self, name: str, *args: Any) -> None:
+        if self._session and name == "set_window":
+            self._session.aim(*args)
+        super().send(name, *args)
+
+    def answer(self, frame: Frame) -> Step:
+        if self._session and hasattr(self.controller, "set_latency"):
+            frames = self._session.latency_frames
+            if abs(frames - self._latency_frames) > self._latency_slack:
+                self._latency_frames = frames
+                self.send("set_latency", frames)
+        step = super().answer(frame)
+        if isinstance(self.lens, CodedLens) and frame.index >= self._refreshed_at + _REFRESH_FRAMES:
+            self._refreshed_at = frame.index
+            self.lens.refresh()
+        return step

@@ -1,0 +1,1 @@
+"""The parts of Video4Linux that the drivers share, on linuxpy's kernel structures."""
