@@ -56,6 +56,15 @@ class Pupil:
             )
         return replace(self, softness=brentq(excess, hardest, softest, xtol=1e-5))
 
+    def at(self, x: float, y: float, aspect: float, split_drift: float, cats_eye: float) -> Self:
+        """This central pupil as seen from x, y, which run from -1 to 1 over the frame.
+
+        `aspect` is height over width. The split moves by `split_drift` at the side of the frame,
+        and the stops part by `cats_eye` in its corners.
+        """
+        clip = cats_eye / math.hypot(1, aspect)
+        return replace(self, split_at=split_drift * x, clipped_by=(clip * x, clip * aspect * y))
+
     def kernels(self, blur_px: float, *, in_focus_blur: bool = True) -> Floats:
         """Left and right kernels, shape (2, n, n) with n odd, each summing to 1.
 

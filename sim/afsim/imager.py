@@ -1,8 +1,5 @@
 """The lens's picture of a scene: the light on each half pixel, before any noise."""
 
-import math
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
@@ -69,11 +66,11 @@ class Imager:
             y, x = (np.pad(np.linspace(-1, 1, n), margin, mode="edge") for n in self._shape)
             defocus = (middle - tilt_x * x - tilt_y * y[:, None]).astype(np.float32)
         if layer.relief is not None:
-            defocus = defocus + layer.projected(layer.relief, shape, zoom, time_s)
+            defocus = defocus + layer.projected("relief", shape, zoom, time_s)
         blur = defocus * self._blur_per_dioptre
         # Interpolation undershoots beside a lamp, which would draw a dark ring round it.
-        light = np.maximum(layer.projected(layer.picture, shape, zoom, time_s), 0)
-        alpha = None if layer.alpha is None else layer.projected(layer.alpha, shape, zoom, time_s)
+        light = np.maximum(layer.projected("picture", shape, zoom, time_s), 0)
+        alpha = None if layer.alpha is None else layer.projected("alpha", shape, zoom, time_s)
         if self._vertical:
             light, blur = light.T, np.transpose(blur)
             alpha = None if alpha is None else alpha.T
@@ -82,20 +79,12 @@ class Imager:
     def _pupil_field(self, centre: Pupil) -> PupilField:
         drift, cats_eye = self._optics.split_drift, self._optics.cats_eye
         rows, columns = self._turned_shape
-        clip = cats_eye / math.hypot(rows, columns)
-        return [
-            [
-                replace(
-                    centre, split_at=drift * x, clipped_by=(clip * columns * x, clip * rows * y)
-                )
-                for x in ((-1, 0, 1) if drift or cats_eye else (0,))
-            ]
-            for y in ((-1, 0, 1) if cats_eye else (0,))
-        ]
+        xs, ys = ((-1, 0, 1) if varies else (0,) for varies in (drift or cats_eye, cats_eye))
+        return [[centre.at(x, y, rows / columns, drift, cats_eye) for x in xs] for y in ys]
 
 
 def _shifted(view: Floats, right_px: Floats) -> Floats:
     """The view with each column moved by its own amount."""
-    y, x = np.indices(view.shape, np.float32)
+    y, x = (np.asarray(axis) for axis in np.indices(view.shape, np.float32))
     moved = cv2.remap(view, x - right_px, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT_101)
     return np.asarray(np.maximum(moved, 0))

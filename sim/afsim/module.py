@@ -64,6 +64,7 @@ class SimulatedModule:
         self.true_focus = self.coil.focus_for(start)
         """The distance that was sharp in the middle of the last frame, in dioptres."""
         self._frame_time_s = 0.0
+        self._raw: Pixels = np.zeros((2, *spec.shape), np.uint16)
         self._lit: tuple[Hashable, Floats] | None = None
 
     @property
@@ -81,6 +82,12 @@ class SimulatedModule:
         """The subject's distance during the last frame, in dioptres."""
         return self.scene.subject_dioptres(self._frame_time_s)
 
+    @property
+    def true_picture(self) -> Floats:
+        """The last frame from 0 (black) to 1 (white), whichever outputs it had."""
+        black, white = self.sensor.black_level, self.sensor.white_level
+        return np.asarray((self._raw.mean(axis=0, dtype=np.float32) - black) / (white - black))
+
     def defocus(self) -> float:
         """Subject minus focus during the last frame, in true dioptres."""
         return self.true_subject - self.true_focus
@@ -91,7 +98,9 @@ class SimulatedModule:
         self.true_focus, self._frame_time_s = focus.mean, timestamp_ns / 1e9
         mean_e = check_number("light", self.light, 0) * self.exposure_us / self.spec.exposure_us
         gain = self.sensor.gain_for(mean_e) if self.gain is None else self.gain
-        left, right = self.sensor.read(self._views(focus) * mean_e, self.exposure_us, gain)
+        left, right = self._raw = self.sensor.read(
+            self._views(focus) * mean_e, self.exposure_us, gain
+        )
 
         pair, plain, phase, contrast = (output in self.outputs for output in Output)
         # Rounding halves to even keeps the black level unbiased.

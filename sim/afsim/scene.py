@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, get_args
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from afcore.errors import InputError
 from afcore.frame import Floats, Pixels, check_pair, check_pixels
 
 Point = tuple[float, float]
+Plane = Literal["picture", "alpha", "relief"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Layer:
     def __post_init__(self) -> None:
         check_pixels("picture", self.picture)
         check_number("scale", self.scale, 1e-3, 1e3)
-        for name in ("picture", "alpha", "relief"):
+        for name in get_args(Plane):
             if (plane := getattr(self, name)) is not None:
                 check_pair(self.picture, plane, ("picture", name))
                 if not np.isfinite(plane).all():
@@ -50,11 +51,10 @@ class Layer:
         """Its offset from the axis then."""
         return self.shift_px(time_s) if callable(self.shift_px) else self.shift_px
 
-    def projected(
-        self, plane: Floats, shape: tuple[int, int], zoom: float, time_s: float
-    ) -> Floats:
+    def projected(self, name: Plane, shape: tuple[int, int], zoom: float, time_s: float) -> Floats:
         """One of its planes on a centred sensor of that shape, magnified by `zoom`."""
-        is_alpha = plane is self.alpha
+        plane: Floats = getattr(self, name)
+        is_alpha = name == "alpha"
         if self.scale < 1:  # it would alias
             size = [max(1, round(n * self.scale)) for n in plane.shape[::-1]]
             plane = np.asarray(cv2.resize(plane, size, interpolation=cv2.INTER_AREA))

@@ -19,7 +19,7 @@ _COLUMN = 27
 _LEGEND = (
     "Cells: success in median frames (p90), then false locks. Continuous rows: sharp frames, "
     "dioptres travelled a second, then falsely locked frames.\n"
-    "libcamera is told each unit's true gain and has its best loop gain for the row."
+    "libcamera is told each unit's true gain and has its best loop gain."
 )
 
 

@@ -1,7 +1,7 @@
 """Search for the libcamera baseline's best loop gain on each kind of camera.
 
-It uses procedural scenes and seeds from 0, neither of which the published table does. The winners
-are kept in aftools.episodes.contenders.
+It takes some minutes, and uses procedural scenes and seeds from 0, neither of which the
+published table does. The winners are kept in aftools.episodes.contenders.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from aftools.baselines.libcamera import SPEEDS
 from aftools.episodes import SCENARIOS, Libcamera, run_row
 
 _GAINS_BY_ROW = {
+    "bright": (0.22, 0.25, 0.265, 0.28, 0.295, 0.31, 0.35),
     "dim": (0.22, 0.25, 0.265, 0.28, 0.295, 0.31, 0.35),
     "grid": (0.22, 0.25, 0.265, 0.28, 0.295, 0.31, 0.35),
     "slow": (0.05, 0.07, 0.085, 0.1, 0.115, 0.13, 0.16),
@@ -21,7 +22,7 @@ _TRACK_COST = 10  # a continuous episode has about this many times the frames
 def main() -> None:
     """Print the success at each gain, and the best."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=40)
+    parser.add_argument("--episodes", type=int, default=100)
     episodes = parser.parse_args().episodes
     for row, gains in _GAINS_BY_ROW.items():
         scenario = SCENARIOS[row]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import afcore
 from afcore.loop import Controller
-from afcore.window import WHOLE_FRAME
 from afsim import SimulatedModule
 from aftools.baselines.libcamera import SPEEDS, LibcameraAf
 from aftools.episodes.scenarios import Scenario
@@ -13,8 +12,12 @@ from aftools.episodes.scenarios import Scenario
 Contender = Callable[[SimulatedModule, Scenario], Controller]
 """Makes the controller for one episode."""
 
-_BEST_LOOP_GAINS: dict[str, dict[str, float]] = {"normal": {}, "fast": {}}
-"""By speed and scenario, from tools/benchmarks/libcamera_gain.py."""
+# From tools/benchmarks/libcamera_gain.py. At latency 2 both speeds do best from 0.265 to 0.28.
+_BEST_LOOP_GAIN = 0.275
+_BEST_LOOP_GAIN_BY_ROW = {
+    "slow": {"normal": 0.085, "fast": 0.1},
+    "swinging": {"normal": 0.8, "fast": 0.8},
+}
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,12 @@ class Ours:
     strategy: str = "hybrid"
 
     def __call__(self, module: SimulatedModule, scenario: Scenario) -> Controller:
-        return afcore.Autofocus(module.profile, self.strategy, scenario.mode, WHOLE_FRAME)
+        return afcore.Autofocus(module.profile, self.strategy, scenario.mode, scenario.window)
 
 
 @dataclass(frozen=True)
 class Libcamera:
-    """The baseline, by default at the loop gain that suits the scenario best."""
+    """The baseline, by default at the loop gain that suits the camera and mode best."""
 
     speed: str = "normal"
     loop_gain: float | None = None
@@ -42,8 +45,9 @@ class Libcamera:
             profile = replace(profile, disparity_per_dioptre=module.true_gain)
         # A scan that sampled before the lens had moved would be no fair rival.
         tuning = replace(tuning, step_frames=max(tuning.step_frames, profile.latency_frames))
-        loop_gain = self.loop_gain or _BEST_LOOP_GAINS[self.speed].get(scenario.name)
-        return LibcameraAf(profile, tuning, scenario.mode, WHOLE_FRAME, loop_gain=loop_gain)
+        best = _BEST_LOOP_GAIN_BY_ROW.get(scenario.name, {}).get(self.speed, _BEST_LOOP_GAIN)
+        loop_gain = self.loop_gain or best
+        return LibcameraAf(profile, tuning, scenario.mode, scenario.window, loop_gain=loop_gain)
 
 
 CONTENDERS: dict[str, Contender] = {

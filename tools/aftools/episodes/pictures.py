@@ -52,7 +52,9 @@ class Pictures:
             return textures.still_life(rng)
         whole = read_linear(self.photographs[rng.integers(len(self.photographs))])
         rows, columns = textures.SHAPE
-        top, left = rng.integers(np.maximum(np.subtract(whole.shape, textures.SHAPE), 0) + 1)
+        lacking = np.maximum(np.subtract(textures.SHAPE, whole.shape), 0)
+        whole = np.pad(whole, [(0, n) for n in lacking], mode="reflect")
+        top, left = rng.integers(np.subtract(whole.shape, textures.SHAPE) + 1)
         return unit_mean(whole[top : top + rows, left : left + columns])
 
 

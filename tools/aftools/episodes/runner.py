@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from afcore.checks import check_count
-from afcore.decision import Mode
+from afcore.decision import Mode, State
 from afcore.loop import FocusLoop, Step
 from afsim import SimulatedModule
 from aftools.episodes.contenders import Contender
@@ -29,7 +29,8 @@ def play(loop: FocusLoop, module: SimulatedModule, mode: Mode, seed: int = 0) ->
     length = MOST_SEARCH_FRAMES if searching else ACQUIRE_FRAMES + TRACK_FRAMES
     if searching:
         loop.send("trigger")
-    states, rows = [], []
+    states: list[State] = []
+    rows: list[tuple[float, float, float]] = []
     while len(rows) < length:
         decision = loop.step().decision
         states.append(decision.state)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afcore.decision import Mode, State
+from afcore.window import WHOLE_FRAME, Window
 from afsim import CAMERA_MODULE_3, ModuleSpec, Output, SensorSpec, SimulatedModule
 from aftools.episodes import scenes
 from aftools.episodes.pictures import Pictures
@@ -13,7 +14,7 @@ from aftools.episodes.scores import Target
 
 BRIGHT_E, DIM_E, DARK_E = 1000.0, 30.0, 5.0
 
-_SENSOR = SensorSpec(phase_grid=(3, 4), contrast_grid=(4, 4))
+_SENSOR = SensorSpec(contrast_grid=(4, 4))
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,17 @@ class Scenario:
     gain_known: bool = True
     mode: Mode = Mode.AUTO
     wanted: State = State.FOCUSED
+    shape: tuple[int, int] = (160, 224)
+    window: Window = WHOLE_FRAME
+    start: float | None = None
+    """Where the lens begins; None is anywhere."""
 
     def module(self, seed: int, pictures: Pictures | None = None) -> SimulatedModule:
         """The camera and scene of one episode."""
         rng = np.random.default_rng([zlib.crc32(self.name.encode()), seed])
         profile = replace(CAMERA_MODULE_3, latency_frames=self.latency_frames)
-        spec = ModuleSpec(profile=profile, outputs=self.outputs, sensor=_SENSOR).random_unit(rng)
+        spec = ModuleSpec(profile=profile, shape=self.shape, outputs=self.outputs, sensor=_SENSOR)
+        spec = spec.random_unit(rng)
         if not self.gain_known:
             either_sign = spec.optics.gain_factor * float(rng.choice([-1, 1]))
             spec = replace(
@@ -49,7 +55,8 @@ class Scenario:
         scene = self.scene(
             rng, pictures or Pictures(), (far + max(offset, 0), near + min(offset, 0))
         )
-        noise_seed, start = int(rng.integers(2**63)), rng.uniform(far, near)
+        noise_seed = int(rng.integers(2**63))
+        start = rng.uniform(far, near) if self.start is None else self.start
         return SimulatedModule(scene, spec, noise_seed, start, light=self.light)
 
 

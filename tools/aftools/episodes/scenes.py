@@ -42,7 +42,8 @@ def two_depths(rng: np.random.Generator, pictures: Pictures, reach: Reach) -> Sc
 
 def lamps(rng: np.random.Generator, pictures: Pictures, reach: Reach) -> Scene:
     """Lamps so bright that they clip even when blurred, and so grow with defocus."""
-    picture = pictures.draw(rng) + _LAMP_BRIGHTNESS * textures.lamps(rng, count=rng.integers(3, 9))
+    picture = pictures.draw(rng)
+    picture += _LAMP_BRIGHTNESS * textures.lamps(rng, count=int(rng.integers(3, 9)))
     return Scene((Layer(picture, rng.uniform(*reach)),))
 
 

@@ -47,7 +47,7 @@ class Episode:
     def false_locks(self) -> Floats:
         """1 for each frame that was called focused while well out of focus."""
         focused = np.array([state is State.FOCUSED for state in self.states])
-        return (focused & (self.errors > FALSE_LOCK_DIOPTRES)).astype(float)
+        return np.where(focused & (self.errors > FALSE_LOCK_DIOPTRES), 1.0, 0.0)
 
     def succeeded(self, wanted: State = State.FOCUSED) -> bool:
         """Whether the verdict was `wanted` and stayed so; if `focused`, on sharp frames only."""

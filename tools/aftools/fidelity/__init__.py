@@ -1,0 +1,1 @@
+"""How closely the simulator reproduces real cameras."""
