@@ -159,12 +159,9 @@ def _labels(scene: Scene, known: Floats, breathing: float) -> tuple[Floats, Floa
     rows, columns = known.shape
     dioptres, confidence = np.zeros((2, rows, columns), np.float32)
     for layer in scene.layers:
-        zoom = 1 + breathing * layer.dioptres_at(0)
-        alpha = (
-            None if layer.alpha is None else layer.projected(layer.alpha, (rows, columns), zoom, 0)
-        )
-        covered = np.s_[:] if alpha is None else alpha > 0.5
+        view = ((rows, columns), 1 + breathing * layer.dioptres_at(0), 0.0)
+        covered = np.s_[:] if layer.alpha is None else layer.projected("alpha", *view) > 0.5
         dioptres[covered] = layer.dioptres_at(0)
-        confidence[covered] = layer.projected(known, (rows, columns), zoom, 0)[covered] > 0.5
+        confidence[covered] = Layer(known, 0.0).projected("picture", *view)[covered] > 0.5
     middle = slice(learnaf.DEPTH_SHRINK // 2, None, learnaf.DEPTH_SHRINK)
     return dioptres[middle, middle], confidence[middle, middle]
