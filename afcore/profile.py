@@ -59,7 +59,7 @@ class CameraProfile:
     code_map: tuple[tuple[float, float], ...] | None = None
     """(dioptres, driver code) points, by rising dioptres."""
     infinity_dioptres: float | None = None
-    """Where infinity was sharp before calibration. A calibrated `code_map` already allows for it."""
+    """Where infinity was sharp before calibration. A calibrated `code_map` allows for it."""
     breathing_per_dioptre: float | None = None
     """The share by which the picture grows as the lens focuses one dioptre nearer."""
 
@@ -116,7 +116,7 @@ class CameraProfile:
         if self.gain_curve is None:
             return np.asarray(defocus, float)
         true, factors = np.array(self.gain_curve).T
-        return np.asarray(defocus, float) / np.interp(np.abs(defocus), true * factors, factors)
+        return np.asarray(defocus / np.interp(np.abs(defocus), true * factors, factors), float)
 
     def for_lens_path(self, path: str) -> Self:
         """This profile with the latency of one lens path, if it has a figure for it."""

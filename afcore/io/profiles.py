@@ -93,7 +93,8 @@ def write_profile(profile: CameraProfile, path: PathLike, inputs: Iterable[PathL
     kept = {
         key: value
         for key, value in table.items()
-        if value not in ({}, ()) and not (key in profile.unmeasured and value == default.get(key))
+        if value not in ({}, (), "")
+        and not (key in profile.unmeasured and value == default.get(key))
     }
     text = _NUMBERS_ON_LINES.sub(
         lambda row: f"[{' '.join(row[1].split()).rstrip(',')}]", tomli_w.dumps(kept)

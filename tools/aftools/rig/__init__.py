@@ -1,0 +1,1 @@
+"""Hardware-in-the-loop benches: the rig file, the open bench, its tests and their reports."""
