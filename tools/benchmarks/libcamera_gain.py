@@ -23,12 +23,16 @@ def main() -> None:
     """Print the success at each gain, and the best."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=100)
-    episodes = parser.parse_args().episodes
+    parser.add_argument("--nominal", action="store_true", help="hide each unit's true gain")
+    options = parser.parse_args()
+    episodes, calibrated = options.episodes, not options.nominal
     for row, gains in _GAINS_BY_ROW.items():
         scenario = SCENARIOS[row]
         count = episodes if scenario.mode == "auto" else max(1, episodes // _TRACK_COST)
         for speed in SPEEDS:
-            success = {g: run_row(scenario, Libcamera(speed, g), count).success for g in gains}
+            success = {
+                g: run_row(scenario, Libcamera(speed, g, calibrated), count).success for g in gains
+            }
             tried = "  ".join(f"{gain}: {share:.0%}" for gain, share in success.items())
             best = max(gains, key=success.__getitem__)
             print(f"{scenario.title}, {speed}: best {best}\n    {tried}", flush=True)

@@ -27,3 +27,9 @@ def test_nothing_to_match_gives_no_confidence(picture):
 def test_a_grid_finer_than_the_picture_is_refused():
     with pytest.raises(InputError):
         zncc_phase(LEFT[:4], LEFT[:4])
+
+
+def test_a_penalty_picks_the_nearest_of_equal_peaks():
+    left, right = (textures.stripes(10, phase=phase) for phase in (0, -0.2))
+    found = zncc_phase(left, right, (1, 2), penalty_per_px=0.005)
+    np.testing.assert_allclose(found.disparity, 2, atol=0.05)

@@ -55,7 +55,7 @@ def test_the_baseline_is_sound_on_plain_scenes():
 @pytest.mark.parametrize("name", ["stripes", "two-depths", "lamps"])
 def test_the_hard_rows_fool_the_baseline(name):
     score = run_row(SCENARIOS[name], Libcamera(), episodes=20)
-    assert score.success <= 0.5 and score.false_locks >= 0.1
+    assert score.success <= 0.7 and score.false_locks >= 0.1
 
 
 def test_photographs_are_found_below_a_folder_among_other_files(tmp_path):

@@ -15,6 +15,7 @@ from aftools.baselines.zncc import zncc_phase
 _ZNCC_GRID = (1, 1)
 _ZNCC_SMOOTHING_PX = 1.5
 _ZNCC_NOISE_PROMINENCE = 0.08
+_ZNCC_PENALTY_PER_PX = 0.005
 _SEARCH_MARGIN = 1.5
 
 
@@ -71,7 +72,14 @@ class Statistics:
         left, right = (
             denoised(self._inside(view), _ZNCC_SMOOTHING_PX) for view in (frame.left, frame.right)
         )
-        found = zncc_phase(left, right, _ZNCC_GRID, search_px, split=self._profile.split)
+        found = zncc_phase(
+            left,
+            right,
+            _ZNCC_GRID,
+            search_px,
+            split=self._profile.split,
+            penalty_per_px=_ZNCC_PENALTY_PER_PX,
+        )
         return PhaseMap(
             found.disparity, found.confidence * (found.confidence > _ZNCC_NOISE_PROMINENCE)
         )
