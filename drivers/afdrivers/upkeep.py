@@ -44,7 +44,7 @@ class BoardLoop(FocusLoop):
         self._latency_slack = 0
         if session and isinstance(lens, LensPositionLens):
             self.timeline = _EchoTimeline(lens, session)
-            self._latency_slack = 1  # a change restarts the search, and the echoes cover this much
+            self._latency_slack = 1  # too long a latency is safe, and a change restarts the search
         if session and (settings := getattr(controller, "settings", None)):
             session.aim(settings.window)
         self._latency_frames = session.profile.latency_frames if session else 0
@@ -57,7 +57,7 @@ class BoardLoop(FocusLoop):
     def answer(self, frame: Frame) -> Step:
         if self._session and hasattr(self.controller, "set_latency"):
             frames = self._session.latency_frames
-            if abs(frames - self._latency_frames) > self._latency_slack:
+            if not 0 <= self._latency_frames - frames <= self._latency_slack:
                 self._latency_frames = frames
                 self.send("set_latency", frames)
         step = super().answer(frame)

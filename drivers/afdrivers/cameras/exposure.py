@@ -32,6 +32,8 @@ class AutoExposure:
         controls.set_control(sensor, ControlId.VBLANK, blanking)
         self._lines = self._range(ControlId.EXPOSURE)  # this depends on the blanking
         self._gain_codes = self._range(ControlId.ANALOGUE_GAIN)
+        self.held = False
+        """Keeps the exposure as it is."""
         self._written = (0, 0)
         self._before = self._after = self._write(_FIRST_EXPOSURE_US)
         self._changed_at = -_SETTLED_FRAMES
@@ -49,7 +51,7 @@ class AutoExposure:
         # A clipped frame understates the light.
         change = 1 / _MOST_CHANGE if level > _CLIPPED else _TARGET / max(level, 1e-6)
         self._before = exposure_us, gain = self._after
-        if not 1 / _DEAD_BAND < change < _DEAD_BAND:
+        if not (self.held or 1 / _DEAD_BAND < change < _DEAD_BAND):
             self._after = self._write(exposure_us * gain * min(change, _MOST_CHANGE))
             self._changed_at = index
         return self._before

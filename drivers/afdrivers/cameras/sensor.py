@@ -78,6 +78,10 @@ class SensorCamera(StreamingCamera):
             raise DeviceError("no frame has been read yet")
         return self._decoder.picture(self._data, *RAW_LEVELS)
 
+    def hold_exposure(self) -> None:
+        """Stop following the light."""
+        self._exposure.held = True
+
     def _frame(self, index: int, buffer: Buffer) -> Frame:
         embedded = self._partner(buffer)
         phase = None

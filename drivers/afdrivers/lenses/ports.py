@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError, InputError
@@ -18,7 +18,7 @@ from afdrivers.lenses.v4l2 import V4l2Lens
 from afdrivers.v4l2.controls import ControlId, get_control
 
 AUTO, I2C, V4L2, LENS_POSITION, EXTERNAL = "auto", "i2c", "v4l2", "lens-position", "external"
-LOAD_I2C_DEV = "sudo modprobe i2c-dev && echo i2c-dev | sudo tee /etc/modules-load.d/afcore.conf"
+_LOAD_I2C_DEV = "sudo modprobe i2c-dev && echo i2c-dev | sudo tee /etc/modules-load.d/afcore.conf"
 
 LensMaker = Callable[[CameraProfile], Lens]
 
@@ -60,15 +60,25 @@ class LensChoice:
         )
 
 
-def why_no_i2c(host: Host, lens: KernelLens) -> str | None:
+class Hindrance(NamedTuple):
+    """What stands in the way, and the command that removes it."""
+
+    cause: str
+    fix: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cause}; fix: {self.fix}" if self.fix else self.cause
+
+
+def why_no_i2c(host: Host, lens: KernelLens) -> Hindrance | None:
     """Why a kernel driver's lens cannot safely be driven over I2C, if it cannot."""
     if lens.chip is None or lens.i2c is None:
-        return "the device tree does not name a chip that afcore knows"
+        return Hindrance("the device tree does not name a chip that afcore knows")
     bus = f"/dev/i2c-{lens.i2c[0]}"
     if bus not in host.nodes("i2c-"):
-        return f"there is no {bus} (fix: {LOAD_I2C_DEV})"
+        return Hindrance(f"there is no {bus}", _LOAD_I2C_DEV)
     if not host.may_use(bus):
-        return f"you may not use {bus} (fix: sudo usermod -aG i2c $USER, then log in again)"
+        return Hindrance(f"you may not use {bus}", "sudo usermod -aG i2c $USER, then log in again")
     return None
 
 

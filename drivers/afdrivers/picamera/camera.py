@@ -61,6 +61,11 @@ class Picamera2Camera(Camera):
         picture: Pixels = self._request.make_array("main")
         return picture
 
+    def hold_exposure(self) -> None:
+        """Stop following the light and its colour."""
+        offered = self._picam2.camera_controls
+        self._picam2.set_controls({n: False for n in ("AeEnable", "AwbEnable") if n in offered})
+
     def use_full_size(self) -> None:
         """Change to the sensor's largest pictures, which come slowly and carry no luma."""
         self.close()

@@ -12,11 +12,6 @@ from afdrivers.lenses.ports import AUTO, I2C, LENS_POSITION, V4L2, LensChoice, w
 from afdrivers.lenses.scale import CodeScale
 from afdrivers.profiles.libcamera import Table, af_block, uses_phase, with_af_block
 
-NO_LENS_DRIVER = (
-    "no lens driver is bound to the {model}. If it has a motor, set `dtoverlay={overlay},vcm` in "
-    "/boot/firmware/config.txt and reboot"
-)
-
 _UNLIMITED_SLEW = 1000.0
 _USUAL_MAX_CODE = 1023
 
@@ -31,10 +26,15 @@ class Plan:
     """What stands in the way of a quicker path."""
 
 
-def no_lens_driver(model: str) -> str:
-    """What to say of a sensor without a lens."""
+def bind_lens_driver(model: str) -> str:
+    """How to get a lens driver for a sensor."""
     overlay = "imx708" if model.startswith("imx708") else model.replace("_", "-")
-    return NO_LENS_DRIVER.format(model=model, overlay=overlay)
+    return f"if it has a motor, set dtoverlay={overlay},vcm in /boot/firmware/config.txt and reboot"
+
+
+def no_lens_driver(model: str) -> str:
+    """What to say of a sensor without one."""
+    return f"no lens driver is bound to the {model}: {bind_lens_driver(model)}"
 
 
 def can_log_phase(model: str, sensor: SensorModule | None, tuning: Table | None) -> bool:

@@ -102,6 +102,7 @@ class Pipeline:
             "ScalerCrop": ((0, 0, 64, 64), self.sensor.field, self.default_crop),
             "StatsOutputEnable": (False, True, False),
             "Brightness": (-1.0, 1.0, 0.0),
+            "AeEnable": (False, True, True),
         }
         if self._lens_driver:
             ranges["LensPosition"] = (*(self.algorithm.range if self.algorithm else (0, 32)), 1.0)

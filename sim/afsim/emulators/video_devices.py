@@ -15,13 +15,6 @@ _WEBCAM_CODES, _WEBCAM_STEP = 250, 5
 _SENSOR_CODES = 1023
 
 
-def _focus_control(module: SimulatedModule, codes: int, step: int) -> Control:
-    far, near = module.profile.lens_range
-    return Control(
-        0, codes, 0, step, lambda code: module.lens.drive(far + (near - far) * code / codes)
-    )
-
-
 class _UvcNode(CaptureNode):
     def s_ctrl(self, request: Any) -> None:
         if request.id == FOCUS_ABSOLUTE and self.controls[FOCUS_AUTO].value:
@@ -38,12 +31,16 @@ class Webcam(EmulatedHost):
         super().__init__(module.clock)
         self.module, self.shutter = module, Shutter(module)
         module.outputs = Output.IMAGE
-        names, size = ("uvcvideo", "Emulated webcam"), module.spec.shape[::-1]
+        names, size = ("uvcvideo", "USB webcam"), module.spec.shape[::-1]
         self.node = _UvcNode(self.shutter, names, formats, size, self._render)
-        self.node.controls[FOCUS_ABSOLUTE] = _focus_control(module, _WEBCAM_CODES, _WEBCAM_STEP)
+        self.node.controls[FOCUS_ABSOLUTE] = Control(0, _WEBCAM_CODES, 0, _WEBCAM_STEP, self._drive)
         self.node.controls[FOCUS_AUTO] = Control(0, 1, 1)
         self.devices["/dev/video0"] = self.node
-        module.lens.drive(module.profile.lens_range[0])
+        self._drive(0)
+
+    def _drive(self, code: int) -> None:
+        far, near = self.module.profile.lens_range
+        self.module.lens.drive(far + (near - far) * code / _WEBCAM_CODES)
 
     def _render(self, frame: Frame, pixel_format: str) -> Bytes:
         assert frame.image is not None
@@ -69,12 +66,11 @@ class DualPixelSensor(EmulatedHost):
             ],
         }[layout]
         names, size = (
-            ("dualpixel", "Emulated dual-pixel sensor"),
+            ("dualpixel", "Dual-pixel sensor"),
             (2 * width // len(renderers), height),
         )
         for number, render in enumerate(renderers):
             node = CaptureNode(self.shutter, names, [pixel_format], size, render)
             self.devices[f"/dev/video{number}"] = node
         self.node = self.shutter.nodes[0]
-        self.node.controls[FOCUS_ABSOLUTE] = _focus_control(module, _SENSOR_CODES, 1)
-        module.lens.drive(module.profile.lens_range[0])
+        self.node.controls[FOCUS_ABSOLUTE] = Control(0, _SENSOR_CODES, 0, 1, module.lens.drive_code)

@@ -1,0 +1,1 @@
+"""What `afcore run`, `capture` and `doctor` are made of."""

@@ -1,0 +1,97 @@
+"""One `afcore capture`, from focusing to files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from afcore.autofocus import Autofocus
+from afcore.decision import Failure, State
+from afcore.errors import InputError
+from afcore.io.pictures import write_picture
+from afcore.loop import FocusLoop
+from afdrivers.board import Board
+from aftools.analysis_options import check_output
+from aftools.boards import bracket, shooting
+from aftools.boards.opening import describe_position
+
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
+
+
+@dataclass
+class Capture:
+    """What to take. Building one checks the output, so that a bad name fails before the work."""
+
+    output: Path
+    bracket: bool = False
+    span: tuple[float, float] | None = None
+    """A bracket's far and near ends. If left out, they are measured."""
+    step: float | None = None
+    full_size: bool = True
+
+    def __post_init__(self) -> None:
+        is_picture = self.output.suffix.lower() in _SUFFIXES
+        if is_picture or not self.bracket:
+            check_output(self.output)
+        if self.bracket:
+            self._check_bracket(is_picture)
+        elif not is_picture:
+            raise InputError(f"cannot write {self.output}: name it {', '.join(_SUFFIXES)}")
+
+    def run(
+        self, board: Board, loop: FocusLoop, controller: Autofocus, report: Callable[[str], None]
+    ) -> dict[str, Any]:
+        """Take the pictures, and return what happened. Without focus there are none."""
+        summary: dict[str, Any] = {
+            "camera_path": board.camera_path,
+            "lens_path": board.lens_path,
+            "state": State.IDLE,
+            "failure": None,
+            "files": [],
+        }
+        shooting.let_exposure_settle(loop)
+        focus = loop.lens.position
+        if self.span is None:
+            decision = loop.focus().decision
+            summary["state"], focus = decision.state, decision.lens_position
+            if decision.state is not State.FOCUSED:
+                return summary | {"failure": decision.failure or Failure.OUT_OF_FRAMES}
+        positions = self._positions(board, loop, controller, focus) if self.bracket else [None]
+        shots = shooting.shoot(board, loop, positions, self.full_size)
+        for number, (position, picture) in enumerate(shots):
+            path = self._path(number)
+            path.parent.mkdir(exist_ok=True)
+            write_picture(path, picture, lens_position=position)
+            summary["files"].append({"path": str(path), "lens_position": position})
+            report(f"{path}  {describe_position(position, board.profile)}")
+        return summary
+
+    def _positions(
+        self, board: Board, loop: FocusLoop, controller: Autofocus, focus: float
+    ) -> list[float]:
+        far = max(controller.limits[0], board.lens.limits[0])
+        near = min(controller.limits[1], board.lens.limits[1])
+        span = self.span
+        if span is None:
+            depths = bracket.sweep_depths(loop, controller.settings.window, (far, near))
+            lens_far, lens_near = board.lens.limits
+            span = bracket.subject_span(depths, focus, lens_near - lens_far)
+        elif span[0] < far or span[1] > near:
+            raise InputError(f"--range must lie within the lens's travel, {far:g} to {near:g}")
+        step = self.step or 2 * board.profile.focus_tolerance
+        return shooting.distinct(board, bracket.spaced(span, step))
+
+    def _path(self, number: int) -> Path:
+        if not self.bracket:
+            return self.output
+        if self.output.suffix.lower() in _SUFFIXES:
+            return self.output.with_stem(f"{self.output.stem}_{number:03}")
+        return self.output / f"frame_{number:03}.jpg"
+
+    def _check_bracket(self, is_picture: bool) -> None:
+        """An earlier bracket's frames would be lost, or mixed in with the new ones."""
+        if not is_picture and (self.output.is_file() or not self.output.absolute().parent.is_dir()):
+            raise InputError(f"cannot make the folder {self.output}")
+        for number in range(bracket.MOST_PICTURES):
+            if (path := self._path(number)).exists():
+                raise InputError(f"{path} is from an earlier bracket: choose another --output")

@@ -1,0 +1,97 @@
+"""`afcore capture`."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afcore.checks import check_choice, check_number
+from afcore.decision import Strategy
+from afcore.errors import InputError
+from aftools import analysis_options as common
+from aftools.boards import options
+from aftools.recording_options import RecordLastOption, RecordOption, recording
+
+
+def capture(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A .jpg, .png or .tif file. A bracket numbers it, or fills a folder. "
+            "Default: named by the time.",
+        ),
+    ] = None,
+    bracket: Annotated[
+        bool, typer.Option("--bracket", help="Take a focus stack over the subject's depth.")
+    ] = False,
+    span: Annotated[
+        str | None,
+        typer.Option("--range", metavar="FAR,NEAR", help="Bracket over these dioptres instead."),
+    ] = None,
+    step: Annotated[
+        float | None,
+        typer.Option(metavar="DIOPTRES", help="A bracket's spacing. Default: the depth of field."),
+    ] = None,
+    camera: options.CameraOption = "auto",
+    lens: options.LensOption = "auto",
+    profile: options.ProfileOption = None,
+    strategy: options.StrategyOption = "hybrid",
+    window: common.WindowOption = None,
+    limits: options.LimitsOption = None,
+    layout: options.LayoutOption = None,
+    size: options.SizeOption = None,
+    pixel_format: options.PixelFormatOption = None,
+    hold: options.HoldOption = False,
+    ringing_control: options.RingingOption = None,
+    emulate: options.EmulateOption = None,
+    record: RecordOption = None,
+    record_last: RecordLastOption = None,
+    json: common.JsonOption = False,
+) -> None:
+    """Focus and take a picture, or a focus bracket. Each file holds its lens position."""
+    options.need_linux()
+    from afcore.autofocus import Autofocus
+    from aftools.boards.capturing import Capture
+    from aftools.boards.opening import open_from_options
+
+    check_choice("--strategy", strategy, Strategy)
+    if step is not None and not (bracket or span):
+        raise InputError("--step needs --bracket or --range")
+    area, reach = common.parse_window(window), options.parse_dioptres("--limits", limits)
+    name = time.strftime("afcore-%Y%m%d-%H%M%S") + ("" if bracket or span else ".jpg")
+    job = Capture(
+        output or Path(name),
+        bracket=bracket or bool(span),
+        span=options.parse_dioptres("--range", span),
+        step=step if step is None else check_number("--step", step, 1e-3),
+        full_size=size is None,
+    )
+    with ExitStack() as stack:
+        board = open_from_options(
+            stack,
+            camera,
+            lens,
+            profile,
+            emulate=emulate,
+            layout=layout,
+            size=size,
+            hold=hold,
+            ringing_control=ringing_control,
+            pixel_format=pixel_format,
+            window=area,
+            for_pictures=True,
+        )
+        controller = Autofocus(board.profile, strategy, "auto", area, limits=reach)
+        loop = board.loop(controller)
+        stack.enter_context(recording(loop, record, record_last))
+        summary = job.run(board, loop, controller, report=(lambda line: None) if json else print)
+    if json:
+        common.print_json(summary)
+    if not summary["files"]:
+        common.print_notes([f"no picture was taken: {summary['failure']}"])
+        raise typer.Exit(1)
