@@ -79,14 +79,15 @@ def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
             import imagecodecs
 
             return np.asarray(imagecodecs.png_decode(page.path.read_bytes()))
-        if image.format == "PPM":
-            return _netpbm_decode(page, grey)
+        if image.format == "PPM" and image.mode != "F":
+            return _netpbm_decode(page)
         if grey:
             image.draft("L", image.size)  # JPEG then skips its colour planes
-        return np.array(image if image.mode in ("L", "RGB", "I;16") else image.convert("RGB"))
+        plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
+        return np.array(image if plain else image.convert("RGB"))
 
 
-def _netpbm_decode(page: Page, grey: bool) -> NDArray[Any]:
+def _netpbm_decode(page: Page) -> NDArray[Any]:
     import cv2
 
     pixels = cv2.imdecode(np.fromfile(page.path, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -178,21 +179,20 @@ def _npy_decode(page: Page, grey: bool) -> NDArray[Any]:
     return np.array(array if page.number is None else array[page.number])
 
 
+def _exr_pages(path: Path) -> Iterator[Page]:
+    import OpenEXR
+
+    with OpenEXR.File(str(path), header_only=True) as file:
+        first, last = file.header()["dataWindow"]
+        columns, rows = (last - first + 1).tolist()
+        yield Page(path, None, (rows, columns))
+
+
 def _exr_decode(page: Page, grey: bool) -> NDArray[Any]:
     import OpenEXR
 
     with OpenEXR.File(str(page.path)) as file:
         return np.array(next(iter(file.channels().values())).pixels)
-
-
-def _headerless(decode: Callable[[Page, bool], NDArray[Any]]) -> Format:
-    """A format that only depth maps come in, which are small enough to decode for their size."""
-
-    def pages(path: Path) -> Iterator[Page]:
-        rows, columns = decode(Page(path, None, (0, 0)), False).shape[:2]
-        yield Page(path, None, (rows, columns))
-
-    return Format(pages, decode)
 
 
 _COMMON = Format(_common_pages, _common_decode)
@@ -205,4 +205,4 @@ PICTURE_FORMATS = {
     ".dng": Format(_dng_pages, _dng_decode),
     ".npy": Format(_npy_pages, _npy_decode),
 }
-MAP_FORMATS = {".exr": _headerless(_exr_decode), ".pfm": _headerless(_netpbm_decode)}
+MAP_FORMATS = {".exr": Format(_exr_pages, _exr_decode), ".pfm": _COMMON}

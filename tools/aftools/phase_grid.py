@@ -8,7 +8,7 @@ import numpy as np
 
 from afcore import AnccDefocus, Frame, measure_phase
 from afcore.errors import InputError
-from afcore.frame import PhaseMap, Pixels, Split
+from afcore.frame import Pixels
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import for_display
 from afcore.profile import CameraProfile
@@ -18,7 +18,6 @@ LEAST_CONFIDENCE = 0.5
 
 _PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _SHOWN_SIDE_PX = 800
-_CLEAR_SHIFT_PX = 0.1
 
 
 class PhaseGrid:
@@ -32,21 +31,20 @@ class PhaseGrid:
         profile: CameraProfile,
         search_px: float,
     ) -> None:
-        self._left, self._right, self._grid = left, right, grid
+        self._left, self._grid = left, grid
         self._profile, self._search_px = profile, search_px
-        self.phase = self._measure(profile.split)
+        self.phase = measure_phase(
+            left,
+            right,
+            grid,
+            split=profile.split,
+            search_px=search_px,
+            black_level=profile.black_level,
+            white_level=profile.white_level,
+        )
         self.defocus = None
         if profile.disparity_per_dioptre:
             self.defocus = AnccDefocus(profile).estimate(Frame(0, 0, 0.0, left, right), grid)
-
-    def suits_other_split(self) -> bool:
-        """Whether the views clearly shift across the chosen axis instead of along it."""
-
-        def shift(phase: PhaseMap) -> float:
-            return float(np.average(np.abs(phase.disparity), weights=phase.confidence + 1e-9))
-
-        other = self._measure("vertical" if self._profile.split == "horizontal" else "horizontal")
-        return shift(other) > max(3 * shift(self.phase), _CLEAR_SHIFT_PX)
 
     def as_json(self) -> dict[str, Any]:
         """Each map as rows of tiles."""
@@ -99,17 +97,6 @@ class PhaseGrid:
             figure.colorbar(drawn, location="bottom", shrink=0.8, pad=0.02)
         with atomic_path(path, inputs) as temporary:
             figure.savefig(temporary, format=path.suffix[1:].lower())
-
-    def _measure(self, split: Split) -> PhaseMap:
-        return measure_phase(
-            self._left,
-            self._right,
-            self._grid,
-            split=split,
-            search_px=self._search_px,
-            black_level=self._profile.black_level,
-            white_level=self._profile.white_level,
-        )
 
     def _median(self, tiles: Pixels) -> float | None:
         sure = tiles[self.phase.confidence >= LEAST_CONFIDENCE]

@@ -92,7 +92,6 @@ def replay_stack(
         "dual_pixel": stack.is_dual_pixel,
         "positions_from": stack.positions_from or "name order",
         "trace": [stack.slices[number].name for number in run.trace],
-        "notes": list(stack.notes),
     }
     lines = [
         f"{frame:4}  {stack.slices[number].name}  sharpness {curve[number]:.4g}"

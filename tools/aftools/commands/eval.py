@@ -88,6 +88,7 @@ def eval(
         most_patches=patches,
         least_confidence=least_confidence,
         window=options.parse_window(window),
+        find_split=not (split or profile),
     )
     chosen = cache(
         lambda own: options.profile_with(profile, own, split=split, black_level=black_level)

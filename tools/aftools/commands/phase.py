@@ -34,6 +34,7 @@ def phase(
     """Measure the phase grid of a dual-pixel pair."""
     from afcore.io.pictures import read_pair
     from aftools.phase_grid import PhaseGrid
+    from aftools.profile_checks import evident_split
 
     options.check_output(heat_map)
     tiles = options.parse_size("--grid", grid)
@@ -41,8 +42,9 @@ def phase(
         profile, split=split and split.lower(), black_level=black_level, white_level=white_level
     )
     reach = options.search_px_for(camera) if search_px is None else search_px
-    measured = PhaseGrid(*read_pair(left, right, grey=True), tiles, camera, reach)
-    if split is None and profile is None and measured.suits_other_split():
+    views = read_pair(left, right, grey=True)
+    measured = PhaseGrid(*views, tiles, camera, reach)
+    if split is None and profile is None and evident_split([views], camera) == "vertical":
         options.print_notes(["these views shift up and down; try --split vertical"])
     if heat_map:
         measured.save_heat_map(heat_map, inputs=(left, right))

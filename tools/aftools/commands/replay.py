@@ -70,11 +70,15 @@ def replay(
         outcome = replay_recording(path, profile, changes, settings, measure, trace)
         failed = check and outcome.summary["first_difference"] is not None
     else:
+        from aftools.profile_checks import check_against_stack
         from aftools.stack_replay import choose_stack, replay_stack
 
         chosen, own_profile = choose_stack(path, stack, positions)
         camera = options.profile_with(profile, own_profile, **changes)
+        notes = list(chosen.notes)
+        camera = check_against_stack(camera, chosen, notes, find_split=not (split or profile))
         outcome = replay_stack(chosen, camera, settings, measure, start or 0, trace)
+        outcome.summary["notes"] = notes
         failed = outcome.summary["state"] != "focused"
     options.print_notes(outcome.summary["notes"])
     if json:

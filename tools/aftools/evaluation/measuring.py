@@ -26,6 +26,7 @@ from aftools.evaluation import plan as known
 from aftools.evaluation.patches import Patch, choose_patches, spooled
 from aftools.evaluation.plan import Plan
 from aftools.evaluation.sources import Source
+from aftools.profile_checks import check_against_stack
 
 _CONSENSUS = ("gradient_energy", "modified_laplacian", "wavelet_energy_ratio")
 _LEAST_SEARCHES_PER_STACK = 6
@@ -91,13 +92,19 @@ def slice_scores(views: Views, methods: Sequence[str], black_level: float) -> di
 def _measure_stack(plan: Plan, source: Source) -> StackResult:
     stack = source.open()
     measured = stack.positions_from is not None
-    profile, positions = fit_to_stack(source.profile, stack.positions, measured=measured)
+    notes = list(stack.notes)
+    profile = check_against_stack(source.profile, stack, notes, find_split=plan.find_split)
+    profile, positions = fit_to_stack(profile, stack.positions, measured=measured)
     if not stack.is_dual_pixel:
         plan = replace(plan, tasks=tuple(t for t in plan.tasks if t[1] not in known.NEED_PAIRS))
-    result = StackResult(positions=positions, names=[], notes=list(stack.notes), patches=[])
+    elif not profile.disparity_per_dioptre and plan.methods(("libcamera", "libcamera_fast")):
+        notes.append(
+            "libcamera used contrast alone; its phase needs disparity_per_dioptre in a profile"
+        )
+    result = StackResult(positions=positions, names=[], notes=notes, patches=[])
     patches = choose_patches(source, stack.shape, plan)
     if not patches:
-        result["notes"].append("no patch has a depth that is confident enough to score")
+        notes.append("no patch has a depth that is confident enough to score")
         return result
     if patches[0].depth is None:
         result["names"] = [one.name for one in stack.slices]

@@ -53,6 +53,8 @@ class Plan:
     least_confidence: float = 0.98
     window: Window | None = None
     """The one patch of a stack that has no depth map; None is the centre."""
+    find_split: bool = True
+    """Whether the views may overrule the profile's split."""
 
     def __post_init__(self) -> None:
         check_count("steps", self.steps, 1, 49)

@@ -40,7 +40,7 @@ def build_report(title: str, plan: Plan, scores: Scores) -> HtmlReport:
         _error_shares(scores), "Answers within each error, for each problem's best methods."
     )
     for problem, header, rows in problem_tables(scores):
-        report.heading(problem.replace("-", " ").capitalize())
+        report.heading(problem.capitalize())
         report.text(_ABOUT[problem].format(steps=plan.steps))
         report.table(header, rows)
     if any(case.measured["searches"] for case in scores.samples):
@@ -78,7 +78,7 @@ def _lens_traces(cases: list[Case]) -> Figure:
     methods = list(dict.fromkeys(name for case in cases for name in case.measured["searches"]))
     methods = methods[:_MOST_METHODS_PLOTTED]
     figure = new_figure(height_in=3.0)
-    panels = figure.subplots(1, len(methods), sharey=True, squeeze=False)[0]
+    panels = figure.subplots(1, len(methods), sharex=True, sharey=True, squeeze=False)[0]
     for number, (axes, method) in enumerate(zip(panels, methods, strict=True)):
         for case in cases:
             for search in case.measured["searches"].get(method, ())[: 1 + 12 // len(cases)]:
@@ -108,10 +108,11 @@ def _case(case: Case) -> Figure:
         axes.set_title(f"{title}: slice {number}", fontsize=10)
         axes.set_axis_off()
     _focus_curves(curve, np.array(curves), case)
-    for method, searches in case.measured["searches"].items():
+    for number, (method, searches) in enumerate(case.measured["searches"].items()):
         worst = max(searches, key=lambda search: abs(search["best"] - case.truth))
         if not method.startswith("libcamera"):  # its long scans would squeeze the rest
-            trace[0].plot(worst["trace"], ".-", label=f"{method}: {worst['state']}")
+            label = f"{method}: {worst['state']}"
+            trace[0].plot(worst["trace"], ".-", label=label, linewidth=1.2 if number else 4)
     for axes in trace:
         axes.axhline(case.truth, color="black", linestyle="--", linewidth=1)
         axes.set(xlabel="frame", ylabel="slice")

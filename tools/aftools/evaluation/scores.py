@@ -1,7 +1,7 @@
 """Scoring measured stacks against the truth, in memory that does not grow with their number."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +21,6 @@ FALSE_LOCK_SLICES = 2
 
 _WORST_CASES = 6
 _TRACED_STACKS = 30
-_MOST_STACK_NOTES = 50
 
 Results = Callable[[], Iterable[tuple[Source, StackResult]]]
 Task = tuple[Problem, str]
@@ -102,11 +101,12 @@ def score(plan: Plan, results: Results, near_m: float | None, labels: Mapping[st
     truth = Truth(results(), near_m, labels)
     calibration = _calibrate(results(), truth)
     scores = Scores(tallies={task: Tally() for task in plan.tasks})
-    stack_notes: list[str] = []
+    noted: dict[str, list[str]] = defaultdict(list)
     for source, result in results():
         scores.stacks += 1
         scores.patches += len(result["patches"])
-        stack_notes += [f"{source.name}: {note}" for note in result["notes"]]
+        for note in result["notes"]:
+            noted[note].append(source.name)
         cases = []
         for measured in result["patches"]:
             right = truth.slice_for(source, result, measured)
@@ -120,9 +120,10 @@ def score(plan: Plan, results: Results, near_m: float | None, labels: Mapping[st
         _keep_cases(scores, cases)
 
     scores.tallies = {task: tally for task, tally in scores.tallies.items() if tally.errors}
-    scores.notes = truth.notes + stack_notes[:_MOST_STACK_NOTES]
-    if len(stack_notes) > _MOST_STACK_NOTES:
-        scores.notes.append(f"and {len(stack_notes) - _MOST_STACK_NOTES} more notes on stacks")
+    scores.notes = truth.notes + [
+        f"{first}{f' and {len(others)} more' if others else ''}: {note}"
+        for note, (first, *others) in noted.items()
+    ]
     if calibration.saw_own_scene:
         scores.notes.append("with one scene only, the matchers were calibrated on the scene itself")
     return scores

@@ -82,14 +82,12 @@ def _sources(path: Path, top: Path, depth: int) -> Iterator[Source]:
         return
     pictures = pictures_in(path)
     paged = [file for file in pictures if _is_whole_stack(file)]
-    files = stack_files(path)
-    if len(paged) == len(pictures) > 0 and not _is_one_pair(paged):
-        inner = paged
-    elif len(files) > 1:
+    inner = [entry for entry in visible_entries(path) if entry.is_dir()]
+    if paged and not _is_one_pair(paged):
+        inner += paged
+    elif len(files := stack_files(path)) > 1:
         yield Source(name, path, nominal)
-        inner = [] if files != pictures else [e for e in visible_entries(path) if e.is_dir()]
-    else:
-        inner = paged + [entry for entry in visible_entries(path) if entry.is_dir()]
+        inner = [entry for entry in inner if all(file.parent != entry for file in files)]
     for entry in inner if depth else ():
         if entry.resolve() not in (path.resolve(), *path.resolve().parents):  # a link in a circle
             yield from _sources(entry, top, depth - 1)

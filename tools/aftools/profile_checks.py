@@ -1,0 +1,54 @@
+"""Noticing when pictures contradict the profile that was assumed for them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from afcore import measure_phase
+from afcore.errors import InputError
+from afcore.frame import Split
+from afcore.io.stack import Stack, Views
+from afcore.profile import CameraProfile
+
+_CLEAR_SHIFT_PX = 0.1
+_CLEAR_RATIO = 3.0
+_TILE_PX = 128
+
+
+def evident_split(pairs: Sequence[Views], profile: CameraProfile) -> Split:
+    """The profile's split, unless these views clearly shift along the other axis."""
+
+    def shift(split: Split) -> float:
+        shifts = []
+        for left, right in pairs:
+            rows, columns = (max(side // _TILE_PX, 1) for side in left.shape)
+            phase = measure_phase(
+                left, right, (rows, columns), split=split, black_level=profile.black_level
+            )
+            shifts.append(np.mean(np.abs(phase.disparity) * phase.confidence))
+        return float(np.mean(shifts))
+
+    other: Split = "vertical" if profile.split == "horizontal" else "horizontal"
+    clear = shift(other) > max(_CLEAR_RATIO * shift(profile.split), _CLEAR_SHIFT_PX)
+    return other if clear else profile.split
+
+
+def check_against_stack(
+    profile: CameraProfile, stack: Stack, notes: list[str], *, find_split: bool
+) -> CameraProfile:
+    """Refuse a black level that hides the pictures, and correct a split that was only assumed."""
+    ends = [one.read(grey=True) for one in (stack.slices[0], stack.slices[-1])]
+    if profile.black_level and all(np.percentile(v[0], 90) < profile.black_level for v in ends):
+        raise InputError(
+            f"{stack.slices[0].views[0]} is darker than the black level of "
+            f"{profile.black_level:g}; give the right one with --black-level"
+        )
+    if (
+        find_split
+        and stack.is_dual_pixel
+        and (split := evident_split(ends, profile)) != profile.split
+    ):
+        notes.append(f"the views shift along a {split} split, so that is used")
+        return replace(profile, split=split)
+    return profile
