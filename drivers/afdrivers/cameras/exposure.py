@@ -34,7 +34,7 @@ class AutoExposure:
         self._gain_codes = self._range(ControlId.ANALOGUE_GAIN)
         self.held = False
         """Keeps the exposure as it is."""
-        self._written = (0, 0)
+        self._written, self._off = (0, 0), 0
         self._before = self._after = self._write(_FIRST_EXPOSURE_US)
         self._changed_at = -_SETTLED_FRAMES
 
@@ -51,7 +51,10 @@ class AutoExposure:
         # A clipped frame understates the light.
         change = 1 / _MOST_CHANGE if level > _CLIPPED else _TARGET / max(level, 1e-6)
         self._before = exposure_us, gain = self._after
-        if not (self.held or 1 / _DEAD_BAND < change < _DEAD_BAND):
+        off = 0 if self.held else (change > _DEAD_BAND) - (change < 1 / _DEAD_BAND)
+        was_off, self._off = self._off, off
+        if off and off == was_off:  # a single odd frame may be a flash, or damaged
+            self._off = 0
             self._after = self._write(exposure_us * gain * min(change, _MOST_CHANGE))
             self._changed_at = index
         return self._before

@@ -45,11 +45,14 @@ def can_log_phase(model: str, sensor: SensorModule | None, tuning: Table | None)
     return model in SENSOR_MODELS and block is not None and uses_phase(block)
 
 
-def plan(host: Host, sensor: SensorModule | None, choice: LensChoice, has_phase: bool) -> Plan:
+def plan(
+    host: Host, sensor: SensorModule | None, choice: LensChoice, has_phase: bool, has_luma: bool
+) -> Plan:
     """The quickest safe path, unless `choice` names one.
 
     libcamera reads phase only while its autofocus holds the kernel's lens control, so with phase
     the choice is between I2C, which goes round that control, and libcamera's slow queue.
+    Through that queue, phase beats the ISP's contrast on a direct path, but not luma.
     """
     lens = sensor.lens if sensor else None
     if choice.path != AUTO:
@@ -62,7 +65,9 @@ def plan(host: Host, sensor: SensorModule | None, choice: LensChoice, has_phase:
     if not has_phase:
         return Plan(replace(choice, path=V4L2), False)
     if hindrance := why_no_i2c(host, lens):
-        return Plan(replace(choice, path=LENS_POSITION), True, f"I2C is quicker, but {hindrance}")
+        path = V4L2 if has_luma else LENS_POSITION
+        note = f"focus would be quicker over I2C, but {hindrance}"
+        return Plan(replace(choice, path=path), not has_luma, note)
     return Plan(replace(choice, path=I2C), True)
 
 

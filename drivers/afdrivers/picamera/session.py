@@ -71,7 +71,7 @@ class Session(Device):
             table = self._load_tuning(tuning)
             self.profile = find_profile(profile, self._model_profile(sensor, table, bool(tuning)))
             has_phase = phase and planning.can_log_phase(self.model, sensor, table)
-            self.plan = planning.plan(host, sensor, lens, has_phase)
+            self.plan = planning.plan(host, sensor, lens, has_phase, contrast is Contrast.LUMA)
             self._port = LensPort(host, found, self.plan.lens, sensor.lens if sensor else None)
             opened.enter_context(self._port)
             if table:

@@ -97,7 +97,7 @@ class CaptureNode(EmulatedDevice):
         self.faults_due: Counter[str] = Counter()
         """How many of the next buffers are `lost`, `flagged`, `short` or `garbled`."""
         self.check_pipeline: Callable[[], bool] = lambda: True
-        self._shutter, self._render, self._kind = shutter, render, kind
+        self._shutter, self.render, self._kind = shutter, render, kind
         self._memory: list[Bytes] = []
         self._queued: deque[int] = deque()
         self._done: deque[tuple[int, int, int, int, int]] = deque()
@@ -197,7 +197,7 @@ class CaptureNode(EmulatedDevice):
         """Put a frame in the next queued buffer; with none, the frame is lost."""
         if not self.streaming or not self._queued or self._suffers("lost"):
             return
-        slot, rows = self._queued.popleft(), self._render(frame, self.pixel_format)
+        slot, rows = self._queued.popleft(), self.render(frame, self.pixel_format)
         used = len(rows) * (self.stride or rows.shape[1])
         self._memory[slot][:used].reshape(len(rows), -1)[:, : rows.shape[1]] = rows
         if self._suffers("garbled"):

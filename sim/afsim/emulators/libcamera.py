@@ -1,6 +1,7 @@
 """What libcamera does for each frame on a Raspberry Pi: its lens algorithm, log and statistics."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
@@ -67,7 +68,8 @@ class _LensAlgorithm:
     def _advance(self) -> None:
         slew, target = self._speed["max_slew"], min(max(self._target, self.range[0]), self.range[1])
         self.position = min(max(target, self.position - slew), self.position + slew)
-        self._control.set(int(np.interp(self.position, self._dioptres, self._codes)))
+        with suppress(OSError):  # libcamera logs it and goes on
+            self._control.set(int(np.interp(self.position, self._dioptres, self._codes)))
 
 
 class Pipeline:

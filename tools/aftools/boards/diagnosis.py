@@ -113,9 +113,9 @@ def _picamera2(host: Host, sensor: SensorModule) -> Iterator[Finding]:
         yield Finding(Verdict.LIMITED, what, "install the camera maker's build of libcamera")
         return
     has_phase = planning.can_log_phase(sensor.model, sensor, tuning)
-    chosen = planning.plan(host, sensor, LensChoice(), has_phase)
+    chosen = planning.plan(host, sensor, LensChoice(), has_phase, has_luma=False)
     evidence = "phase and contrast" if chosen.logs_phase else "contrast alone"
-    yield Finding(Verdict.FOUND, f"picamera2: {evidence}, with the {chosen.lens.path} lens")
+    yield Finding(Verdict.FOUND, f"open_picamera2: {evidence}, with the {chosen.lens.path} lens")
     if sensor.lens and has_phase and (hindrance := why_no_i2c(host, sensor.lens)):
         what = f"picamera2 would focus sooner over I2C, but {hindrance.cause}"
         yield Finding(Verdict.LIMITED, what, hindrance.fix)
