@@ -18,7 +18,9 @@ LEAST_WINDOW_PX = 48
 
 _SEARCH_MARGIN = 1.45  # a unit's gain and lens offset may both exceed the profile's
 _LEAST_SEARCH_PX = 16.0
-_LEAST_SIGMA_PX = 0.015
+_LEAST_SIGMA_PX = 0.025
+_BEND_DOUBLING_PX = 10.0
+_GARBAGE_SHARE = 0.15  # cells that scatter over this much of the travel hold no phase at all
 
 
 class Estimator(Protocol):
@@ -61,12 +63,18 @@ class AnccDefocus:
             defocus, sigma, whole = self._pool(frame.phase, grid, window)
         else:
             raise InputError("the frame has neither a dual-pixel pair nor a phase grid")
-        bend = self.profile.tuning.phase_nonlinearity
+        defocus, whole_defocus = map(self.profile.straightened, (defocus, np.array(whole[0])))
         return DefocusMap(
             defocus,
-            np.hypot(sigma, bend * defocus),
-            (whole[0], float(np.hypot(whole[1], bend * whole[0]))),
+            self._with_bend(defocus, sigma),
+            (float(whole_defocus), float(self._with_bend(whole_defocus, np.array(whole[1])))),
         )
+
+    def _with_bend(self, defocus: Floats, sigma: Floats) -> Floats:
+        """Add the doubt in the disparity curve, which bends more as the blur outgrows the matcher."""
+        growth = np.minimum(0.6 + np.abs(defocus * self._gain) / _BEND_DOUBLING_PX, 2.0)
+        total: Floats = np.hypot(sigma, self.profile.tuning.phase_nonlinearity * growth * defocus)
+        return total
 
     def _calibration(self, grid: tuple[int, ...], window: Window) -> tuple[Floats, Floats]:
         """Gain and offset of each tile."""
@@ -111,6 +119,7 @@ class AnccDefocus:
     ) -> tuple[Floats, Floats, tuple[float, float]]:
         gain, offset = self._calibration(phase.shape, WHOLE_FRAME)
         sigmas = cell_sigmas(phase) / np.abs(gain)
+        sigmas[sigmas > _GARBAGE_SHARE * np.ptp(self.profile.lens_range)] = np.inf
         cells = np.where(np.isfinite(sigmas), phase.disparity - offset, 0.0) / gain
         crop = window.slices(phase.shape)
         cells, sigmas = cells[crop].copy(), sigmas[crop].copy()

@@ -11,7 +11,8 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
+# Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning, but
+# reordering defeats `isfinite`, so kernels test `abs(x) < inf`.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
 

@@ -13,7 +13,7 @@ class Tuning:
     """The most blur that counts as in focus."""
     sweep_step_px: float = 9.0
     """The step of a contrast sweep."""
-    least_fineness: float = 0.04
+    least_fineness: float = 0.105
     """A picture with less of the finest detail has its phase checked by contrast; sharp is near 1."""
     phase_nonlinearity: float = 0.08
     """How far disparity strays from its straight line, as a share of itself."""

@@ -42,7 +42,7 @@ def _floor(view: Raster, black_level: float) -> float:
     for y in range(0, view.height, view.height // _SAMPLES_EACH_WAY + 1):
         for x in range(0, view.width, view.width // _SAMPLES_EACH_WAY + 1):
             value = float(view.flat[y * view.pitch + x])
-            if math.isfinite(value):
+            if abs(value) < math.inf:
                 low, total, count = min(low, value), total + value, count + 1
     return low - _PEDESTAL * (total / max(count, 1) - low)
 

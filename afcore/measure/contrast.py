@@ -43,26 +43,37 @@ class Bands:
         floor = (self.noise if noise is None else noise)[:, None] * _BAND_NOISE
         signal = self.energy - floor
         variance = floor * (floor + 2 * np.maximum(signal, 0)) / np.maximum(self.samples, 1)
-        scale = self.scale
+        scale = 1 / self.level**2 if self.level > 1e-15 else 0.0
         return signal * scale, _ENERGY_SCATTER * np.sqrt(variance) * scale
 
     @property
-    def scale(self) -> float:
-        """What turns an energy into a contrast."""
-        level = float(self.brightness.mean())
-        return 1 / level**2 if level > 0 else 0.0
+    def level(self) -> float:
+        """The mean level above black."""
+        return float(self.brightness.sum()) / self.brightness.size
+
+    def soft_share(self, least_fineness: float) -> float:
+        """Of the tiles with clear coarse detail, the share that clearly lack the finest."""
+        contrast, error = self.contrast()
+        detailed = contrast[:, 2] > np.maximum(4 * error[:, 2], 0.01 * contrast[:, 2].max())
+        coarse = self.energy[:, 1] - self.noise * _BAND_NOISE[1]
+        soft = detailed & (self.finest + self._finest_error < least_fineness * coarse)
+        return int(soft.sum()) / max(int(detailed.sum()), 1)
+
+    @property
+    def _finest_error(self) -> Floats:
+        floor = self.noise * _CORNER_GAIN / _MIDDLE_TWO_GAIN
+        error: Floats = 1.5 * _ENERGY_SCATTER * floor / np.sqrt(np.maximum(self.finest_samples, 1))
+        return error
 
     def fineness(self, tiles: Floats) -> tuple[float, float]:
         """Full-resolution energy over band 1's, in the tiles weighted, and its standard error.
 
-        It is about 1 for a sharp photograph and falls quickly with blur, whatever the contrast.
+        It is about 0.5 for a sharp photograph and falls quickly with blur, whatever the contrast.
         """
         coarse = float(tiles @ (self.energy[:, 1] - self.noise * _BAND_NOISE[1]))
         if coarse <= 0:
             return 0.0, math.inf
-        floor = self.noise * _CORNER_GAIN / _MIDDLE_TWO_GAIN
-        variance = (tiles * floor) ** 2 / np.maximum(self.finest_samples, 1)
-        error = 1.5 * _ENERGY_SCATTER * math.sqrt(variance.sum())
+        error = float(np.linalg.norm(tiles * self._finest_error))
         return float(tiles @ self.finest) / coarse, error / coarse
 
 

@@ -19,8 +19,11 @@ Span = tuple[int, int]
 PRODUCT, LEFT_ENERGY, RIGHT_ENERGY, SAMPLES = range(4)
 
 _LEAST_COLUMNS = 2
+_HOLE = np.float32(2.0**-40)  # as good as zero, but can be told from a flat patch
 _EVEN_FLOOR = 0.5  # of the mean energy: anything weaker is left as it is
-_ALIAS_ENERGY = 0.004  # a level this much weaker than a finer one holds only what leaked from it
+_WHITE_DECAY = 1 / 14  # what a halving leaves of the energy of white noise's gradient
+_ALIAS_SHARE = 0.25  # a level that falls this much faster holds only what leaked from a finer one
+_MOST_MASKED = 0.35  # beyond this, the holes that both views share outweigh a tile's detail
 
 
 @kernel
@@ -38,15 +41,16 @@ def _gradient(strip: Floats, length: int, lanes: int, out: Floats) -> int:
 
 @kernel
 def _mask(left: Floats, right: Floats, size: int, lanes: int, spare: Floats) -> None:
-    """Zero both views wherever either is unusable, and for one lane and two pixels around."""
+    """Zero both views wherever either is unusable, and for one lane and four pixels around."""
     for i in range(size):
         spare[i] = not abs(left[i] + right[i]) < np.float32(np.inf)
-    for offset in (-2 * lanes, 2 * lanes, 0, -1, 1, -lanes - 1, -lanes + 1, lanes - 1, lanes + 1):
+    for step in range(9):
+        offset = (step // 3 - 1) * 4 * lanes + step % 3 - 1
         first = max(0, -offset)
         flags, a, b = spare[first + offset :], left[first:], right[first:]
         for i in range(size - abs(offset)):
-            a[i] = np.float32(0) if flags[i] else a[i]
-            b[i] = np.float32(0) if flags[i] else b[i]
+            a[i] = _HOLE if flags[i] else a[i]
+            b[i] = _HOLE if flags[i] else b[i]
 
 
 @kernel
@@ -172,6 +176,15 @@ def _energy(level: Floats, lanes: int, columns: Span) -> float:
 
 
 @kernel
+def _masked_share(level: Floats, lanes: int, columns: Span) -> float:
+    a = level[columns[0] * lanes : columns[1] * lanes]
+    zeros = np.int32(0)
+    for i in range(a.size):
+        zeros += np.int32(a[i] == _HOLE)
+    return float(zeros) / max(a.size, 1)
+
+
+@kernel
 def correlate_strips(
     left_strips: Floats,
     right_strips: Floats,
@@ -202,7 +215,9 @@ def correlate_strips(
             _mask(left, right, count * lanes, lanes, spare)
             all_masked += masked
         for tile in range(tiles):
-            finer_energy[tile] = _energy(left, width, _columns(tile, tiles, length, 2, 0, count))
+            columns = _columns(tile, tiles, length, origin, 0, count)
+            usable = not masked or _masked_share(left, width, columns) <= _MOST_MASKED
+            finer_energy[tile] = _energy(left, width, columns) if usable else np.inf
         for level in range(levels):
             new_width = (width + 1) // 2 if level else width
             _halve(left, count, width, new_width, spare)
@@ -214,7 +229,8 @@ def correlate_strips(
             for tile in range(tiles):
                 first, last = _columns(tile, tiles, length, origin, level + 1, count)
                 energy = _energy(left, width, (first, last))
-                if energy > _ALIAS_ENERGY * finer_energy[tile]:
+                finer_energy[tile] *= _WHITE_DECAY
+                if energy > _ALIAS_SHARE * finer_energy[tile]:
                     finer_energy[tile] = max(finer_energy[tile], energy)
                     out = sums[strip, tile, level, shifts]
                     _correlate_tile(even_left, even_right, count, width, first, last, out)

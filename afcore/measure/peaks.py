@@ -16,7 +16,7 @@ _PRODUCT, _LEFT_ENERGY, _RIGHT_ENERGY, _SAMPLES = range(4)  # as in `correlation
 
 _INDEPENDENT_SHARE = 0.55  # of a level's samples, given the overlap of its filter
 _NOISE_CURVATURE = 0.9  # of white noise's own correlation, per sample squared
-_CHANCE_SIGMAS = 4.0
+_CHANCE_SIGMAS = 4.2
 _RIVAL_SIGMAS = 2.0
 _RIVAL_HEIGHT = 0.85
 _INTERPOLATION_ERROR = 0.012  # samples
@@ -24,6 +24,7 @@ _LEVEL_BIAS = 0.08
 _FINE_LEVEL_BIAS = 0.02
 _NEIGHBOUR_PX = 0.15  # how far neighbouring tiles of one surface differ
 _AGREEMENT_SIGMAS = 3.0
+_LEVELS_SHARE = 0.8  # levels share pixels, so averaging them removes little of the variance
 
 _NOTHING, _AMBIGUOUS, _FOUND = range(3)
 
@@ -37,14 +38,15 @@ def _interpolate(curve: Floats, at: int) -> tuple[float, float, float]:
     frequency = math.acos(cosine)
     height = peak * math.sqrt(1 + slope * slope)
     offset, curvature = math.atan(slope) / frequency, height * frequency * frequency
-    if 2 <= at < curve.size - 2 and math.isfinite(curve[at - 2] + curve[at + 2]):
+    if 2 <= at < curve.size - 2 and abs(curve[at - 2] + curve[at + 2]) < math.inf:
         below = curve[at - 2] - height * math.cos(frequency * (2 + offset))
         above = curve[at + 2] - height * math.cos(frequency * (2 - offset))
         even, odd = (above + below) / 24, (above - below) / 12
         bend = even * (4 * offset**3 - 2 * offset) + odd * (3 * offset**2 - 1)
         height += offset * (offset**2 - 1) * (even * offset + odd)
         offset += min(max(bend / curvature, -0.1), 0.1)
-    return offset, min(max(height, peak), 1.0), curvature
+    # Jagged noise can make the cosine far taller than any sample.
+    return offset, min(max(height, peak), 1.4 * peak, 1.0), curvature
 
 
 @kernel
@@ -52,7 +54,7 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
     """One level's verdict, shift and variance in samples, and significance in sigmas."""
     shifts = curve.size
     for at in range(shifts):
-        energy = sums[at, _LEFT_ENERGY] * np.float64(sums[at, _RIGHT_ENERGY])
+        energy = max(float(sums[at, _LEFT_ENERGY]), 0.0) * np.float64(sums[at, _RIGHT_ENERGY])
         curve[at] = sums[at, _PRODUCT] / math.sqrt(energy) if energy > 0 else np.nan
 
     best, best_score, rival_height, trough = -1, 0.0, 0.0, 0.0
@@ -122,10 +124,9 @@ def _read_tile(sums: Floats, curve: Floats, found: Floats) -> tuple[float, float
             weights += weight
             total += weight * apart
             squares += weight * apart * apart
-            # Levels share pixels, so their errors are taken not to average out.
             spread += weight * math.sqrt(noise[level])
     mean = total / weights
-    variance = (spread / weights) ** 2 + squares / weights - mean * mean
+    variance = max(_LEVELS_SHARE * (spread / weights) ** 2, squares / weights - mean * mean)
     return shifts[anchor] + mean, math.sqrt(variance)
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from afcore.decision import Failure, State
-from afcore.search.contrast_search import ContrastSearch, next_sweep_point, sweep_step
+from afcore.search.contrast_search import ContrastSearch
 from afcore.search.groups import Group, pick_subject
 from afcore.search.outcome import Outcome, limit_failure
 from afcore.search.phase_trust import PhaseTrust
 from afcore.search.subject_filter import SubjectFilter
+from afcore.search.sweep import next_sweep_point, sweep_step
 from afcore.search.view import View
 
 _MOST_STRIKES = 3
@@ -44,7 +45,7 @@ class Acquisition:
         self.frames += 1
         self.contrast.observe(view)
         reading = self._read_phase(view, subject)
-        if view.frame.left is not None or view.frame.phase is not None:
+        if view.has_phase:
             self.visited.append(view.lens.position)
 
         outcome = self._follow_phase(view, subject, reading, trust)
@@ -90,11 +91,7 @@ class Acquisition:
         self.phase_frames += 1
         arrived = abs(view.reachable(now.position) - lens.position) < tolerance
         if reading is None:
-            self.silent_frames += arrived and (
-                view.frame.left is not None
-                or view.frame.phase is not None
-                or view.contrast is not None
-            )
+            self.silent_frames += arrived and (view.has_phase or view.contrast is not None)
             if self.silent_frames < _MOST_SILENT_FRAMES + (now.sigma < tolerance):
                 return outcome
             self.strikes += 1
@@ -104,7 +101,7 @@ class Acquisition:
 
         if arrived and abs(now.position - view.reachable(now.position)) > tolerance + 2 * now.sigma:
             if has_contrast:
-                self.doubted = self.contrast.seed = target
+                self._doubt(view, target, reading)
                 return None
             return outcome._replace(state=State.FAILED, failure=limit_failure(target, view.limits))
         own_error = abs(reading.value / subject.gain) - 2 * reading.sigma / abs(subject.gain)
@@ -113,18 +110,34 @@ class Acquisition:
         )
         at_limit = target in view.limits and now.sigma < tolerance / 3
         sharp_enough = sharp > (0.5 if at_limit else _LOCK_CHANCE) and own_error < tolerance
-        if not (sharp_enough and (now.moving or lens.stays_within(now.position, tolerance))):
+        if not (
+            sharp_enough
+            and (
+                now.moving
+                or lens.stays_within(now.position, 0.75 * tolerance)
+                or (at_limit
+                and lens.stays_within(target, 0.3 * tolerance))
+            )
+        ):
             return outcome
         if (
             has_contrast
             and not now.moving
             and trust.doubts(view, self.contrast.curve, reading.tiles)
         ):
-            self.doubted = self.contrast.seed = target
-            self.contrast.tiles = reading.tiles if len(view.candidates) > 1 else None
+            self._doubt(view, target, reading)
             return None
         subject.keep_gain(view.profile)
         return outcome._replace(state=State.FOCUSED)
+
+    def _doubt(self, view: View, position: float, reading: Group) -> None:
+        """Have contrast check a position that phase has settled on."""
+        self.doubted = position
+        if view.frame.image is None and view.frame.left is not None:
+            self.contrast = ContrastSearch(one_view=True)
+            self.contrast.observe(view)
+        self.contrast.seed = position
+        self.contrast.tiles = reading.tiles if len(view.candidates) > 1 else None
 
     def _follow_contrast(self, view: View, trust: PhaseTrust) -> Outcome:
         outcome = self.contrast.propose(view)
@@ -146,12 +159,12 @@ class Acquisition:
         lens, step = view.lens, sweep_step(view)
         if not self.visited:
             return Outcome(lens.resting if lens.target is None else lens.target)
-        if next_sweep_point(view, np.array(self.visited), step) is None:
+        if next_sweep_point(view.limits, np.array(self.visited), step) is None:
             return Outcome(lens.resting, State.FAILED, failure=Failure.NO_DETAIL)
         planned = np.array(self.visited + lens.pending)
         if self.contrast.seed is not None and self.frames == 1:
             return Outcome(self.contrast.seed)
-        point = next_sweep_point(view, planned, step)
+        point = next_sweep_point(view.limits, planned, step)
         return Outcome(planned[-1] if point is None else point)
 
 

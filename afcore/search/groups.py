@@ -53,13 +53,15 @@ def defocus_groups(found: DefocusMap, tolerance: float, nonlinearity: float) -> 
         for group in groups
     ]
 
-    if found.whole is not None and math.isfinite(found.whole[0] + found.whole[1]):
+    if found.whole is not None:
         whole = Group(*found.whole, values.size, np.ones(values.size))
-        # In dim light few tiles answer, and the window as a whole knows better.
+        seen = math.isfinite(whole.value + whole.sigma)
         if not groups or groups[0].support < least_tiles:
-            groups = [whole]
-        elif votes.sum() < values.size / 2 and not any(_apart(whole, g, 0.0) for g in groups[:2]):
-            groups = [whole if whole.sigma < groups[0].sigma * 1.3 else groups[0]]
+            # A lone tile may be chance. If it is not, the window as a whole shows it too.
+            groups = [whole] if seen else []
+        elif seen and votes.sum() < values.size / 2 and whole.sigma < 1.3 * groups[0].sigma:
+            # In dim light few tiles answer, and the whole knows better unless it blends depths.
+            groups = groups if any(_apart(whole, group, 0.0) for group in groups[:2]) else [whole]
     return [
         group._replace(sigma=math.hypot(group.sigma, nonlinearity * group.value, tolerance / 12))
         for group in groups

@@ -12,8 +12,6 @@ import numpy as np
 from afcore.frame import Floats
 from afcore.jit import kernel
 
-_WIDTH_SIGMAS = 2.6
-
 
 @kernel
 def fit_peaks(
@@ -21,23 +19,20 @@ def fit_peaks(
     values: Floats,
     errors: Floats,
     floor_sigmas: Floats,
-    width: float,
-    width_spread: float,
-    width_steps: int,
+    trial_widths: Floats,
+    penalties: Floats,
     subjects: Floats,
 ) -> tuple[Floats, Floats]:
     """Chi-squared and the best width, as [series, subject], for `values[series, sample]`.
 
-    Each series' floor is expected within `floor_sigmas` of zero, and the log of its width within
-    `width_spread` of the log of `width`.
+    Each series' floor is expected within `floor_sigmas` of zero, and each trial width costs its penalty.
     """
     series_count, samples = values.shape
     count = subjects.size
     misfits, widths = np.full((series_count, count), np.inf), np.empty((series_count, count))
     shapes, sums = np.empty((samples, count)), np.empty((3, count))
     shape_sum, shape_squares, products = sums[0], sums[1], sums[2]
-    for deviation in np.linspace(-_WIDTH_SIGMAS, _WIDTH_SIGMAS, width_steps):
-        trial = width * math.exp(deviation * width_spread)
+    for rung, trial in enumerate(trial_widths):
         for sample in range(samples):
             shape, position, scale = shapes[sample], positions[sample], 1 / trial
             for i in range(count):
@@ -58,7 +53,7 @@ def fit_peaks(
                     shape_squares[i] += weighted * shape[i]
                     products[i] += weighted * value
             share = 1 / weights
-            flat = squares - total * total * share + deviation * deviation
+            flat = squares - total * total * share + penalties[rung]
             best, best_width = misfits[series], widths[series]
             for i in range(count):
                 covariance = max(products[i] - shape_sum[i] * total * share, 0.0)

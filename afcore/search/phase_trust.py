@@ -38,12 +38,12 @@ class PhaseTrust:
             return False
         if self.refuted or self.looks_soft(view, tiles):
             return True
-        if any(bands.clipped.any() for bands in curve.bands):
-            return False  # clipped lamps have more contrast out of focus
         series = curve.series()
+        if curve.clipped and series.from_bands:
+            return False  # clipped highlights can have more contrast out of focus
         series = series.pooled(fit_tiles(tiles, series.values.shape[1]))
         values, noise = series.values[:2, 0], series.noise[:2, 0]
-        elsewhere = np.abs(np.array(curve.positions) - view.lens.position) > 2 * view.tolerance
+        elsewhere = np.abs(series.positions - view.lens.position) > 2 * view.tolerance
         here = _SHARPER * np.abs(values[:, -1:]) + _SIGMAS * np.hypot(noise, noise[:, -1:])
         return bool((values > here)[:, elsewhere].any())
 

@@ -61,6 +61,12 @@ class View:
         """From this frame to the first that shows its command."""
         return self.profile.latency_frames * self.lens.period_s
 
+    @property
+    def has_phase(self) -> bool:
+        """Whether phase is wanted and this frame carries it, however useless it may prove."""
+        carried = self.frame.left is not None or self.frame.phase is not None
+        return carried and self.settings.strategy is not Strategy.CDAF
+
     def reachable(self, position: float) -> float:
         """The nearest position within the limits."""
         return min(max(position, self.limits[0]), self.limits[1])
@@ -85,7 +91,7 @@ class View:
     def groups(self) -> list[Group]:
         """The depths that phase shows, as defocus at the profile's gain."""
         frame, instruments = self.frame, self.instruments
-        if self.settings.strategy is Strategy.CDAF or (frame.left is None and frame.phase is None):
+        if not self.has_phase:
             return []
         if frame.left is not None:
             found = instruments.estimator.estimate(frame, self.grid, self.window)
@@ -114,15 +120,23 @@ class View:
     @cached_property
     def contrast(self) -> Bands | Floats | None:
         """Bands from the pixels; or a focus figure for each region, from the ISP or the user."""
+        return self._measure_contrast(self._crops)
+
+    @cached_property
+    def one_view_contrast(self) -> Bands | Floats | None:
+        """As `contrast`, but noisier and proof against a shift between the views of a pair."""
+        return self.contrast if len(self._crops) < 2 else self._measure_contrast(self._crops[:1])
+
+    def _measure_contrast(self, crops: tuple[Pixels, ...]) -> Bands | Floats | None:
         if self.settings.strategy is Strategy.PDAF:
             return None
         measure, profile = self.instruments.contrast_measure, self.profile
-        if self._crops and measure is None:
+        if crops and measure is None:
             return self.instruments.contrast.measure(
-                self._crops, self.grid, profile.black_level, profile.white_level
+                crops, self.grid, profile.black_level, profile.white_level
             )
-        if self._crops and measure is not None:
-            mean = sum(crop.astype(np.float32) for crop in self._crops) / len(self._crops)
+        if crops and measure is not None:
+            mean = sum(crop.astype(np.float32) for crop in crops) / len(crops)
             figures = np.array([float(measure(mean - np.float32(profile.black_level)))])
         elif (regions := self.frame.contrast) is not None:
             figures = regions[self.window.slices(regions.shape)].astype(float).ravel()
