@@ -19,7 +19,8 @@ _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "__pycache__", "lost+found", "System Volu
 
 def fold(name: str) -> str:
     """A name without the differences of case and accent encoding that file systems introduce."""
-    return unicodedata.normalize("NFC", name).casefold()
+    in_any_locale = name.encode(errors="surrogateescape").decode(errors="replace")
+    return unicodedata.normalize("NFKC", in_any_locale).casefold()
 
 
 def natural_key(name: str) -> NaturalKey:

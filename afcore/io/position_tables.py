@@ -89,10 +89,15 @@ def _from_header(rows: Rows) -> tuple[list[str], Rows] | None:
     for number, row in enumerate(rows[:100]):
         if sum(map(bool, row)) == 1 and _most_names(rows[number + 1 : number + 2])[0]:
             continue  # a title, since it has no column for the names
+        named = any(_NAME_TITLE.fullmatch(plain_key(title)) for title in row)
         for column, title in enumerate(row):
             below = [_cell(other, column) for other in rows[number + 1 : number + 4]]
             retitled = any(_rank(cell) < len(_TITLES) for cell in below[:2])
-            if _rank(title) < len(_TITLES) and any(map(is_number, below)) and not retitled:
+            if (
+                _rank(title) < len(_TITLES)
+                and (named or any(map(is_number, below)))
+                and not retitled
+            ):
                 return row, [other for other in rows[number + 1 :] if other != row]
     return None
 
@@ -125,8 +130,16 @@ def _table(path: Path, header: list[str], rows: Rows) -> PositionTable:
     titled = [n for n, title in enumerate(header) if _NAME_TITLE.fullmatch(plain_key(title))]
     if count:
         rows = [row for row in rows if _is_picture_name(_cell(row, name_column))]
+    elif titled:  # a row of units or totals has no slice's number
+        name_column = titled[0]
+        numbered = [row for row in rows if is_number(_cell(row, name_column))]
+        rows = (
+            numbered
+            if 2 * len(numbered) > len(rows)
+            else [r for r in rows if _cell(r, name_column)]
+        )
     else:
-        name_column = titled[0] if titled else -1
+        name_column = -1
         rows = [row for row in rows if _cell(row, column) and not row[0].startswith("#")]
     for row in rows:
         if header and any(row[len(header) :]):

@@ -11,7 +11,7 @@ from afcore.io.names import NaturalKey, exposure_name, fold, natural_key, withou
 from afcore.io.picture_tags import position_in_tags
 from afcore.io.position_tables import PositionTable
 from afcore.io.stack import Slice
-from afcore.io.tables import MAX_TABLE_BYTES
+from afcore.io.tables import MAX_TABLE_BYTES, is_number
 
 
 def place_slices(
@@ -55,10 +55,15 @@ def _by_table(slices: list[Slice], table: PositionTable) -> list[Slice]:
     paged = any(one.views[0].number is not None for one in slices)
     if table.names and not paged and (placed := _by_name(slices, table, table.names)):
         return placed
-    if len(table.positions) != len(slices) or (table.names_files and not paged):
+    names, count = table.names, len(table.positions)
+    if names and not paged and not all(map(is_number, names)):
         return []
-    rows = list(range(len(slices)))
-    if names := table.names:
+    if count != len(slices):
+        if count > 3 and abs(count - len(slices)) <= max(1, len(slices) // 4):
+            raise InputError(f"{table.path} has {count} positions for {len(slices)} pictures")
+        return []
+    rows = list(range(count))
+    if names:
         rows.sort(key=lambda row: _key(names[row]))
     return [replace(one, position=table.positions[r]) for one, r in zip(slices, rows, strict=True)]
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from afcore.io.names import fold, visible_entries, without_suffix
 from afcore.io.pictures import MAX_PAGES, list_pages
 from afcore.io.position_tables import TABLE_SUFFIXES, PositionTable, read_position_table
 from afcore.io.stack import Slice, Stack
-from afcore.io.stack_files import Exposure, group_exposures, stack_files, strays
+from afcore.io.stack_files import Exposure, group_exposures, pictures_in, stack_files, strays
 from afcore.io.stack_positions import place_slices
 
 MAX_SLICES = MAX_PAGES
+
+_SNIFFED_BYTES = 4096
 
 
 def open_stack(source: PathLike | Sequence[PathLike], positions: PathLike | None = None) -> Stack:
@@ -72,23 +75,34 @@ def _named_table(path: Path) -> PositionTable:
 
 
 def _tables(candidates: list[Path], files: list[Path], notes: list[str]) -> list[PositionTable]:
-    """The tables of positions among a folder's text files.
-
-    A broken one stops the job if it is about the pictures. Any other file is only noted.
-    """
-    stems = {fold(file.stem) for file in files} if len(files) > 2 else set()
+    """The tables of positions among a folder's text files."""
+    # A text file named after a picture belongs to that picture, which may be a stack of pages.
+    neighbours = (
+        {fold(file.stem) for file in pictures_in(candidates[0].parent)} if candidates else set()
+    )
+    own = {fold(file.stem) for file in files}
+    foreign = neighbours if len(files) > 2 else neighbours - own
     tables: list[PositionTable] = []
     for path in candidates:
-        if fold(without_suffix(path.stem)) in stems:
-            continue  # one picture's own metadata
+        if fold(without_suffix(path.stem)) in foreign:
+            continue
         try:
             tables += filter(None, [read_position_table(path)])
         except InputError as error:
-            readable = error.__cause__ is None
-            if readable or any(word in fold(path.stem) for word in ("position", "lens", "focus")):
+            if _is_meant_for(path, files, readable=error.__cause__ is None):
                 raise
             notes.append(f"ignored a file: {error}")
     return tables
+
+
+def _is_meant_for(table: Path, files: list[Path], *, readable: bool) -> bool:
+    """Whether a broken table was to place these pictures, so that name order would be a guess."""
+    if "position" in fold(table.stem) or (readable and table.suffix.lower() in (".csv", ".tsv")):
+        return True
+    with suppress(OSError), table.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES).lower()
+        return b"position" in start and os.fsencode(files[0].suffix.lower()) in start
+    return False
 
 
 def _slices(exposure: Exposure, folder: Path, first_position: int) -> list[Slice]:

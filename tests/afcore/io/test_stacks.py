@@ -53,6 +53,7 @@ def test_names_give_the_order(tmp_path, names):
 def test_hidden_and_unrelated_files_change_nothing(plain):
     for name in ("._é_1.png", ".DS_Store", "Thumbs.db", "notes.txt", "log.csv", "settings.json"):
         (plain / name).write_bytes(b"\0\5\26\7 not a picture")
+    (plain / "camera.json").write_text('{"lens": {"model": "x", "f": 1.8}, "position": [52, 0.1]}')
     put(plain, "preview.jpg", 0, shape=(8, 8))
     put(plain, "é_2.jpg", 0)
     put(plain, "old/é_3.png", 0)
@@ -119,7 +120,7 @@ def test_each_picture_may_have_its_own_json(plain):
         "file;position\nÉ_11.PNG;0,5\né_10.png;1\né_2.png;2\né_01.png;4",
         unicodedata.normalize("NFD", "é_11.png,.5\né_10.png,1\né_2.png,2\nC:\\x\\é_1.png,4"),
         "name,dioptres\né_11,0.5\né_10,1\né_2,2\né_1,4",
-        "index,lens_position\n3,0.5\n0,4\n1,2\n2,1",
+        "index,lens_position\n,1/m\n3,0.5\n0,4\n1,2\n2,1\nTotal,7.5",
         "lens_position\n4\n2\n1\n0,5",
     ],
 )
@@ -138,6 +139,20 @@ def test_a_table_and_its_folder_that_disagree_are_named(plain):
     assert values(open_stack(plain, positions=plain / "b.csv")) == [[10], [2], [1]]
     (plain / "é_2.png").unlink()
     with pytest.raises(InputError, match=r"lists é_2\.png, which is missing"):
+        open_stack(plain)
+
+
+@pytest.mark.parametrize(
+    "name, text, cause",
+    [
+        ("a.csv", "lens_position\n1\n2\n3\n4\n5", "5 positions for 4 pictures"),
+        ("a.csv", "index,position\n0,1 mm\n1,2 mm\n2,3 mm\n3,4 mm", "no number"),
+        ("a.json", '[{"file": "é_1.png", "position": 1},]', "cannot read"),
+    ],
+)
+def test_a_broken_table_never_falls_back_to_name_order(plain, name, text, cause):
+    (plain / name).write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=cause):
         open_stack(plain)
 
 
