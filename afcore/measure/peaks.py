@@ -58,10 +58,10 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
         curve[at] = sums[at, _PRODUCT] / math.sqrt(energy) if energy > 0 else np.nan
 
     best, best_score, rival_height, trough = -1, 0.0, 0.0, 0.0
-    best_height, centre = 0.0, shifts // 2
+    best_height, centre, total, count = 0.0, shifts // 2, 0.0, 0
     for at in range(shifts):
-        if curve[at] < trough:
-            trough = curve[at]
+        if abs(curve[at]) < math.inf:
+            trough, total, count = min(trough, curve[at]), total + curve[at], count + 1
         if 0 < at < shifts - 1 and curve[at - 1] < curve[at] >= curve[at + 1] and curve[at] > 0:
             before, peak, after = curve[at - 1], curve[at], curve[at + 1]
             height = min(peak + (after - before) ** 2 / (8 * (2 * peak - before - after)), 1.0)
@@ -76,7 +76,9 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
     offset, height, curvature = _interpolate(curve, best)
     independent = max(_INDEPENDENT_SHARE * sums[best, _SAMPLES] - 3, 0.1)
     strength = math.atanh(min(height, 0.999))
-    significance = strength * math.sqrt(independent)
+    # Shading correlates at every shift. Only what stands above that says where the match is.
+    pedestal = min(max(total / count, 0.0), 0.999)
+    significance = (strength - math.atanh(pedestal)) * math.sqrt(independent)
     misfit = max(1 - height, 0.0)
     variance = (2 * misfit * curvature + misfit**2 * _NOISE_CURVATURE) / (
         independent * curvature**2

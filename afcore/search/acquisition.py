@@ -31,6 +31,10 @@ class Acquisition:
     """Frames on which phase has led."""
     silent_frames: int = 0
     """Frames since the last reading that should have had one."""
+    streak: int = 0
+    """Readings in a row that agree."""
+    read_at: float = 0.0
+    """The lens position of the last reading."""
     strikes: int = 0
     """Times that phase has contradicted itself, or led nowhere."""
     doubted: float | None = None
@@ -61,6 +65,7 @@ class Acquisition:
     def _read_phase(self, view: View, subject: SubjectFilter) -> Group | None:
         lens, profile = view.lens, view.profile
         if not view.candidates:
+            self.streak *= not view.has_phase
             return None
         reading = pick_subject(view.candidates, view.settings.prefer, subject.sign)
         if (
@@ -68,11 +73,13 @@ class Acquisition:
             and subject.plausibility(reading.value, reading.sigma, lens, profile) > 1
         ):
             subject.update(reading.value, reading.sigma, lens)
+            self.streak += 1
         else:
             # Among several depths, turning to another is no fault of the phase.
             self.strikes += subject.started and len(view.candidates) == 1
             subject.start(reading.value, reading.sigma, lens, profile)
-        self.silent_frames = 0
+            self.streak = 1
+        self.silent_frames, self.read_at = 0, lens.position
         return reading
 
     def _follow_phase(
@@ -87,11 +94,17 @@ class Acquisition:
             return None
         now = subject.belief()
         target = view.reachable(subject.belief(view.latency_s).position)
+        # One reading leads only if phase has a clean record and the lens can reach its subject.
+        suspect = self.strikes or abs(now.position - target) > 1.5 * now.sigma + tolerance
+        if has_contrast and suspect and not self.by_phase and self.streak < 2:
+            return None
         outcome = Outcome(target, State.SCANNING, now.position, now.sigma)
         self.phase_frames += 1
         arrived = abs(view.reachable(now.position) - lens.position) < tolerance
         if reading is None:
-            self.silent_frames += arrived and (view.has_phase or view.contrast is not None)
+            # Phase only gets easier toward focus, so its silence there is telling.
+            closer = abs(now.position - lens.position) < abs(now.position - self.read_at) / 2
+            self.silent_frames += (arrived or closer) and view.has_phase
             if self.silent_frames < _MOST_SILENT_FRAMES + (now.sigma < tolerance):
                 return outcome
             self.strikes += 1
@@ -115,8 +128,7 @@ class Acquisition:
             and (
                 now.moving
                 or lens.stays_within(now.position, 0.75 * tolerance)
-                or (at_limit
-                and lens.stays_within(target, 0.3 * tolerance))
+                or (at_limit and lens.stays_within(target, 0.3 * tolerance))
             )
         ):
             return outcome

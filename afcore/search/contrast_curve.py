@@ -12,7 +12,7 @@ from afcore.measure.contrast import Bands
 _MOST_SAMPLES = 64
 _DETAIL_SIGMAS = 3.5
 _LEAST_FIGURE_NOISE = 0.004
-_LAMP_SWING = 0.12  # the change in light, as lamps swell, from which they rule the contrast
+_LAMP_SWING = 0.15  # the change in light, as lamps swell, from which they rule the contrast
 
 
 class Series(NamedTuple):
@@ -87,9 +87,8 @@ class ContrastCurve:
         """
         brightness = np.array([bands.brightness for bands in self.bands])
         # Lamps only ever add light, so the tiles that gained least show any change of exposure.
-        ratios = brightness / (brightness[0] + 1e-30)
-        unlit = brightness.max(axis=0) <= np.quantile(brightness.max(axis=0), 0.3)
-        darkness: Floats = np.median(ratios[:, unlit], axis=1) / (brightness.mean(axis=1) + 1e-30)
+        exposure = np.quantile(brightness / (brightness.min(axis=0) + 1e-30), 0.25, axis=1)
+        darkness: Floats = exposure / (brightness.mean(axis=1) + 1e-30)
         return darkness if np.ptp(darkness) > _LAMP_SWING * darkness.max() else None
 
     def _figure_series(self, figures: Floats) -> Series:

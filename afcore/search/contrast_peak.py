@@ -13,8 +13,16 @@ from afcore.search.view import View
 from afcore.settings import Prefer
 
 _WIDTH_PX = 3.8  # of the finest band's peak, in blur diameter; each further band doubles it
-_WIDTHS = np.linspace(-2.2, 2.2, 37)  # the logs of the factors tried on it
-_ROUGH_WIDTHS = np.linspace(-0.9, 1.2, 7)
+
+
+def _trials(*ladders: tuple[float, float, float, int]) -> Floats:
+    """Rows of log width factor and power, from (power, lowest, highest, count) for each ladder."""
+    return np.array([(x, power) for power, *ladder in ladders for x in np.linspace(*ladder)]).T
+
+
+_BAND_TRIALS = _trials((3, -2.0, 2.0, 29), (9, 0.0, 2.0, 15))
+_FIGURE_TRIALS = _trials((1, -2.0, 1.6, 25), (3, -1.6, 2.2, 29), (9, -0.6, 2.2, 21))
+_TILE_TRIALS = _trials((3, -0.6, 0.9, 5), (9, 0.6, 1.8, 4))
 _MOST_SUBJECTS = 900
 _MISFIT_DEGREES = 4.0
 _BROAD_TOLERANCE = 0.1  # of the width, where the optics are unknown
@@ -40,7 +48,9 @@ def find_peak(series: Series, view: View, seed: float | None) -> Peak:
     """Fit a series of one tile. `seed` is a likely position."""
     tolerance, (far, near) = view.tolerance, view.limits
     subjects = _subjects(view, tolerance / 3)
-    likelihood, widths = _log_likelihood(series, subjects, view, _WIDTHS, 0.03)
+    likelihood, widths = _log_likelihood(
+        series, subjects, view, _BAND_TRIALS if series.from_bands else _FIGURE_TRIALS, 0.03
+    )
     prior = np.where((subjects < far - tolerance) | (subjects > near + tolerance), 0.2, 1.0)
     if seed is not None:
         prior += (near - far) / tolerance * np.exp(-(((subjects - seed) / tolerance) ** 2) / 8)
@@ -62,7 +72,7 @@ def subject_tiles(series: Series, view: View) -> Floats:
     if count < 3 or series.positions.size < 4:
         return np.ones(count)
     subjects = _subjects(view, 1.5 * tolerance)
-    likelihood, _ = _log_likelihood(series, subjects, view, _ROUGH_WIDTHS, 0.1)
+    likelihood, _ = _log_likelihood(series, subjects, view, _TILE_TRIALS, 0.1)
     chances = np.exp(likelihood - likelihood.max(axis=1, keepdims=True))
     chances /= chances.sum(axis=1, keepdims=True)
     means = chances @ subjects
@@ -88,7 +98,7 @@ def _subjects(view: View, step: float) -> Floats:
 
 
 def _log_likelihood(
-    series: Series, subjects: Floats, view: View, log_widths: Floats, model_error: float
+    series: Series, subjects: Floats, view: View, trials: Floats, model_error: float
 ) -> tuple[Floats, Floats]:
     """[tile, subject], and the fitted width of the finest band."""
     positions, values, blur_px = series.positions, series.values, view.profile.blur_px_per_dioptre
@@ -97,7 +107,8 @@ def _log_likelihood(
     height = np.maximum(values.max(axis=2, keepdims=True), 1e-30)
     signal = np.maximum(values / height, 0)
     # The model is close to the truth near the top, and only a sketch of the far slopes.
-    share = model_error + 0.2 * (1 - signal) ** 2
+    # Coarse bands have few samples and alias, so they stray further.
+    share = model_error * 1.6 ** np.arange(len(values))[:, None, None] + 0.2 * (1 - signal) ** 2
     if not series.from_bands:
         # One figure mixes every depth in its region, so distant samples may be of another.
         away_px = np.abs(positions - positions[values.argmax(axis=2)][..., None]) * blur_px
@@ -106,6 +117,7 @@ def _log_likelihood(
     floor_sigmas = series.floor_sigmas / height[..., 0] + 1e-4
     # Stripes, soft lenses and unknown optics all stray far from the expected width.
     spread = 0.35 if series.from_bands and view.profile.has_optics else 0.7
+    log_widths, powers = np.ascontiguousarray(trials)
     penalties = 4 * np.log1p((log_widths / spread) ** 2 / 3)
 
     fits = [
@@ -115,6 +127,7 @@ def _log_likelihood(
             np.ascontiguousarray(errors[band]),
             np.ascontiguousarray(floor_sigmas[band]),
             _WIDTH_PX * 2**band / blur_px * np.exp(log_widths),
+            powers,
             penalties,
             subjects,
         )

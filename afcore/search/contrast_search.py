@@ -24,6 +24,7 @@ from afcore.settings import Prefer
 
 _UNSEEN_CHANCE = 0.12  # the sweep goes on while the subject is this likely to be elsewhere
 _LOCK_CHANCE = 0.9
+_PLATEAU = 0.94
 _CRISP = 1.5  # times the least fineness: a picture that looks this sharp is no side lobe
 
 
@@ -116,16 +117,22 @@ def _close_in(view: View, series: Series, peak: Peak, planned: Floats) -> Outcom
     """Bracket the peak, land on it, and say whether that is focus."""
     limits, seen, tolerance = view.limits, series.positions, peak.tolerance
     place = view.reachable(peak.position)
-    reach = min(max(0.6 * peak.width, 1.2 * tolerance), 6 * tolerance)
-    values, noise = series.values[:, 0], series.noise[:, 0]
+    band = int(series.from_bands and series.values[0].max() < 10 * series.noise[0].max())
+    values, noise = series.values[band, 0], series.noise[band, 0]
+    if not series.from_bands:
+        values = values - values.min()
+    sharpest = values.argmax()
+    top = values[sharpest]
     landed = np.abs(seen - place) < 0.7 * tolerance
-    sharpest = values[0].argmax()
     # The model only guides: it cannot make us settle for less than a sample has already shown.
-    beaten = landed.any() and (
-        values[0, sharpest] - 4 * noise[0, sharpest] > (1.03 * values[0, landed]).max()
-    )
+    beaten = landed.any() and top - 4 * noise[sharpest] > 1.03 * values[landed].max()
     if beaten:
-        place, reach = view.reachable(seen[sharpest]), min(reach, 1.5 * tolerance)
+        place = view.reachable(seen[sharpest])
+    # Flanks belong on the slopes, so they move out for as long as samples find the top flat.
+    plateau = np.abs(seen - place)[values > _PLATEAU * top + noise]
+    reach = max(0.6 * peak.width, (2.5 if series.from_bands else 1.2) * tolerance)
+    reach = 1.5 * tolerance if beaten else reach
+    reach = min(max(reach, 2.3 * plateau.max(initial=0)), sweep_step(view))
 
     if (flank := missing_flank(limits, place, reach, planned)) is not None:
         return Outcome(flank)

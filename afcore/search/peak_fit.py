@@ -1,8 +1,9 @@
 """Fitting the blur model to contrast samples.
 
 A disc of blur passes power that falls as the cube of its diameter, so a band's contrast at lens
-position x is `floor + height * (1 + ((x - subject) / width)**2)**-1.5`. Floor and height have a closed
-form; subject and width are tried on grids.
+position x is `floor + height * (1 + ((x - subject) / width)**2)**-1.5`. Stripes fall faster than that and
+an ISP's figure slower, so other powers are tried too. Floor and height have a closed form; subject
+and width are tried on grids.
 """
 
 import math
@@ -20,12 +21,14 @@ def fit_peaks(
     errors: Floats,
     floor_sigmas: Floats,
     trial_widths: Floats,
+    powers: Floats,
     penalties: Floats,
     subjects: Floats,
 ) -> tuple[Floats, Floats]:
     """Chi-squared and the best width, as [series, subject], for `values[series, sample]`.
 
-    Each series' floor is expected within `floor_sigmas` of zero, and each trial width costs its penalty.
+    Each series' floor is expected within `floor_sigmas` of zero, and each trial has a width, a
+    power of 1, 3 or 9, and a penalty.
     """
     series_count, samples = values.shape
     count = subjects.size
@@ -34,10 +37,12 @@ def fit_peaks(
     shape_sum, shape_squares, products = sums[0], sums[1], sums[2]
     for rung, trial in enumerate(trial_widths):
         for sample in range(samples):
-            shape, position, scale = shapes[sample], positions[sample], 1 / trial
+            shape, position, power = shapes[sample], positions[sample], powers[rung]
+            curvature = 3 / (power * trial * trial)
             for i in range(count):
-                spread = 1 + ((position - subjects[i]) * scale) ** 2
-                shape[i] = 1 / (spread * math.sqrt(spread))
+                root = 1 / math.sqrt(1 + curvature * (position - subjects[i]) ** 2)
+                cube = root * root * root
+                shape[i] = root if power == 1 else cube if power == 3 else cube * cube * cube
         for series in range(series_count):
             weights, total, squares = 1 / floor_sigmas[series] ** 2, 0.0, 0.0
             sums[:] = 0
