@@ -28,6 +28,8 @@ class Page:
     orientation: int = 1
     """EXIF's code for the turn or flip that sets it upright."""
     lens_position: float | None = None
+    offset: int = 0
+    """Where a TIFF page's header lies, so that reading it need not walk the pages before."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -120,6 +122,7 @@ def _tiff_pages(path: Path) -> Iterator[Page]:
                     (page.imagelength, page.imagewidth),
                     int(page.tags.valueof("Orientation", 1)),
                     _tiff_position(page),
+                    page.offset,
                 )
 
 
@@ -127,7 +130,8 @@ def _tiff_decode(page: Page, grey: bool) -> NDArray[Any]:
     import tifffile
 
     with tifffile.TiffFile(page.path) as file:
-        stored = file.pages[page.number or 0].aspage()
+        file.filehandle.seek(page.offset)
+        stored = tifffile.TiffPage(file, page.number or 0)
         pixels = stored.asarray(maxworkers=1)
         if stored.photometric == tifffile.PHOTOMETRIC.PALETTE and stored.colormap is not None:
             return np.asarray(stored.colormap.T[pixels])

@@ -146,7 +146,7 @@ def _naming(source: Path | Page) -> Iterator[None]:
         if type(error).__name__ == "UnidentifiedImageError":
             cause = "it is empty, damaged or not a picture"
         elif not isinstance(error, ValueError | OSError | ImportError | MemoryError):
-            cause = f"it is truncated or damaged ({cause})"
+            cause = f"it is truncated, damaged or of an unknown kind ({cause})"
         raise InputError(f"cannot read {source}: {cause}") from error
 
 

@@ -18,6 +18,8 @@ from afcore.io.profiles import profile_from_table
 from afcore.io.recording_writer import Snapshot
 from afcore.io.snapshots import Arrays, from_plain
 from afcore.loop import Control, Step
+from afcore.profile import CameraProfile
+from afcore.tuning import Tuning
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Recording:
         if (version := self.origin.get("version")) != str(layout.FORMAT_VERSION):
             raise InputError(f"{path} is a version {version} recording; upgrade afcore to read it")
         try:
-            self.profile = profile_from_table(json.loads(self.origin["profile"]))
+            self.profile = _profile(json.loads(self.origin["profile"]))
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"cannot read the profile in {path}: {error}") from error
 
@@ -96,7 +98,7 @@ def _step(step: dict[str, Any], data: bytes) -> RecordedStep:
     before = step.get("before")
     if before is not None:
         before = Snapshot(
-            profile_from_table(before["profile"]),
+            _profile(before["profile"]),
             before["settings"],
             before["memory"],
             layout.unpack_arrays(before["arrays"], data),
@@ -112,6 +114,13 @@ def _step(step: dict[str, Any], data: bytes) -> RecordedStep:
         skipped=int(step.get("skipped", 0)),
         missed_controls=_controls(step.get("missed_controls", ())),
     )
+
+
+def _profile(table: dict[str, Any]) -> CameraProfile:
+    """A recording holds all of its release's tuning, of which today's search may use only some."""
+    known = {field.name for field in fields(Tuning)}
+    tuning = {name: value for name, value in dict(table["tuning"]).items() if name in known}
+    return profile_from_table({**table, "tuning": tuning})
 
 
 def _controls(controls: list[dict[str, Any]]) -> tuple[Control, ...]:

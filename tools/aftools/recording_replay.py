@@ -40,6 +40,11 @@ def replay_recording(
             )
 
     comparison, difference = replay.comparison, replay.comparison.first_difference
+    if difference and not (camera or settings or measure or comparison.notes):
+        comparison.notes.append(
+            "the settings are the same, so either afcore's code has changed, or the recorded "
+            "program called the controller directly instead of through FocusLoop.send"
+        )
     summary = {
         "state": decision.state,
         "frames_used": comparison.frames,
@@ -69,7 +74,7 @@ def _brief(decision: Decision) -> str:
 def _losses(recording: Recording, comparison: Comparison) -> list[str]:
     notes = []
     if comparison.gaps:
-        notes.append(f"{comparison.skipped} frames are not in the file, in {comparison.gaps} gaps")
+        notes.append(f"{comparison.skipped} frames between the recorded ones are not in the file")
     if recording.left_out:
         notes.append(f"the recorder had no room for {recording.left_out} frames")
     if not recording.complete:

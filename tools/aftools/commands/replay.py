@@ -84,6 +84,6 @@ def replay(
     if json:
         options.print_json(outcome.summary)
     else:
-        print("\n".join(outcome.lines))
+        print("\n".join(outcome.lines).encode(errors="replace").decode())  # names need not be UTF-8
     if failed:
         raise typer.Exit(1)
