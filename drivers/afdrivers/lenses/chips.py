@@ -77,7 +77,7 @@ CHIPS = {
             name="dw9768",
             power_up_s=0.001,
             wake=(Write("02 00", 0.001),),
-            ringing_control=(Write("02 02"),),
+            ringing_control=(Write("02 02"), Write("06 41"), Write("07 20")),
             sleep=(Write("02 01", 0.001),),
             ramp_step_s=0.00665,  # the time that one shaped move takes
         ),

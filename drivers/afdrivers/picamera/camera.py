@@ -3,12 +3,15 @@
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
+
 from afcore.devices import Camera
 from afcore.errors import DeviceError, FrameTimeoutError
 from afcore.frame import Frame, Pixels
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.host import Host
 from afdrivers.picamera.session import Session
+from afdrivers.pixels.encodings import ENCODINGS
 
 _RGB = "BGR888"  # picamera2 names formats by the bits of a word, so this has red first
 _FRAME_US = 33_333
@@ -29,8 +32,11 @@ class Picamera2Camera(Camera):
         self._least_timeout_s = 0.0
         model = SENSOR_MODELS.get(session.model)
         width, height = size or (model.mode if model else _USUAL_SIZE)
-        settings: dict[str, Any] = {"main": {"size": (width, height), "format": _RGB}, "raw": None}
-        if "ColorFilterArrangement" in self._picam2.camera_properties:  # it has an ISP
+        has_isp = "ColorFilterArrangement" in self._picam2.camera_properties
+        self._format = _RGB if has_isp else "YUYV"
+        main = {"size": (width, height), "format": self._format}
+        settings: dict[str, Any] = {"main": main, "raw": None}
+        if has_isp:
             settings["lores"] = {"size": (width // 2, height // 2), "format": "YUV420"}
             settings["controls"] = {"FrameDurationLimits": (_FRAME_US, _FRAME_US)}
             if model:  # or a small picture may get a cropped mode
@@ -38,7 +44,10 @@ class Picamera2Camera(Camera):
         self._start(self._picam2.create_preview_configuration(**settings))
 
     def read(self, timeout_s: float = 1.0) -> Frame:
-        self._release()
+        try:
+            self._release()
+        except RuntimeError as error:
+            raise DeviceError(f"the camera takes no more requests ({error})") from error
         if not self._picam2.started:
             raise DeviceError("the camera is stopped")
         timeout_s = max(timeout_s, self._least_timeout_s)
@@ -59,6 +68,10 @@ class Picamera2Camera(Camera):
         if self._request is None:
             raise DeviceError("no frame has been read yet")
         picture: Pixels = self._request.make_array("main")
+        if encoding := ENCODINGS.get(self._request.config["main"]["format"]):
+            import cv2
+
+            return np.asarray(cv2.cvtColor(picture, getattr(cv2, str(encoding.colour))))
         return picture
 
     def hold_exposure(self) -> None:
@@ -70,13 +83,16 @@ class Picamera2Camera(Camera):
         """Change to the sensor's largest pictures, which come slowly and carry no luma."""
         self.close()
         self._least_timeout_s = _STILL_TIMEOUT_S
-        self._start(self._picam2.create_still_configuration(main={"format": _RGB}, raw=None))
+        self._start(
+            self._picam2.create_still_configuration(main={"format": self._format}, raw=None)
+        )
 
     def clock_ns(self) -> int:
         return self._host.clock_ns()
 
     def close(self) -> None:
-        self._release()
+        with suppress(RuntimeError):  # a camera that has gone takes nothing back
+            self._release()
         if self._picam2.started:
             self._picam2.stop()
             # picamera2 cannot unmap a buffer that an old frame still views. Taken out of its

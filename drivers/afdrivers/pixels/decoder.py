@@ -12,6 +12,7 @@ from afdrivers.pixels.encodings import ENCODINGS, Raster
 
 Bytes = NDArray[np.uint8]
 
+_LEAST_PACKED_PX = 8
 _GAMMA = 2.2
 _MOST_WHITE_BALANCE = 4.0
 
@@ -35,7 +36,7 @@ class Decoder:
         multiple = (1 if layout is Layout.SINGLE else 2) * (2 if encoding.bayer else 1)
         if raster.width % multiple:
             raise InputError(f"{layout} {raster.pixel_format} cannot be {raster.width} pixels wide")
-        self._padded_width = -(-raster.width // 4) * 4
+        self._padded_width = max(-(-raster.width // 4) * 4, _LEAST_PACKED_PX)
         row_bytes = raster.width * encoding.step
         if encoding.packed:
             row_bytes = self._padded_width * encoding.bits // 8
@@ -98,12 +99,11 @@ class Decoder:
             strides = (stride * row_step, encoding.step)
             return np.ndarray((rows, width), dtype, data, encoding.first, strides)
 
-        from afdrivers.pixels import unpack
+        from afdrivers.pixels.unpack import unpack
 
         if data.size < self.least_bytes:  # the kernels check no bounds
             raise DeviceError(f"{data.size} bytes are too few for {self.raster}")
         if rows not in self._unpacked:
             self._unpacked[rows] = np.empty((rows, self._padded_width), np.uint16)
-        unpacker = unpack.unpack_10 if encoding.bits == 10 else unpack.unpack_12
-        unpacker(data, stride * row_step, self._unpacked[rows])
+        unpack(np.ascontiguousarray(data), stride * row_step, encoding.bits, self._unpacked[rows])
         return self._unpacked[rows][:, :width]

@@ -1,32 +1,75 @@
-"""CSI-2 packed pixels. A group holds the high bytes of its pixels, then one byte of low bits."""
+"""CSI-2 packed pixels. A group holds the high bytes of its pixels, then one byte of low bits.
+
+LLVM finds no NEON for groups of five bytes by itself, so the shuffles are spelt out.
+"""
+
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from afcore.jit import kernel
 
+BLOCK_PX = 8
+
+
+def _emit_block(builder: Any, source: Any, target: Any, bits: int) -> None:
+    """Instructions that turn the `bits` bytes at `source` into eight pixels at `target`."""
+    from llvmlite import ir
+
+    def vector(width: int, values: list[int]) -> Any:
+        return ir.Constant(ir.VectorType(ir.IntType(width), BLOCK_PX), values)
+
+    def picked(places: list[int]) -> Any:
+        return builder.zext(builder.shuffle_vector(packed, packed, vector(32, places)), pixels)
+
+    spare, pixels = bits - 8, ir.VectorType(ir.IntType(16), BLOCK_PX)
+    group_px = 8 // spare
+    groups, places = zip(*(divmod(pixel, group_px) for pixel in range(BLOCK_PX)), strict=True)
+    starts = [group * (group_px + 1) for group in groups]
+    source = builder.bitcast(source, ir.VectorType(ir.IntType(8), bits).as_pointer())
+    packed = builder.load(source, align=1)
+    high = picked([start + place for start, place in zip(starts, places, strict=True)])
+    # Multiplying lifts each pixel's low bits to the top of the word, which drops its neighbours'.
+    lifts = vector(16, [1 << 16 - spare * (place + 1) for place in places])
+    low = builder.mul(picked([start + group_px for start in starts]), lifts)
+    low = builder.lshr(low, vector(16, [16 - spare] * BLOCK_PX))
+    result = builder.or_(builder.shl(high, vector(16, [spare] * BLOCK_PX)), low)
+    builder.store(result, builder.bitcast(target, pixels.as_pointer()), align=2)
+
+
+def _block_unpacker(bits: int) -> Any:
+    """A function of (bytes, offset, pixels, offset) for kernels to call."""
+
+    def typer(_: Any, data: Any, first_byte: Any, out: Any, first_px: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            source, target = (
+                builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+                for kind, array, offset in ((data, *args[:2]), (out, *args[2:]))
+            )
+            _emit_block(builder, source, target, bits)
+
+        return types.void(data, first_byte, out, first_px), generate
+
+    return intrinsic(typer)
+
+
+_block_10, _block_12 = _block_unpacker(10), _block_unpacker(12)
+
 
 @kernel
-def unpack_10(data: NDArray[np.uint8], stride: int, out: NDArray[np.uint16]) -> None:
-    """Four pixels from every five bytes. The width of `out` is a multiple of 4."""
-    for y in range(out.shape[0]):
-        line, pixels = data[y * stride : (y + 1) * stride], out[y].view(np.uint64)
-        for group in range(pixels.size):
-            at = np.uint64(5 * group)  # unsigned, which spares the check for a negative index
-            high = np.uint64(line[at]) | np.uint64(line[at + np.uint64(1)]) << np.uint64(16)
-            high |= np.uint64(line[at + np.uint64(2)]) << np.uint64(32)
-            high |= np.uint64(line[at + np.uint64(3)]) << np.uint64(48)
-            # One multiplication spreads the four pairs of low bits over the four pixels.
-            low = np.uint64(line[at + np.uint64(4)]) * np.uint64(0x0000_0400_1000_4001)
-            pixels[group] = high << np.uint64(2) | low & np.uint64(0x0003_0003_0003_0003)
+def unpack(data: NDArray[np.uint8], stride: int, bits: int, out: NDArray[np.uint16]) -> None:
+    """Fill `out` from 10- or 12-bit rows. Both arrays are contiguous, and no bounds are checked.
 
-
-@kernel
-def unpack_12(data: NDArray[np.uint8], stride: int, out: NDArray[np.uint16]) -> None:
-    """Two pixels from every three bytes. The width of `out` is even."""
-    for y in range(out.shape[0]):
-        line, pixels = data[y * stride : (y + 1) * stride], out[y]
-        for group in range(pixels.size // 2):
-            low = line[3 * group + 2]
-            pixels[2 * group] = line[3 * group] << 4 | low & 15
-            pixels[2 * group + 1] = line[3 * group + 1] << 4 | low >> 4
+    The width is a multiple of 4, and at least `BLOCK_PX`.
+    """
+    rows, width = out.shape
+    for y in range(rows):
+        for block in range((width + BLOCK_PX - 1) // BLOCK_PX):
+            x = min(block * BLOCK_PX, width - BLOCK_PX)  # the last block may overlap
+            if bits == 10:
+                _block_10(data, y * stride + (x >> 2) * 5, out, y * width + x)
+            else:
+                _block_12(data, y * stride + (x >> 2) * 6, out, y * width + x)

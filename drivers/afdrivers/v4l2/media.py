@@ -87,16 +87,22 @@ def list_entities(host: Host, media: Node) -> list[Entity]:
         )
 
 
-def route_only(media: Node, entities: list[Entity], wanted: set[tuple[int, int, int]]) -> None:
-    """Enable the links given as (source entity, pad, sink entity), and disable every other."""
-    changes = []
+def list_links(media: Node, entities: list[Entity]) -> list[_Link]:
+    """Every link that leaves one of `entities`."""
+    found: list[_Link] = []
     for entity in entities:
         links = (_Link * entity.link_count)()
         media.ioctl(_ENUM_LINKS, _LinksOfEntity(entity=entity.id, links=links))
-        for link in links:
-            enable = (link.source.entity, link.source.index, link.sink.entity) in wanted
-            if not link.flags & _IMMUTABLE and enable != bool(link.flags & _ENABLED):
-                link.flags ^= _ENABLED
-                changes.append(link)
-    for link in sorted(changes, key=lambda link: link.flags & _ENABLED):  # a sink takes one link
-        media.ioctl(_SETUP_LINK, link)
+        # A lens's link to its sensor is counted, but not listed.
+        found += [link for link in links if link.source.entity]
+    return found
+
+
+def route_only(media: Node, entities: list[Entity], wanted: set[tuple[int, int, int]]) -> None:
+    """Enable the links given as (source entity, pad, sink entity), and disable every other."""
+    links = list_links(media, entities)
+    for link in sorted(links, key=lambda link: not link.flags & _ENABLED):  # a sink takes one link
+        enable = (link.source.entity, link.source.index, link.sink.entity) in wanted
+        if not link.flags & _IMMUTABLE and enable != bool(link.flags & _ENABLED):
+            link.flags ^= _ENABLED
+            media.ioctl(_SETUP_LINK, link)
