@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from afcore.errors import InputError
 from aftools.evaluation.measuring import StackResult
 from aftools.evaluation.plan import Plan
 from aftools.evaluation.sources import Source
+
+_ABANDONED_AFTER_S = 30 * 24 * 3600
 
 
 class Journal:
@@ -72,6 +75,9 @@ def open_journal(data: Path, plan: Plan) -> Iterator[Journal]:
 
 def _connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
+    for other in path.parent.glob("eval-*.sqlite"):
+        if other != path and time.time() - other.stat().st_mtime > _ABANDONED_AFTER_S:
+            other.unlink()
     database = sqlite3.connect(path, timeout=0, isolation_level=None)
     try:
         database.executescript(
