@@ -18,6 +18,8 @@ _MIDDLE_TWO_GAIN = 0.298
 _BAND_NOISE = _LAPLACIAN_GAIN / 4.0 ** np.arange(BANDS)
 _ENERGY_SCATTER = 1.9  # an energy's relative error times the root of its count of samples
 _CLIP_SHARE = 0.97
+_SOFT_SIGMAS = 2.5
+_OCTAVE_DOWN = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,15 @@ class Bands:
     def level(self) -> float:
         """The mean level above black."""
         return float(self.brightness.sum()) / self.brightness.size
+
+    def looks_soft(self, tiles: Floats, least_fineness: float) -> bool:
+        """Whether the tiles weighted clearly lack the fine detail of a picture in focus."""
+        fineness, error = self.fineness(tiles)
+        # Heavy blur leaves nothing to measure fineness on, so look an octave down as well.
+        contrast, errors = self.contrast()
+        fine = tiles @ contrast[:, 0] + _SOFT_SIGMAS * np.linalg.norm(tiles * errors[:, 0])
+        blurred = fine < _OCTAVE_DOWN * least_fineness * (tiles @ contrast[:, 2])
+        return bool(blurred or fineness + _SOFT_SIGMAS * error < least_fineness)
 
     def soft_share(self, least_fineness: float) -> float:
         """Of the tiles with clear coarse detail, the share that clearly lack the finest."""

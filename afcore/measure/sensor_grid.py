@@ -23,10 +23,10 @@ def cell_sigmas(phase: PhaseMap) -> Floats:
     confidence = np.where(usable, np.minimum(phase.confidence, 1.0), 1.0)
     variance = np.where(usable, (1.1 - confidence) / (1.2 * confidence), np.inf)
     disparity = np.where(usable, phase.disparity, 0.0).astype(float)
-    gaps = np.concatenate([np.diff(disparity, axis=0).ravel(), np.diff(disparity).ravel()])
-    pairs = np.concatenate(
-        [(variance[1:] + variance[:-1]).ravel(), (variance[:, 1:] + variance[:, :-1]).ravel()]
-    )
+    # Adjacent cells may share pixels, so compare every other one where the grid is fine enough.
+    lag = 2 if min(phase.shape) >= 6 else 1
+    gaps = _neighbours(np.subtract, disparity, lag)
+    pairs = _neighbours(np.add, variance, lag)
     scale = _ASSUMED_SIGMA_PX
     if np.isfinite(pairs).sum() >= _LEAST_PAIRS:
         ratios = np.abs(gaps) / np.sqrt(pairs)
@@ -36,3 +36,9 @@ def cell_sigmas(phase: PhaseMap) -> Floats:
         scale = max(median / _MEDIAN_OF_HALF_NORMAL, _LEAST_SIGMA_PX)
     sigmas: Floats = scale * np.sqrt(variance)
     return sigmas
+
+
+def _neighbours(combine: np.ufunc, cells: Floats, lag: int) -> Floats:
+    """Each cell combined with the one `lag` below it and the one `lag` to its right."""
+    down, across = combine(cells[lag:], cells[:-lag]), combine(cells[:, lag:], cells[:, :-lag])
+    return np.concatenate([down.ravel(), across.ravel()])

@@ -43,6 +43,9 @@ class Acquisition:
     """Contrast could not check phase, so its word is taken."""
     visited: list[float] = field(default_factory=list)
     by_phase: bool = False
+    depth_spread: float = 0.0
+    """From the nearest to the farthest depth on the last frame with phase."""
+    awaits_rival: bool = False
 
     def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome:
         """Take in a frame."""
@@ -62,12 +65,24 @@ class Acquisition:
             return outcome._replace(target=best, state=State.FAILED, failure=Failure.OUT_OF_FRAMES)
         return outcome
 
+    def _pick(self, view: View, subject: SubjectFilter) -> Group:
+        """The preferred depth, unless it is a lesser one that the frame before did not show."""
+        candidates = view.candidates
+        values = [group.value for group in candidates]
+        spread, before = max(values) - min(values), self.depth_spread
+        self.depth_spread = spread
+        preferred = pick_subject(candidates, view.settings.prefer, subject.sign)
+        repeats = abs(spread - before) < 0.3 * spread + view.tolerance
+        lesser = subject.started and preferred is not candidates[0] and not repeats
+        self.awaits_rival = lesser and before == 0
+        return candidates[0] if lesser else preferred
+
     def _read_phase(self, view: View, subject: SubjectFilter) -> Group | None:
         lens, profile = view.lens, view.profile
         if not view.candidates:
             self.streak *= not view.has_phase
             return None
-        reading = pick_subject(view.candidates, view.settings.prefer, subject.sign)
+        reading = self._pick(view, subject)
         if (
             subject.started
             and subject.plausibility(reading.value, reading.sigma, lens, profile) > 1
@@ -119,15 +134,15 @@ class Acquisition:
             return outcome._replace(state=State.FAILED, failure=limit_failure(target, view.limits))
         own_error = abs(reading.value / subject.gain) - 2 * reading.sigma / abs(subject.gain)
         sharp = chance_sharp(
-            now.position - lens.position, math.hypot(now.sigma, lens.sigma), tolerance
+            now.position - lens.position, math.hypot(now.sigma, lens.sigma), 0.9 * tolerance
         )
         at_limit = target in view.limits and now.sigma < tolerance / 3
         sharp_enough = sharp > (0.5 if at_limit else _LOCK_CHANCE) and own_error < tolerance
-        if not (
+        if self.awaits_rival or not (
             sharp_enough
             and (
                 now.moving
-                or lens.stays_within(now.position, 0.75 * tolerance)
+                or lens.stays_within(now.position, 0.6 * tolerance)
                 or (at_limit and lens.stays_within(target, 0.3 * tolerance))
             )
         ):

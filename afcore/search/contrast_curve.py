@@ -10,7 +10,8 @@ from afcore.frame import Floats
 from afcore.measure.contrast import Bands
 
 _MOST_SAMPLES = 64
-_DETAIL_SIGMAS = 3.5
+_DETAIL_SIGMAS = 3.2
+_FLICKER = 0.015
 _LEAST_FIGURE_NOISE = 0.004
 _LAMP_SWING = 0.15  # the change in light, as lamps swell, from which they rule the contrast
 
@@ -19,6 +20,7 @@ class Series(NamedTuple):
     """Contrast as [band, tile, sample]. A focus figure counts as one band."""
 
     positions: Floats
+    position_sigmas: Floats
     values: Floats
     noise: Floats
     floor_sigmas: Floats
@@ -36,7 +38,9 @@ class Series(NamedTuple):
     @property
     def varies(self) -> bool:
         """Whether contrast has changed by more than noise can explain."""
-        doubt = _DETAIL_SIGMAS * np.hypot(self.noise, 0.05 * self.from_bands * self.values)
+        # Noise that an ISP has smoothed passes for detail, and flickers more in coarser bands.
+        flicker = _FLICKER * self.from_bands * 2.0 ** np.arange(len(self.values))[:, None, None]
+        doubt = _DETAIL_SIGMAS * np.hypot(self.noise, flicker * self.values)
         return bool(((self.values - doubt).max(axis=2) > (self.values + doubt).min(axis=2)).any())
 
 
@@ -44,11 +48,12 @@ class Series(NamedTuple):
 class ContrastCurve:
     """Samples of one kind: bands, or else focus figures."""
 
-    positions: list[float] = field(default_factory=list)
+    positions: list[tuple[float, float]] = field(default_factory=list)
+    """Where the lens was for each sample, and the sigma of that."""
     bands: list[Bands] = field(default_factory=list)
     figures: list[Floats] = field(default_factory=list)
 
-    def add(self, position: float, contrast: Bands | Floats) -> None:
+    def add(self, position: tuple[float, float], contrast: Bands | Floats) -> None:
         """Keep a sample. One that cannot be compared with the earlier ones replaces them."""
         if isinstance(contrast, Bands):
             if not self.bands or self.bands[0].energy.shape != contrast.energy.shape:
@@ -77,8 +82,11 @@ class ContrastCurve:
         noise = np.minimum(noise, 2 * level * (noise / level).min(axis=0))
         contrasts = [bands.contrast(noise[i]) for i, bands in enumerate(self.bands)]
         values, errors = np.array(contrasts).transpose(1, 3, 2, 0)
-        floor_sigmas = 0.3 * errors.min(axis=2) + 0.15 * np.abs(values).min(axis=2)
-        return Series(np.array(self.positions), values, errors, floor_sigmas, True)
+        positions, position_sigmas = np.array(self.positions).T.copy()
+        if _in_step(values.sum(axis=1), np.linalg.norm(errors, axis=1)):
+            return self._figure_series(values[:2].sum(axis=0).T)
+        floor_sigmas = 0.3 * errors.min(axis=2) + 0.4 * np.abs(values).min(axis=2)
+        return Series(positions, position_sigmas, values, errors, floor_sigmas, True)
 
     def _darkness(self) -> Floats | None:
         """A focus figure for scenes ruled by clipped lamps, whose rims mislead any contrast.
@@ -92,7 +100,8 @@ class ContrastCurve:
         return darkness if np.ptp(darkness) > _LAMP_SWING * darkness.max() else None
 
     def _figure_series(self, figures: Floats) -> Series:
-        positions, values = np.array(self.positions), figures.T[None]
+        positions, position_sigmas = np.array(self.positions).T.copy()
+        values = figures.T[None]
         # Frames taken at one position show the figure's noise.
         repeats = np.flatnonzero(np.abs(np.diff(positions)) <= 1e-3 * np.ptp(positions))
         share = 2 * _LEAST_FIGURE_NOISE
@@ -101,4 +110,19 @@ class ContrastCurve:
             change = (first - second) / (np.abs(first) + np.abs(second) + 1e-300)
             share = max(math.sqrt(2 * np.mean(change**2)), _LEAST_FIGURE_NOISE)
         noise = np.broadcast_to(share * np.abs(values).min(axis=2, keepdims=True), values.shape)
-        return Series(positions, values, noise, 1e3 * np.abs(values).max(axis=2), False)
+        floor_sigmas = 1e3 * np.abs(values).max(axis=2)
+        return Series(positions, position_sigmas, values, noise, floor_sigmas, False)
+
+
+def _in_step(values: Floats, errors: Floats) -> bool:
+    """Whether bands [band, sample] rise and fall as one, as a pattern of a single pitch makes them.
+
+    Then they say nothing about the size of the blur, and are worth only one figure.
+    """
+    clear = values > 10 * errors
+    samples = clear[0]
+    coarsest = max(np.flatnonzero(clear[:, samples].all(axis=1)))
+    if samples.sum() < 2 or coarsest < 2:
+        return False
+    fine, coarse = np.log(values[0, samples]), np.log(values[coarsest, samples])
+    return bool(np.ptp(fine) > 0.03 and np.ptp(fine - coarse) < 0.1 * np.ptp(fine))

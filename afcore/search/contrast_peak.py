@@ -109,6 +109,7 @@ def _log_likelihood(
     # The model is close to the truth near the top, and only a sketch of the far slopes.
     # Coarse bands have few samples and alias, so they stray further.
     share = model_error * 1.6 ** np.arange(len(values))[:, None, None] + 0.2 * (1 - signal) ** 2
+    share = share + 0.3 * series.position_sigmas * blur_px
     if not series.from_bands:
         # One figure mixes every depth in its region, so distant samples may be of another.
         away_px = np.abs(positions - positions[values.argmax(axis=2)][..., None]) * blur_px

@@ -59,7 +59,7 @@ class LensModel:
         self.resting = min(max(self.resting, told - play), told + play)
         move, shortfall = self.resting - self.position, profile.first_frame_shortfall
         self.position = self.resting - shortfall * move
-        self.sigma = abs(move) * math.hypot(_LEAST_MOVE_DOUBT, shortfall / 2)
+        self.sigma = abs(move) * move_doubt(profile)
         first_unseen = index - profile.latency_frames + 1
         self.in_flight = [sent for sent in self.in_flight if first_unseen <= sent[0] < index]
 
@@ -67,6 +67,11 @@ class LensModel:
     def pending(self) -> list[float]:
         """The targets that coming frames will show, in order."""
         return [target for _, target in self.in_flight]
+
+    def steady_pending(self, profile: CameraProfile, most_sigma: float) -> list[float]:
+        """Those of `pending` that a short enough move leads to."""
+        moves = zip([self.resting, *self.pending], self.pending, strict=False)
+        return [end for start, end in moves if abs(end - start) * move_doubt(profile) < most_sigma]
 
     def stays_within(self, position: float, tolerance: float) -> bool:
         """Whether this frame, and every frame already committed to, is that close to `position`."""
@@ -83,3 +88,8 @@ class LensModel:
         self.target, self.command = target, min(max(self.command, far), near)
         self.in_flight.append((self.index or 0, target))
         return self.command
+
+
+def move_doubt(profile: CameraProfile) -> float:
+    """The sigma of the lens's position on the frame after a move, as a share of that move."""
+    return math.hypot(_LEAST_MOVE_DOUBT, 0.6 * profile.first_frame_shortfall)

@@ -7,10 +7,12 @@ import numpy as np
 from afcore.frame import Floats
 from afcore.measure.contrast import Bands
 from afcore.search.contrast_curve import ContrastCurve
+from afcore.search.contrast_peak import find_peak
 from afcore.search.view import View
 
 _SHARPER = 1.3
-_SIGMAS = 3.0
+_SIGMAS = 4.0
+_UNLIKELY = 0.002
 
 
 @dataclass
@@ -29,8 +31,7 @@ class PhaseTrust:
         least = view.profile.tuning.least_fineness
         if self.sharp_fineness is not None:
             least = min(least, self.sharp_fineness / 2)
-        fineness, error = bands.fineness(fit_tiles(tiles, bands.noise.size))
-        return fineness + 2 * error < least
+        return bands.looks_soft(fit_tiles(tiles, bands.noise.size), least)
 
     def doubts(self, view: View, curve: ContrastCurve, tiles: Floats) -> bool:
         """Whether a lock by phase on this frame needs checking by contrast."""
@@ -45,7 +46,12 @@ class PhaseTrust:
         values, noise = series.values[:2, 0], series.noise[:2, 0]
         elsewhere = np.abs(series.positions - view.lens.position) > 2 * view.tolerance
         here = _SHARPER * np.abs(values[:, -1:]) + _SIGMAS * np.hypot(noise, noise[:, -1:])
-        return bool((values > here)[:, elsewhere].any())
+        if (values > here)[:, elsewhere].any():
+            return True
+        if not (series.from_bands and series.varies):
+            return False
+        peak = find_peak(series, view, None)
+        return peak.chance_within(view.lens.position, 3 * view.tolerance) < _UNLIKELY
 
     def learn(self, view: View, agreed: bool, tiles: Floats) -> None:
         """Note how contrast's own answer, reached on this frame, compared with that of phase."""
