@@ -83,19 +83,21 @@ def open_board(
     pixel_format: str | None = None,
     contrast: str = "luma",
     window: Sequence[float] | None = None,
+    limits: Sequence[float] | None = None,
     for_pictures: bool = False,
     host: Host | None = None,
 ) -> Board:
     """Open `auto`, `sensor[:N]`, `picamera2[:N]`, a video node, or two nodes joined by a comma.
 
     `auto` takes the quickest camera path that opens or, `for_pictures`, prefers one with an ISP.
-    `window` saves picamera2 the wait of being told it later. See `LensChoice.parse` for `lens`.
+    Give the controller's `window` and `limits` too, and they hold from the first frame.
+    See `LensChoice.parse` for `lens`.
     """
     host = host or Host()
     request = _Request(
         host,
         survey(host),
-        LensChoice.parse(lens, hold, ringing_control),
+        LensChoice.parse(lens, hold, ringing_control, limits),
         profile,
         check_choice("layout", layout, Layout),
         size,

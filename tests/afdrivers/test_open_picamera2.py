@@ -177,6 +177,16 @@ def test_a_dead_lens_stops_focus_but_not_the_camera(make_pi, caplog):
     assert not pi.open_files
 
 
+@pytest.mark.parametrize("lens", ["i2c", "v4l2", "lens-position"])
+def test_even_the_first_position_is_within_the_users_limits(make_pi, lens):
+    pi, positions = make_pi(), []
+    with open_picamera2(lens=lens, limits=(4, 8), host=pi) as (picam2, focus):
+        focus.observers.append(lambda step: positions.append(step.frame.lens_position))
+        picam2.start()
+        frames_until_focused(picam2, focus)
+    assert 4 <= min(positions) <= max(positions) <= 8
+
+
 def test_waiting_from_another_thread(make_pi):
     pi = make_pi()
     pi.pipeline.free_running = True

@@ -27,10 +27,11 @@ class LensPositionLens(Lens):
         set_controls: Callable[[dict[str, Any]], None],
         limits: tuple[float, float],
         faults: FaultLog | None = None,
+        start: float = START_DIOPTRES,
     ) -> None:
         self._set_controls, self._limits = set_controls, limits
         self._faults = faults or FaultLog()
-        self._position = min(max(START_DIOPTRES, limits[0]), limits[1])
+        self._position = min(max(start, limits[0]), limits[1])
         self._index, self._is_open = 0, True
         self._reported: float | None = None
         self._in_flight: deque[tuple[int, float]] = deque(maxlen=_OVERDUE_FRAMES)

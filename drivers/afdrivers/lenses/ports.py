@@ -1,11 +1,12 @@
 """Naming a direct way to the lens, claiming it, and opening it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from afcore.checks import check_range
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError, InputError
 from afcore.profile import CameraProfile
@@ -14,6 +15,7 @@ from afdrivers.faults import FaultLog
 from afdrivers.host import Host, device_errors
 from afdrivers.lenses.chips import COIL_ADDRESS, find_chip
 from afdrivers.lenses.i2c import I2cLens
+from afdrivers.lenses.scale import START_DIOPTRES
 from afdrivers.lenses.v4l2 import V4l2Lens
 from afdrivers.v4l2.controls import ControlId, get_control
 
@@ -36,11 +38,24 @@ class LensChoice:
     make: LensMaker | None = None
     hold: bool = False
     ringing_control: bool | None = None
+    start: float = START_DIOPTRES
 
     @classmethod
-    def parse(cls, lens: str | LensMaker, hold: bool, ringing_control: bool | None) -> Self:
-        """From `auto`, `lens-position`, `v4l2[:NODE]`, `i2c[:BUS[:ADDRESS]]` or a function."""
+    def parse(
+        cls,
+        lens: str | LensMaker,
+        hold: bool,
+        ringing_control: bool | None,
+        limits: Sequence[float] | None = None,
+    ) -> Self:
+        """From `auto`, `lens-position`, `v4l2[:NODE]`, `i2c[:BUS[:ADDRESS]]` or a function.
+
+        The lens will start within `limits`.
+        """
         choice = cls(hold=hold, ringing_control=ringing_control)
+        if limits is not None:
+            far, near = check_range("limits", limits)
+            choice = replace(choice, start=min(max(choice.start, far), near))
         if callable(lens):
             return replace(choice, path=EXTERNAL, make=lens)
         name, _, where = str(lens).partition(":")
@@ -121,7 +136,14 @@ class LensPort(Device):
         if choice.make is not None:
             lens = choice.make(profile)
         elif self._i2c is None:
-            lens = V4l2Lens(self._node, profile, hold=choice.hold, faults=faults, sleep=sleep)
+            lens = V4l2Lens(
+                self._node,
+                profile,
+                start=choice.start,
+                hold=choice.hold,
+                faults=faults,
+                sleep=sleep,
+            )
         else:
             lens = self._open_i2c(profile, faults, *self._i2c)
         self._resources.callback(lens.close)
@@ -141,6 +163,7 @@ class LensPort(Device):
             self._resources.enter_context(bus),
             replace(profile, lens_chip=chip.name),
             address=at,
+            start=self._choice.start,
             hold=self._choice.hold,
             ringing_control=self._choice.ringing_control,
             kernel_code=self.kernel_code,

@@ -48,7 +48,7 @@ def open_picamera2(
         host,
         survey(host),
         check_count("camera_num", camera_num, 0, 255),
-        LensChoice.parse(lens, hold, ringing_control),
+        LensChoice.parse(lens, hold, ringing_control, limits),
         profile,
         contrast=check_choice("contrast", contrast, Contrast),
         phase=phase,

@@ -188,7 +188,7 @@ class Session(Device):
         far, near = planning.lens_scale(self.profile).limits
         if not retuned:
             far, near = max(far, offered[0]), min(near, offered[1])
-        return LensPositionLens(self.set_controls, (far, near), self.faults)
+        return LensPositionLens(self.set_controls, (far, near), self.faults, self.plan.lens.start)
 
     def _fix_profile(self, luma_width: int) -> None:
         profile, path, model = self.profile, self.plan.lens.path, SENSOR_MODELS.get(self.model)

@@ -12,25 +12,16 @@ from afdrivers.lenses.i2c import I2cLens
 from afdrivers.lenses.ports import LensMaker
 from afdrivers.profiles import ProfileChoice, find_profile
 from aftools.analysis_options import parse_size, print_notes
+from aftools.boards.options import Devices
 
 _SERIAL_LENSES = ("optotune", "scf4", "bus-pirate")
 
 
-def open_from_options(
-    stack: ExitStack,
-    camera: str,
-    lens: str,
-    profile: ProfileChoice,
-    *,
-    emulate: str | None,
-    layout: str | None,
-    size: str | None,
-    hold: bool,
-    ringing_control: bool | None,
-    **options: Any,
-) -> Board:
+def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Board:
     """Open a board that closes with `stack`, and say on standard error how it is driven."""
     logging.basicConfig(format="afcore: %(message)s")
+    camera, lens, _, emulate, layout, size, pixel_format, hold, ringing_control = devices
+    profile: ProfileChoice = devices.profile
     if camera == "sim":
         camera, emulate = "auto", emulate or "pi5"
     kind, _, port = lens.partition(":")
@@ -49,6 +40,7 @@ def open_from_options(
         profile,
         layout=layout or "single",
         size=parse_size("--size", size) if size else None,
+        pixel_format=pixel_format,
         hold=hold,
         ringing_control=ringing_control,
         **options,

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -60,6 +60,20 @@ RingingOption = Annotated[
         help="Have an I2C chip shape its moves. Default: where its kernel driver would.",
     ),
 ]
+
+
+class Devices(NamedTuple):
+    """Those options' values."""
+
+    camera: str
+    lens: str
+    profile: str | None
+    emulate: str | None
+    layout: str | None
+    size: str | None
+    pixel_format: str | None
+    hold: bool
+    ringing_control: bool | None
 
 
 def parse_dioptres(name: str, text: str | None) -> tuple[float, float] | None:

@@ -71,21 +71,11 @@ def capture(
         step=step if step is None else check_number("--step", step, 1e-3),
         full_size=size is None,
     )
+    devices = options.Devices(
+        camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
+    )
     with ExitStack() as stack:
-        board = open_from_options(
-            stack,
-            camera,
-            lens,
-            profile,
-            emulate=emulate,
-            layout=layout,
-            size=size,
-            hold=hold,
-            ringing_control=ringing_control,
-            pixel_format=pixel_format,
-            window=area,
-            for_pictures=True,
-        )
+        board = open_from_options(stack, devices, window=area, limits=reach, for_pictures=True)
         controller = Autofocus(board.profile, strategy, "auto", area, limits=reach)
         loop = board.loop(controller)
         stack.enter_context(recording(loop, record, record_last))

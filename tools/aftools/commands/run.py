@@ -53,21 +53,11 @@ def run(
         raise InputError(f"--mode must be continuous or auto, not {mode!r}")
     area, reach = parse_window(window), options.parse_dioptres("--limits", limits)
     paced = (emulate or camera == "sim") and frames is None
+    devices = options.Devices(
+        camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
+    )
     with ExitStack() as stack:
-        board = open_from_options(
-            stack,
-            camera,
-            lens,
-            profile,
-            emulate=emulate,
-            layout=layout,
-            size=size,
-            hold=hold,
-            ringing_control=ringing_control,
-            pixel_format=pixel_format,
-            contrast=contrast,
-            window=area,
-        )
+        board = open_from_options(stack, devices, window=area, limits=reach, contrast=contrast)
         status = Status(board, quiet=json)
         loop = board.loop(Autofocus(board.profile, strategy, mode, area, limits=reach), [status])
         stack.enter_context(recording(loop, record, record_last))
