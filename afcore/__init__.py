@@ -21,11 +21,13 @@ if TYPE_CHECKING:
     from afcore.frame import DefocusMap as DefocusMap
     from afcore.frame import Frame as Frame
     from afcore.frame import PhaseMap as PhaseMap
+    from afcore.latency import measure_latency as measure_latency
     from afcore.loop import FocusLoop as FocusLoop
     from afcore.loop import Step as Step
     from afcore.measure.contrast import measure_contrast as measure_contrast
     from afcore.measure.phase import measure_phase as measure_phase
     from afcore.profile import CameraProfile as CameraProfile
+    from afcore.settings import Prefer as Prefer
     from afcore.tuning import Tuning as Tuning
     from afcore.window import Window as Window
 
@@ -36,6 +38,8 @@ _NAMES_BY_MODULE = {
     "errors": ["AfcoreError", "DeviceError", "InputError"],
     "estimators": ["AnccDefocus", "Estimator"],
     "frame": ["DefocusMap", "Frame", "PhaseMap"],
+    "latency": ["measure_latency"],
+    "settings": ["Prefer"],
     "loop": ["FocusLoop", "Step"],
     "measure.contrast": ["measure_contrast"],
     "measure.phase": ["measure_phase"],

@@ -13,12 +13,13 @@ from afcore.profile import CameraProfile
 from afcore.search.acquisition import Acquisition
 from afcore.search.contrast_search import ContrastSearch
 from afcore.search.contrast_watch import ContrastWatch
+from afcore.search.instruments import ContrastMeasure, Instruments
 from afcore.search.lens_model import LensModel
 from afcore.search.outcome import Outcome
 from afcore.search.phase_trust import PhaseTrust
 from afcore.search.subject_filter import SubjectFilter
 from afcore.search.tracking import Tracking
-from afcore.search.view import ContrastMeasure, Instruments, View
+from afcore.search.view import View
 from afcore.settings import Prefer, Settings
 from afcore.window import Window
 
@@ -86,18 +87,18 @@ class Autofocus:
         if not isinstance(frame, Frame):
             raise InputError(f"step takes a Frame, not {type(frame).__name__}")
         memory, limits = self.memory, self.limits
+        self._instruments.prepare(frame)
         memory.lens.note_frame(frame, self.profile)
         view = View(frame, self.profile, self.settings, limits, memory.lens, self._instruments)
         if memory.stage is not None and not self._frozen:
             memory.outcome = self._run_stage(view, memory.stage)
         outcome = memory.outcome or Outcome(memory.lens.resting, State.IDLE)
-        groups = view.__dict__.get("groups")
         return Decision(
             lens_position=memory.lens.send(float(outcome.target), self.profile, limits),
             state=outcome.state,
             subject=outcome.subject,
             sigma=outcome.sigma,
-            defocus=groups[0].value if groups else None,
+            defocus=view.defocus,
             sharpness=view.sharpness,
             failure=outcome.failure,
         )
@@ -179,6 +180,9 @@ class Autofocus:
         """Keep the lens from far to near, in dioptres; None allows its whole travel."""
         if self._change(limits=limits):
             self._restart()
+            target = self.memory.lens.target
+            if target is not None and not self.limits[0] <= target <= self.limits[1]:
+                self._drop_verdict()
 
     def set_latency(self, frames: int) -> None:
         """Replace the profile's latency, for example by a measured one."""
@@ -194,6 +198,7 @@ class Autofocus:
         stage = self.memory.stage
         if before.overlap(self.settings.window or Window.centre()) < _SAME_SUBJECT_OVERLAP:
             self._restart()
+            self._drop_verdict()
         elif isinstance(stage, Tracking):
             stage.watch = ContrastWatch()  # other pixels have other contrast, in focus or not
 
@@ -223,20 +228,22 @@ class Autofocus:
         return stage
 
     def _restart(self) -> None:
-        """Search again if a search or tracking was under way, or else drop a verdict now stale."""
+        """Search again, if a search or tracking was under way."""
         stage = self.memory.stage
         if isinstance(stage, Tracking):
             self._begin(stage.held.target if stage.held.state is State.FOCUSED else None)
         elif stage is not None:
             self._begin(stage.contrast.seed, stage.max_frames)
-        elif (outcome := self.memory.outcome) and outcome.target != min(
-            max(outcome.target, self.limits[0]), self.limits[1]
-        ):
-            self.memory.outcome = Outcome(outcome.target, State.IDLE)
+
+    def _drop_verdict(self) -> None:
+        """A `focused` that no longer describes the window or the lens must not stand."""
+        if self.memory.outcome and self.memory.outcome.state is State.FOCUSED:
+            self._hold(State.IDLE)
 
     def _freeze(self) -> None:
-        if self.state is State.SCANNING or (
-            self.memory.outcome and self.memory.outcome.state is State.SCANNING
+        outcome = self.memory.outcome
+        if isinstance(self.memory.stage, Acquisition) or (
+            outcome and outcome.state is State.SCANNING
         ):
             self._hold(State.IDLE)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from afcore.frame import Floats
 from afcore.profile import CameraProfile
+from afcore.search.groups import Group
 from afcore.search.lens_model import LensModel
 
 _STEPS = np.geomspace(0.1, 4.0, 75)
@@ -25,8 +26,9 @@ _UNREACHABLE_CHANCE = 0.01
 _MOVING_CHANCE = 0.03
 _STARTS_PER_S, _STOPS_PER_S = 0.05, 1.0
 _SPEED_TIME_S = 0.3  # acceleration times this is the speed to expect of a subject that moves
-_GAIN_MEMORY_S = 120.0
-_SURPRISE_CHANCE = 0.002
+_GAIN_REVIVAL_PER_S = 4e-6
+_SURPRISE_CHANCE = 0.05
+_ACCELERATION_TIME_S = 0.06  # how long a random acceleration lasts
 
 
 class Belief(NamedTuple):
@@ -86,11 +88,11 @@ class SubjectFilter:
         """The likeliest true gain over the profile's."""
         return float(GAINS[self.weights.sum(axis=0).argmax()])
 
-    def start(self, reading: float, sigma: float, lens: LensModel, profile: CameraProfile) -> None:
+    def start(self, reading: Group, lens: LensModel, profile: CameraProfile) -> None:
         """Begin with a first reading. Gains that would put the subject out of reach lose weight."""
         self.state[:] = 0
-        self.state[0] = position = lens.position + reading / GAINS
-        self.state[2] = variance = (sigma / GAINS) ** 2 + lens.sigma**2
+        self.state[0] = position = lens.position + reading.value / GAINS
+        self.state[2] = variance = (reading.sigma / GAINS) ** 2 + lens.sigma**2
         self.state[4, _MOVING] = (_acceleration(profile) * _SPEED_TIME_S) ** 2
         far, near = profile.lens_range
         outside = np.maximum(np.maximum(far - position, position - near), 0)
@@ -107,11 +109,13 @@ class SubjectFilter:
         starts, stops = (-math.expm1(-rate * seconds) for rate in (_STARTS_PER_S, _STOPS_PER_S))
         stayed = self.weights * ((1 - starts,), (1 - stops,))
         switched = (self.weights * ((starts,), (stops,)))[::-1]
-        faded = seconds / _GAIN_MEMORY_S * 0.5 * self.weights.sum(axis=1, keepdims=True)
         weights = stayed + switched + 1e-300
         share = switched / weights
-        self.weights = weights + 1e-3 * faded * self.learned_gains
+        # No gain is ever ruled out for good.
+        revived = _GAIN_REVIVAL_PER_S * seconds * weights.sum(axis=1, keepdims=True)
+        self.weights = weights + revived * self.learned_gains
 
+        # Each filter takes in the share of the other motion that has switched to it.
         other = self.state[:, ::-1].copy()
         other[4, _MOVING] = (acceleration * _SPEED_TIME_S / 2) ** 2
         gap = other - self.state
@@ -126,33 +130,29 @@ class SubjectFilter:
         position += speed * seconds
         variance += seconds * (2 * cross + seconds * speed_variance)
         cross += seconds * speed_variance
-        kick = acceleration**2 * seconds * 0.06
+        kick = acceleration**2 * seconds * _ACCELERATION_TIME_S
         variance[_MOVING] += kick * seconds**2 / 3
         cross[_MOVING] += kick * seconds / 2
         speed_variance[_MOVING] += kick
         variance[_STILL] += (0.05 * profile.focus_tolerance) ** 2 * seconds
 
-    def _innovation(
-        self, reading: float, sigma: float, lens: LensModel
-    ) -> tuple[Floats, Floats, Floats]:
+    def _innovation(self, reading: Group, lens: LensModel) -> tuple[Floats, Floats, Floats]:
         """Each filter's error in dioptres, its variance, and the weight that it would leave."""
-        error = lens.position + reading / GAINS - self.state[0]
-        variance = self.state[2] + (sigma / GAINS) ** 2 + lens.sigma**2
+        error = lens.position + reading.value / GAINS - self.state[0]
+        variance = self.state[2] + (reading.sigma / GAINS) ** 2 + lens.sigma**2
         # Student's t with 6 degrees of freedom: sigmas are estimates too.
         density = 0.383 * (1 + error**2 / (6 * variance)) ** -3.5 / np.sqrt(variance)
         return error, variance, self.weights * density / np.abs(GAINS)
 
-    def plausibility(
-        self, reading: float, sigma: float, lens: LensModel, profile: CameraProfile
-    ) -> float:
+    def plausibility(self, reading: Group, lens: LensModel, profile: CameraProfile) -> float:
         """The odds that a reading is of our subject, rather than of something else altogether."""
         far, near = profile.lens_range
-        likelihood = float(self._innovation(reading, sigma, lens)[2].sum())
-        return likelihood * (near - far) * abs(self.gain) / _SURPRISE_CHANCE / 25
+        likelihood = float(self._innovation(reading, lens)[2].sum())
+        return likelihood * (near - far) * abs(self.gain) / _SURPRISE_CHANCE
 
-    def update(self, reading: float, sigma: float, lens: LensModel) -> None:
+    def update(self, reading: Group, lens: LensModel) -> None:
         """Take in a reading of the subject."""
-        error, error_variance, weights = self._innovation(reading, sigma, lens)
+        error, error_variance, weights = self._innovation(reading, lens)
         self.weights = weights / weights.sum()
         position, speed, variance, cross, speed_variance = self.state
         position_gain, speed_gain = variance / error_variance, cross / error_variance

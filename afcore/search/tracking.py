@@ -37,18 +37,19 @@ class Tracking:
         self.age_s += view.lens.elapsed_s
         if self.by_phase and view.groups:
             return self._track(view, subject, trust)
-        return self._watch(view, subject, trust)
+        return self._watch(view)
 
     def _track(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
         lens, profile, tolerance = view.lens, view.profile, view.tolerance
-        scale = self.noise_factor**0.5
-        odds = [subject.plausibility(g.value, g.sigma * scale, lens, profile) for g in view.groups]
-        reading = view.groups[max(range(len(odds)), key=lambda i: odds[i] * view.groups[i].support)]
+        groups = [g._replace(sigma=g.sigma * self.noise_factor**0.5) for g in view.groups]
+        odds = [subject.plausibility(group, lens, profile) for group in groups]
+        best = max(range(len(odds)), key=lambda i: odds[i] * groups[i].support)
+        reading = view.groups[best]
         preferred = pick_subject(view.candidates, view.settings.prefer, subject.sign)
         before = subject.belief()
         if max(odds) < 1:
             nearer = preferred.value / subject.gain > before.position - lens.position
-            return self._wait(view, profile.tuning.crossing_s if nearer else _GONE_S, subject)
+            return self._wait(view, profile.tuning.crossing_s if nearer else _GONE_S)
 
         outranked = pick_subject([reading, preferred], view.settings.prefer, subject.sign)
         self.rival_s = 0.0 if outranked is reading else self.rival_s + lens.elapsed_s
@@ -57,7 +58,7 @@ class Tracking:
         self._gauge_noise(
             reading, lens.position + reading.value / subject.gain - before.position, subject.gain
         )
-        subject.update(reading.value, reading.sigma * scale, lens)
+        subject.update(groups[best], lens)
 
         now, target = subject.belief(), self.held.target
         if now.moving:
@@ -79,7 +80,7 @@ class Tracking:
         if outcome.state is State.FOCUSED and not now.moving:
             self.watch.changed(view)
             if trust.looks_soft(view, reading.tiles):
-                return self._wait(view, profile.tuning.crossing_s, subject)
+                return self._wait(view, profile.tuning.crossing_s)
         self.unsettled_s = 0.0
         return outcome
 
@@ -91,24 +92,24 @@ class Tracking:
             self.noise_factor = max(1.0, self.noise_factor + 0.08 * change)
         self.last_error = error
 
-    def _watch(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
-        crossing_s, frame = view.profile.tuning.crossing_s, view.frame
+    def _watch(self, view: View) -> Outcome | None:
+        crossing_s = view.profile.tuning.crossing_s
         if self.held.failure is Failure.OUT_OF_FRAMES and self.age_s > _RETRY_S:
             return None
-        if view.contrast is None and frame.left is None and frame.phase is None:
+        if view.contrast is None and not view.has_phase:
             return self.held
         if self.by_phase:
             # Phase has fallen silent. Only a picture that looks as it did still vouches for focus.
             if view.contrast is None or self.watch.reference is None or self.watch.changed(view):
-                return self._wait(view, crossing_s, subject)
+                return self._wait(view, crossing_s)
         elif not view.lens.stays_within(self.held.target, 1e-9 + view.tolerance / 10):
             return self.held
         elif self.watch.changed(view) or (view.contrast is None and view.groups):
-            return self._wait(view, crossing_s, subject)
+            return self._wait(view, crossing_s)
         self.unsettled_s = 0.0
         return self.held
 
-    def _wait(self, view: View, patience_s: float, subject: SubjectFilter) -> Outcome | None:
+    def _wait(self, view: View, patience_s: float) -> Outcome | None:
         """Hold on through what may be a passer-by or a bad frame, but stop claiming focus."""
         first = self.unsettled_s == 0
         self.unsettled_s += view.lens.elapsed_s

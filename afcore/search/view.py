@@ -1,43 +1,23 @@
 """One frame as the search sees it. Each measurement is made at most once, and only if asked for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from afcore.decision import Strategy
-from afcore.estimators import LEAST_WINDOW_PX, AnccDefocus, Estimator
+from afcore.estimators import LEAST_WINDOW_PX
 from afcore.frame import Floats, Frame, Pixels
-from afcore.measure.contrast import Bands, ContrastMeter
+from afcore.measure.contrast import Bands
 from afcore.profile import CameraProfile
 from afcore.search.groups import Group, defocus_groups, rivals
+from afcore.search.instruments import Instruments
 from afcore.search.lens_model import LensModel
 from afcore.settings import Settings
 from afcore.window import Window
 
-ContrastMeasure = Callable[[Pixels], float]
-
 _MOST_TILES = (4, 6)
 _LEAST_TILE_PX = 32
-_USUAL_DISPARITY_PER_BLUR = 0.3
-
-
-class Instruments:
-    """The measuring tools, with their work arrays. They hold nothing that decisions depend on."""
-
-    def __init__(
-        self,
-        profile: CameraProfile,
-        estimator: Estimator | None,
-        contrast_measure: ContrastMeasure | None,
-    ) -> None:
-        gain = profile.disparity_per_dioptre
-        gain = gain or _USUAL_DISPARITY_PER_BLUR * profile.blur_px_per_dioptre
-        self.ancc = AnccDefocus(replace(profile, disparity_per_dioptre=gain))
-        self.estimator = estimator or self.ancc
-        self.contrast_measure = contrast_measure
-        self.contrast = ContrastMeter()
 
 
 @dataclass
@@ -79,13 +59,17 @@ class View:
     @cached_property
     def grid(self) -> tuple[int, int]:
         """Tiles over the window: enough to tell objects apart, each large enough to measure."""
-        counts = list(_MOST_TILES)
-        phase = self.frame.phase if self.frame.left is None else None
-        for shape, least in ((self.frame.shape, _LEAST_TILE_PX), (phase and phase.shape, 1)):
-            if shape and (least > 1 or self.frame.shape is None or shape[0] * shape[1] > 1):
-                for axis, span in enumerate(self.window.slices(shape)):
-                    counts[axis] = max(1, min(counts[axis], (span.stop - span.start) // least))
-        return counts[0], counts[1]
+        frame, most = self.frame, [_MOST_TILES]
+        if frame.shape is not None:
+            most.append(self._fitting(frame.shape, _LEAST_TILE_PX))
+        if frame.left is None and frame.phase is not None and frame.phase.disparity.size > 1:
+            most.append(self._fitting(frame.phase.shape, 1))
+        return min(rows for rows, _ in most), min(columns for _, columns in most)
+
+    def _fitting(self, shape: tuple[int, ...], side: int) -> tuple[int, int]:
+        """How many tiles of that side fit in the window of an array."""
+        rows, columns = (max(1, (s.stop - s.start) // side) for s in self.window.slices(shape))
+        return rows, columns
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -145,9 +129,15 @@ class View:
         return figures if np.isfinite(figures).all() else None
 
     @property
+    def defocus(self) -> float | None:
+        """The defocus of most of the window, if the search measured phase and found any."""
+        groups = self.__dict__.get("groups")
+        return groups[0].value if groups else None
+
+    @property
     def sharpness(self) -> float | None:
         """The window's contrast, if the search needed it."""
-        contrast = self.__dict__.get("contrast")
+        contrast = self.__dict__.get("contrast", self.__dict__.get("one_view_contrast"))
         if contrast is None:
             return None
         return float(
