@@ -113,10 +113,11 @@ class CameraProfile:
 
     def straightened(self, defocus: ArrayLike) -> Floats:
         """True defocus, given what disparity over the gain says. Blur adds to a matcher's gain."""
+        apparent = np.asarray(defocus, float)
         if self.gain_curve is None:
-            return np.asarray(defocus, float)
+            return apparent
         true, factors = np.array(self.gain_curve).T
-        return np.asarray(defocus / np.interp(np.abs(defocus), true * factors, factors), float)
+        return np.asarray(apparent / np.interp(np.abs(apparent), true * factors, factors))
 
     def for_lens_path(self, path: str) -> Self:
         """This profile with the latency of one lens path, if it has a figure for it."""

@@ -99,8 +99,12 @@ def _edge_spread(pixels: Floats, slope: float, intercept: float) -> Floats:
     filled = np.flatnonzero(counts)
     if filled.size < (1 - _MOST_EMPTY_BINS) * np.ptp(filled):
         raise UnsupportedError("the edge's angle repeats too soon: about 5 degrees is best")
-    sums = np.bincount(bins[inside], pixels[inside], size)
-    return np.interp(np.arange(size), filled, sums[filled] / counts[filled])
+    places, levels = (
+        np.bincount(bins[inside], each[inside], size)[filled] / counts[filled]
+        for each in (distance, pixels)
+    )
+    centres = (np.arange(size) - size // 2 + 0.5) / _OVERSAMPLING
+    return np.asarray(np.interp(centres, places, levels))
 
 
 def _hamming(size: int, centres: Floats) -> Floats:

@@ -10,7 +10,7 @@ from afcore.calibration.lens_fits import LensScale
 from afcore.calibration.regression import as_field_map, fit_surface, solve
 from afcore.calibration.results import FieldPlot, Fit, Plot, Series, UnsupportedError
 from afcore.calibration.sweeps import Sweep
-from afcore.frame import Floats
+from afcore.frame import Pixels
 
 _PAIRS_PER_SWEEP = 5
 _SMOOTHING_PX = 2.5
@@ -71,11 +71,13 @@ def fit_breathing(sweeps: Sequence[Sweep], scale: LensScale) -> Fit:
     return Fit({"breathing_per_dioptre": breathing._replace(sigma=sigma)}, (plot,))
 
 
-def _growth(first: Floats | None, second: Floats | None, guess: float) -> float | None:
+def _growth(first: Pixels | None, second: Pixels | None, guess: float) -> float | None:
     """The logarithm of how much larger the second picture is, if they match."""
     if first is None or second is None:
         return None
-    template, other = (cv2.GaussianBlur(each, (0, 0), _SMOOTHING_PX) for each in (first, second))
+    template, other = (
+        cv2.GaussianBlur(each.astype(np.float32), (0, 0), _SMOOTHING_PX) for each in (first, second)
+    )
     size = np.array(first.shape[::-1])
     x, y = corner = np.ceil(size * _MARGIN).astype(int)
     zoom = math.exp(guess)

@@ -11,17 +11,19 @@ import numpy as np
 from afcore.calibration.dynamics import StepResponse, fit_dynamics, share_left, step_responses
 from afcore.calibration.results import Fit, UnsupportedError
 from afcore.calibration.samples import Sample, Sampler
-from afcore.calibration.sweeps import Sweep, settled_frames
+from afcore.calibration.sweeps import Sweep, find_peak, settled_frames
 from afcore.decision import Decision, State
 from afcore.devices import Camera, Lens
 from afcore.frame import Frame
 from afcore.loop import FocusLoop
 from afcore.profile import CameraProfile
+from afcore.window import Window
 
 _LONGEST_LATENCY = 18
 _WATCHED_FRAMES = 10  # of each step, after its latency
 _MOST_LAG = 0.1
 _STEPS = 4
+_KEPT_SIDE_PX = 512
 _LEAST_SYMMETRY = 0.85
 _FINE_POINTS = np.arange(-4, 5)
 _WIDE_SHARES = np.array([0.5, 0.75, 1.0])
@@ -45,6 +47,14 @@ class _Script:
 
     def step(self, frame: Frame) -> Decision:
         return Decision(self.position, State.IDLE)
+
+
+def _middle_copy(frame: Frame) -> Frame:
+    """A frame to keep, with large pictures cut down to their middles."""
+    middle = Window(0.5, 0.5, 0.0, 0.0).slices(frame.shape or (1, 1), least=_KEPT_SIDE_PX)
+    views = (frame.left, frame.right, frame.image)
+    left, right, image = (None if view is None else view[middle] for view in views)
+    return deepcopy(replace(frame, left=left, right=right, image=image))
 
 
 class LensProbe:
@@ -116,7 +126,8 @@ class LensProbe:
             )
         # Dropped frames hide some of the latency from this count, so keep the larger figure.
         self.latency = max(best + 1, self.latency)
-        return float(ramp[both.argmax()])
+        peak = find_peak(ramp, both)
+        return float(ramp[both.argmax()]) if peak is None else peak.value
 
     def record_steps(self, focus: float) -> list[StepResponse]:
         """Step back and forth near `focus`."""
@@ -130,7 +141,7 @@ class LensProbe:
         for step in range(1, _STEPS + 1):
             # Measuring takes time and would drop frames, so it waits until the step is over.
             commands = [ends[1 - step % 2]] * 2 + [ends[step % 2]] * hold
-            frames = [deepcopy(frame) for frame in self.play(commands)]
+            frames = [_middle_copy(frame) for frame in self.play(commands)]
             responses += step_responses([self.sampler(f) for f in frames], self.latency, 0)
         return responses
 
@@ -165,7 +176,7 @@ class LensProbe:
             if not np.isfinite(sweep.sharpness).any():
                 break
             found = sweep.focus or (sweep.positions[np.nanargmax(sweep.sharpness)],)
-            if abs(found[0] - focus) <= fine[-1] / 2:
+            if abs(found[0] - focus) <= 0.6 * fine[-1]:
                 break
             focus = float(found[0])
         return sweep

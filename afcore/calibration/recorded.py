@@ -48,6 +48,8 @@ def read_evidence(
             _add_recording(evidence, path, sampler, subject)
             continue
         named = distance_folders(path) if subject is None and path.is_dir() else {}
+        if any(folder.name.isdigit() for folder in named) and _has_positions(path):
+            named = {}  # the numbers are the slices' own
         if named:
             names = ", ".join(f"{f.name} as {describe_distance(d)}" for f, d in named.items())
             evidence.notes.append(f"read the folders {names}")
@@ -59,6 +61,12 @@ def read_evidence(
     if len(grids) > 1 or len(evidence.picture_shapes) > 1:
         raise InputError("the inputs differ in size, and a profile is for one size of picture")
     return evidence
+
+
+def _has_positions(folder: Path) -> bool:
+    with suppress(InputError):
+        return open_stack(folder).positions_from is not None
+    return False
 
 
 def _at_aperture(evidence: Evidence, folder: Path, profile: CameraProfile) -> Path:

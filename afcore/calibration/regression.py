@@ -13,10 +13,15 @@ _MAD_TO_SIGMA = 1.4826
 _CAUCHY_SIGMAS = 2.4  # 95% efficient on Gaussian noise
 _ROUNDS = 8
 _TILES_PER_TERM = 3
-# Powers of x and y. Lenses are symmetric, so past a tilt only even terms are worth their noise.
+# Powers of x and y. Gain is mostly even about the middle, and the views' imbalance odd.
 _PLANE = ((0, 0), (1, 0), (0, 1))
 _BOWL = (*_PLANE, (2, 0), (0, 2), (1, 1))
-_SURFACES = (_PLANE[:1], _PLANE, _BOWL, (*_BOWL, (4, 0), (0, 4), (2, 2)))
+_SURFACES = (
+    _PLANE[:1],
+    _PLANE,
+    _BOWL,
+    (*_BOWL, (3, 0), (1, 2), (2, 1), (0, 3), (4, 0), (0, 4), (2, 2)),
+)
 
 
 class Solution(NamedTuple):
@@ -82,7 +87,7 @@ def fit_plane(values: Floats) -> Solution:
 
 
 def fit_surface(values: Floats, weights: Floats) -> Surface:
-    """The simplest polynomial that the tiles call for. Tiles without a weight are filled in."""
+    """A polynomial as rich as the tiles call for. Tiles without a weight are filled in."""
     known = np.isfinite(values) & (weights > 0)
     count = int(known.sum())
     if count < min(values.size, _TILES_PER_TERM):
@@ -102,15 +107,15 @@ def fit_surface(values: Floats, weights: Floats) -> Surface:
         trust = outlier_weights(residuals, candidates[-1][1].scatter)
         return float(-(_CAUCHY_SIGMAS**2) * np.log(trust).sum() + design.shape[-1] * np.log(count))
 
-    design, solution = min(candidates, key=information_criterion)
+    # Too simple a surface would bias the middle, so choose between the two richest.
+    design, solution = min(candidates[-2:], key=information_criterion)
     # A polynomial runs wild where it has no tiles, so keep it within what was seen.
     smooth = np.clip(design @ solution.coefficients, values[known].min(), values[known].max())
     return Surface(smooth, solution.estimate(0))
 
 
 def as_field_map(values: Floats) -> FieldMap:
-    """Rounded, for a profile. A level field needs only one cell."""
-    values = values if np.ptp(values) else values[:1, :1]
+    """Rounded, for a profile."""
     return tuple(tuple(round(float(cell), 4) for cell in row) for row in values)
 
 

@@ -1,11 +1,12 @@
 """What calibration keeps of a frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from afcore.calibration.centroids import centroid_shifts
 from afcore.frame import Floats, Frame, PhaseMap, Pixels
 from afcore.measure.contrast import measure_contrast
 from afcore.measure.phase import measure_phase
@@ -35,9 +36,12 @@ class Sample:
     contrast: Floats | None
     """An amplitude for each tile."""
     phase: PhaseMap | None
+    centroids: PhaseMap | None
+    """On the same grid as `phase`; see `centroid_shifts`."""
     balance: Floats | None
     """Left over right brightness for each tile; NaN where it is dark or clipped."""
-    thumbnail: Floats | None
+    thumbnail: Pixels | None
+    """In 8 bits, stretched."""
 
     @property
     def disparity(self) -> float:
@@ -69,7 +73,8 @@ class Sampler:
 
     def __call__(self, frame: Frame, direction: int = 0) -> Sample:
         picture = picture_of(frame)
-        phase, energy, balance, thumbnail = frame.phase, frame.contrast, None, None
+        phase, energy = frame.phase, frame.contrast
+        centroids = balance = thumbnail = None
         if picture is not None:
             grid = _grid_for(picture.shape)
             # Each view alone: their sum is sharpest nearer to no disparity, hiding any offset.
@@ -77,9 +82,13 @@ class Sampler:
             black = self.profile.black_level
             energy = np.mean([measure_contrast(v, grid, black_level=black) for v in views], axis=0)
             shrink = min(1.0, _THUMBNAIL_PX / max(picture.shape))
-            thumbnail = _means(picture, [max(1, round(side * shrink)) for side in picture.shape])
+            small = _means(picture, [max(1, round(side * shrink)) for side in picture.shape])
+            thumbnail = cv2.normalize(
+                small, np.empty(small.shape, np.uint8), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U
+            )
             if frame.left is not None and frame.right is not None:
                 phase = self._phase(frame.left, frame.right, grid)
+                centroids = self._centroids(frame.left, frame.right, grid, small.shape)
                 balance = self._level(frame.left, grid) / self._level(frame.right, grid)
         if phase is frame.phase and phase is not None:  # the camera will reuse its arrays
             phase = PhaseMap(phase.disparity.astype(float), phase.confidence.astype(float))
@@ -98,6 +107,7 @@ class Sampler:
             float(sharpness),
             contrast,
             phase,
+            centroids,
             balance,
             thumbnail,
         )
@@ -115,9 +125,19 @@ class Sampler:
             white_level=profile.white_level,
         )
 
+    def _centroids(
+        self, left: Pixels, right: Pixels, grid: tuple[int, int], shape: tuple[int, ...]
+    ) -> PhaseMap:
+        black, split = self.profile.black_level, self.profile.split
+        found = centroid_shifts(
+            _means(left, shape) - black, _means(right, shape) - black, grid, split
+        )
+        along = int(split == "horizontal")
+        return PhaseMap(found.disparity * left.shape[along] / shape[along], found.confidence)
+
     def _level(self, view: Pixels, grid: tuple[int, int]) -> Floats:
         black = self.profile.black_level
-        level = _means(view, list(grid)) - black
+        level = _means(view, grid) - black
         share = level / max((self.profile.white_level or float(view.max())) - black, 1e-9)
         return np.where((share > _USABLE_LEVELS[0]) & (share < _USABLE_LEVELS[1]), level, np.nan)
 
@@ -127,6 +147,6 @@ def _grid_for(shape: tuple[int, ...]) -> tuple[int, int]:
     return max(1, round(shape[0] / tile_px)), max(1, round(shape[1] / tile_px))
 
 
-def _means(pixels: Pixels, shape: list[int]) -> Floats:
+def _means(pixels: Pixels, shape: Sequence[int]) -> Floats:
     floats = np.ascontiguousarray(pixels, np.float32)
     return np.asarray(cv2.resize(floats, shape[::-1], interpolation=cv2.INTER_AREA), np.float32)

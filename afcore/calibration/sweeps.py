@@ -12,6 +12,7 @@ from afcore.frame import Floats, Frame
 
 _LEAST_POINTS = 5
 _LEAST_FALL = 0.12  # of the peak, on each side of it
+_LEAST_DETAIL = 0.25  # of the usual tile's
 _LEVELS = np.linspace(0.1, 0.7, 7)
 _SAMPLING_ERROR = 0.03  # of a step: the peak's sides are not quite straight between samples
 
@@ -119,10 +120,12 @@ class Sweep:
             return None
         curves, positions = np.reshape(tiles, (len(tiles), -1)).T, self.lens_positions(hysteresis)
         sums, counts = np.zeros((2, len(curves)))
+        heights = curves.max(axis=1)
+        detailed = np.flatnonzero(heights > _LEAST_DETAIL * np.median(heights))
         for way in self.peaks:
             chosen = self.directions == way
-            for tile, curve in enumerate(curves):
-                if peak := find_peak(positions[chosen], curve[chosen]):
+            for tile in detailed:
+                if peak := find_peak(positions[chosen], curves[tile, chosen]):
                     sums[tile] += peak.value
                     counts[tile] += 1
         return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan).reshape(tiles[0].shape)

@@ -26,7 +26,9 @@ def calibrate(
     ] = False,
     distance: Annotated[
         list[str] | None,
-        typer.Option(help="From sensor to chart: 600mm, 0.6m or inf. Repeat for each one."),
+        typer.Option(
+            metavar="DISTANCE", help="From sensor to chart: 600mm, 0.6m or inf. May be repeated."
+        ),
     ] = None,
     focused_at: Annotated[
         str | None,

@@ -19,6 +19,7 @@ def draw(plots: Sequence[Plot | FieldPlot]) -> "Figure":
     for axes, plot in zip(figure.subplots(1, len(plots), squeeze=False)[0], plots, strict=True):
         if isinstance(plot, FieldPlot):
             figure.colorbar(axes.imshow(np.asarray(plot.values)), ax=axes, shrink=0.8)
+            axes.set_anchor("C")
             axes.set(xticks=[], yticks=[], xlabel=plot.label)
         else:
             _draw_series(axes, plot)
