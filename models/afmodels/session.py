@@ -1,0 +1,60 @@
+"""Opening an ONNX model with onnxruntime, and refusing the wrong one."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from afcore.errors import InputError
+from afcore.io.atomic import PathLike
+
+WEIGHTS = Path(__file__).with_name("weights")
+MAX_MODEL_BYTES = 256_000_000
+KIND_KEY = "afcore.kind"
+"""The metadata key that says which inputs a model takes, such as `defocus-1`."""
+DIGEST_KEY = "afcore.sha256"
+"""The metadata key for the hash of the file while this key holds `BLANK_DIGEST`."""
+BLANK_DIGEST = "-" * 64
+
+
+class OnnxModel:
+    """A model of one `kind`, run on the calling thread. A kind ends in its version."""
+
+    def __init__(self, path: PathLike, kind: str) -> None:
+        import onnxruntime
+
+        self.path = Path(path)
+        data = self._read()
+        self.sha256 = hashlib.sha256(data).hexdigest()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no base class of their own
+            raise InputError(f"{path} is damaged, or is not an ONNX model") from error
+        self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
+        if (found := self.metadata.get(KIND_KEY)) != kind:
+            what = f"a {found} model" if found else "not one of afcore's models"
+            raise InputError(f"{path} is {what}; a {kind} model is needed here")
+        if (digest := self.metadata.get(DIGEST_KEY)) is not None:
+            blanked = data.replace(digest.encode(), BLANK_DIGEST.encode())
+            if hashlib.sha256(blanked).hexdigest() != digest:
+                raise InputError(f"{path} is damaged: it does not match its own checksum")
+
+    def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """Every output, for these named inputs."""
+        try:
+            return list(self._session.run(None, inputs))
+        except Exception as error:
+            cause = str(error).strip().splitlines()[0]
+            raise InputError(f"the model {self.path} cannot run: {cause}") from error
+
+    def _read(self) -> bytes:
+        if not self.path.is_file():
+            raise InputError(f"there is no model file {self.path}")
+        if self.path.stat().st_size > MAX_MODEL_BYTES:
+            raise InputError(f"{self.path} is over the limit of {MAX_MODEL_BYTES // 10**6} MB")
+        return self.path.read_bytes()

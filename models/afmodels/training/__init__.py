@@ -1,0 +1,1 @@
+"""Training, which needs torch. Nothing that runs on a camera imports it."""

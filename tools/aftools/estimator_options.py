@@ -1,0 +1,47 @@
+"""`--estimator`, for every command that runs one. Importing this loads nothing heavy."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from afcore.errors import InputError
+
+if TYPE_CHECKING:
+    from afcore.estimators import Estimator
+    from afcore.profile import CameraProfile
+
+ANCC, MOBILENET, CASCADE = "ancc", "mobilenet", "cascade"
+DEFAULT_ESTIMATOR = ANCC
+
+EstimatorOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE",
+        help="What reads a dual-pixel pair: ancc, mobilenet, cascade (the network where ANCC is "
+        f"unsure) or an ONNX file from `afcore train`. Default: {DEFAULT_ESTIMATOR}.",
+    ),
+]
+
+
+def model_file(choice: str | None) -> Path | None:
+    """The user's own model, if `choice` is not a name."""
+    if choice is None or choice.lower() in (ANCC, MOBILENET, CASCADE):
+        return None
+    if not (choice.lower().endswith(".onnx") or Path(choice).is_file()):
+        raise InputError(
+            f"--estimator must be {ANCC}, {MOBILENET}, {CASCADE} or an ONNX file, not {choice!r}"
+        )
+    return Path(choice)
+
+
+def make_estimator(choice: str | None, profile: "CameraProfile") -> "Estimator | None":
+    """What to give `Autofocus` as its estimator. None is ANCC."""
+    name = (choice or DEFAULT_ESTIMATOR).lower()
+    if name == ANCC:
+        return None
+    from afmodels import CascadeDefocus, MobileNetDefocus
+
+    if name == CASCADE:
+        return CascadeDefocus(profile)
+    return MobileNetDefocus(profile, model_file(choice))
