@@ -16,7 +16,15 @@ from afdrivers.cameras.video import VideoCamera
 from afdrivers.discovery import KernelLens, Survey, survey
 from afdrivers.faults import FaultLog
 from afdrivers.host import Host
-from afdrivers.lenses.ports import AUTO, LENS_POSITION, V4L2, LensChoice, LensMaker, LensPort
+from afdrivers.lenses.ports import (
+    AUTO,
+    EXTERNAL,
+    LENS_POSITION,
+    V4L2,
+    LensChoice,
+    LensMaker,
+    LensPort,
+)
 from afdrivers.picamera.camera import Picamera2Camera
 from afdrivers.picamera.planning import no_lens_driver
 from afdrivers.picamera.session import Contrast, Session
@@ -41,7 +49,8 @@ class Board(Device):
     """What its frames carry, in words."""
     faults: FaultLog
     notes: list[str] = field(default_factory=list)
-    """Why no quicker path was taken."""
+    """What a user should know, such as why no quicker path was taken."""
+    latency_is_guessed: bool = False
     resources: ExitStack = field(default_factory=ExitStack, repr=False)
 
     def loop(
@@ -85,12 +94,14 @@ def open_board(
     window: Sequence[float] | None = None,
     limits: Sequence[float] | None = None,
     for_pictures: bool = False,
+    measure_latency: bool = True,
     host: Host | None = None,
 ) -> Board:
     """Open `auto`, `sensor[:N]`, `picamera2[:N]`, a video node, or two nodes joined by a comma.
 
     `auto` takes the quickest camera path that opens or, `for_pictures`, prefers one with an ISP.
     Give the controller's `window` and `limits` too, and they hold from the first frame.
+    A latency that is only a guess, such as a webcam's, is measured by stepping the lens.
     See `LensChoice.parse` for `lens`.
     """
     host = host or Host()
@@ -110,11 +121,37 @@ def open_board(
         try:
             with ExitStack() as opened:
                 board = opener(request, opened)
+                if board.lens_path == EXTERNAL:
+                    board.latency_is_guessed = EXTERNAL not in board.profile.path_latency_frames
+                if measure_latency and board.latency_is_guessed:
+                    _measure_latency(board, limits)
                 board.resources, board.notes = opened.pop_all(), problems + board.notes
                 return board
         except DeviceError as error:
             problems += [] if str(error) in problems else [str(error)]
     raise DeviceError("; also, ".join(problems) or _nothing_found(request.found))
+
+
+def _measure_latency(board: Board, limits: Sequence[float] | None) -> None:
+    """A contrast search that is told the wrong latency locks on the wrong place."""
+    from afcore.latency import measure_latency
+
+    profile, (far, near) = board.profile, board.lens.limits
+    if limits and limits[0] < near and limits[1] > far:
+        profile = replace(profile, lens_range=(max(far, limits[0]), min(near, limits[1])))
+    frames = measure_latency(board.camera, board.lens, profile)
+    key = f"path_latency_frames.{board.lens_path}"
+    if frames is None:
+        board.notes.append(
+            f"could not measure the lens's latency, so focus may be off: start on a still, "
+            f"detailed scene, or set {key} in a profile"
+        )
+    else:
+        board.notes.append(f"measured the lens's latency; {key} = {frames} in a profile skips this")
+        board.profile = replace(board.profile, latency_frames=frames)
+        board.latency_is_guessed = False
+    for _ in range(board.profile.latency_frames + 1):  # until the lens is back where it began
+        board.camera.read()
 
 
 def _nothing_found(found: Survey) -> str:
@@ -213,4 +250,6 @@ def _open_video(paths: list[str], request: _Request, opened: ExitStack) -> Board
     profile = profile.for_lens_path(path)
     dual = len(paths) == 2 or request.layout is not Layout.SINGLE
     evidence = "dual-pixel views" if dual else "luma"
-    return Board(camera, port.open(profile, faults), profile, VIDEO, path, evidence, faults)
+    board = Board(camera, port.open(profile, faults), profile, VIDEO, path, evidence, faults)
+    told = path in profile.path_latency_frames or profile.latency_frames != base.latency_frames
+    return replace(board, latency_is_guessed=not told)

@@ -17,16 +17,23 @@ def decode(name, text, width):
 
 
 def test_packed_bytes_worked_out_by_hand():
-    assert decode("Y10P", "ff 00 01 80 e4" * 2, 8) == [[1020, 1, 6, 515] * 2]
-    assert decode("Y12P", "ff 01 a5 00 80 0f" * 2, 8) == [[4085, 26, 15, 2048] * 2]
+    assert decode("Y10P", "ff 00 01 80 e4" * 4, 16) == [[1020, 1, 6, 515] * 4]
+    assert decode("Y12P", "ff 01 a5 00 80 0f" * 4, 16) == [[4085, 26, 15, 2048] * 4]
 
 
-@given(st.sampled_from([10, 12]), st.integers(2, 40), st.integers(1, 5), st.integers(0, 9))
+@given(st.sampled_from([10, 12]), st.integers(4, 40), st.integers(1, 5), st.integers(0, 9))
 def test_unpacking_undoes_packing_whatever_the_padding(bits, groups, rows, padding):
     pixels = np.random.default_rng(groups).integers(2**bits, size=(rows, 4 * groups), dtype="u2")
     data = np.pad(pack(pixels, bits), [(0, 0), (0, padding)], constant_values=255)
     raster = Raster(f"Y{bits}P", 4 * groups, rows, data.shape[1])
     assert np.array_equal(Decoder(raster).views(data.ravel())[0], pixels)
+
+
+@given(st.sampled_from([("pBAA", 1), ("pGAA", 0), ("pgAA", 0), ("pRAA", 1)]), st.integers(4, 40))
+def test_packed_bayer_gives_its_green(form, groups):
+    pixels = np.random.default_rng(groups).integers(1024, size=(6, 4 * groups), dtype="u2")
+    (green,) = Decoder(Raster(form[0], 4 * groups, 6, 5 * groups)).views(pack(pixels, 10).ravel())
+    assert np.array_equal(green, pixels[::2, form[1] :: 2])
 
 
 @pytest.mark.parametrize("layout", [Layout.SIDE_BY_SIDE, Layout.INTERLEAVED])

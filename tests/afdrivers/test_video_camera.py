@@ -22,6 +22,27 @@ def test_a_webcam_focuses_and_gets_its_own_autofocus_back(webcam, focus_board, p
     assert not webcam.open_files
 
 
+@pytest.mark.parametrize("latency", [2, 7])
+def test_a_webcams_latency_is_measured_within_the_limits(make_module, focus_board, latency):
+    webcam, codes = Webcam(make_module(lens_range=(0, 10), latency_frames=latency)), []
+    control = webcam.node.controls[FOCUS_ABSOLUTE]
+    control.apply = lambda code, drive=control.apply: (codes.append(code), drive(code))
+    with open_board(host=webcam, limits=(2, 8)) as board:
+        assert board.profile.latency_frames == latency
+        assert 50 <= min(codes) <= max(codes) <= 200
+        assert focus_board(board).decision.state is State.FOCUSED
+        assert abs(webcam.module.defocus()) < 0.35
+
+
+def test_a_known_latency_is_not_measured_and_a_failure_to_measure_is_noted(make_module, tmp_path):
+    (tmp_path / "known.toml").write_text("[path_latency_frames]\nv4l2 = 4")
+    webcam = Webcam(make_module(light=0.0))
+    with open_board(profile=tmp_path / "known.toml", host=webcam) as board:
+        assert (board.camera.read().index, board.notes) == (0, [])
+    with open_board(host=webcam) as board:
+        assert "could not measure" in board.notes[0]
+
+
 def test_hold_keeps_a_webcams_focus(webcam):
     with open_board(host=webcam, hold=True) as board:
         board.lens.move(6.0)
@@ -45,7 +66,7 @@ def test_a_webcam_that_resets_itself_is_taken_back(webcam):
     ("pixel_format", "fault"), [("YUYV", "short"), ("YUYV", "flagged"), ("MJPG", "garbled")]
 )
 def test_damaged_frames_are_skipped(webcam, pixel_format, fault):
-    with open_board(host=webcam, pixel_format=pixel_format) as board:
+    with open_board(host=webcam, pixel_format=pixel_format, measure_latency=False) as board:
         webcam.node.faults_due[fault] = 5
         assert board.camera.read().index == 5
         assert board.faults.counts == {"damaged buffer": 5}
@@ -84,7 +105,7 @@ def test_dual_pixel_views_focus_by_phase(make_module, focus_board, layout, pixel
 
 def test_a_view_without_its_partner_is_dropped(make_module):
     host = DualPixelSensor(make_module(), "two-nodes")
-    with open_board("/dev/video0,/dev/video1", host=host) as board:
+    with open_board("/dev/video0,/dev/video1", host=host, measure_latency=False) as board:
         host.devices["/dev/video1"].faults_due["lost"] = 2
         assert board.camera.read().index == 2
 

@@ -133,8 +133,9 @@ ROWS: dict[str, Rig] = {
         partial(DualPixelSensor, layout="side-by-side"),
         layout="side-by-side",
         profile=CAMERA_MODULE_3,
+        measure_latency=False,
     ),
-    "video, webcam, v4l2": partial(_board, Webcam),
+    "video, webcam, v4l2": partial(_board, Webcam, measure_latency=False),
 }
 
 

@@ -111,7 +111,10 @@ def overhead_us(row: str) -> tuple[float, float]:
     """The median and the 99th percentile of one row."""
     machine, shape, options = _ROWS[row]
     host = machine(_OneFrame(Scene.flat(textures.dead_leaves(), 1.0), ModuleSpec(shape=shape)))
-    with open_board(host=host, **options) as board, _clock_without_emulators() as clock:
+    with (
+        open_board(host=host, measure_latency=False, **options) as board,
+        _clock_without_emulators() as clock,
+    ):
         frame = host.shutter.expose()
         for node in host.shutter.nodes:  # encode once too
             node.render = partial(lambda rows, *_: rows, node.render(frame, node.pixel_format))

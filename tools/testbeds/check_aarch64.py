@@ -12,7 +12,7 @@ import numpy as np
 from afcore import Autofocus, CameraProfile, Frame, measure_contrast, measure_phase
 from afcore.measure import bands, binning, correlation
 from afdrivers.cameras.embedded import parse_phase_line
-from afdrivers.pixels.unpack import unpack
+from afdrivers.pixels.unpack import unpack, unpack_alternate
 
 PROFILE = CameraProfile(
     focal_length_mm=4.74,
@@ -28,6 +28,7 @@ HOT_KERNELS = (
     correlation.correlate_strips,
     bands.sum_bands,
     unpack,
+    unpack_alternate,
 )
 TOLERANCE = 1e-3  # of each result's largest value: vector widths differ, and so do orders of sums
 
@@ -67,6 +68,8 @@ def compute(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     for bits in (10, 12):
         results[f"{bits}-bit pixels"] = pixels = np.empty((48, 316), np.uint16)
         unpack(inputs["bytes"], 480, bits, pixels)
+    results["green pixels"] = np.empty((48, 158), np.uint16)
+    unpack_alternate(inputs["bytes"], 480, 1, results["green pixels"])
     line = np.concatenate([np.zeros(2, np.uint8), inputs["bytes"]])
     results["phase line"] = parse_phase_line(line, 0).disparity
     return results

@@ -149,7 +149,7 @@ def test_the_graph_is_read_and_its_links_and_pads_are_set():
 
 
 def test_a_board_drives_the_focus_control_alone_and_parks(vivid):
-    options = {"camera": vivid[0], "lens": f"v4l2:{named('Lens A')}"}
+    options = {"camera": vivid[0], "lens": f"v4l2:{named('Lens A')}", "measure_latency": False}
     with lens_node() as code:
         with open_board(**options, profile=CameraProfile()) as board:
             board.lens.move(6.0)

@@ -77,8 +77,12 @@ picamera2.picamera2.DmaAllocator = MemoryAllocator
 picamera2.Picamera2._get_raw_modes = lambda self: [{"format": "YUV420", "size": (1280, 720)}]
 
 
+def open_virtual_camera():
+    return open_board("picamera2", StandInLens, size=(640, 480), measure_latency=False)
+
+
 def test_frames_view_the_cameras_own_memory_and_gaps_show_in_the_index():
-    with open_board("picamera2", StandInLens, size=(640, 480)) as board:
+    with open_virtual_camera() as board:
         first = board.camera.read()
         assert first.image.shape == (480, 640)
         assert first.image.std() > 20
@@ -91,7 +95,7 @@ def test_frames_view_the_cameras_own_memory_and_gaps_show_in_the_index():
 
 
 def test_a_frame_kept_by_the_caller_does_not_stop_a_change_to_full_size():
-    with open_board("picamera2", StandInLens, size=(640, 480)) as board:
+    with open_virtual_camera() as board:
         kept = board.camera.read()
         board.camera.use_full_size()
         board.camera.read()
@@ -100,7 +104,7 @@ def test_a_frame_kept_by_the_caller_does_not_stop_a_change_to_full_size():
 
 
 def test_a_stalled_camera_times_out_and_is_restarted():
-    with open_board("picamera2", StandInLens, size=(640, 480)) as board:
+    with open_virtual_camera() as board:
         picam2 = board.camera.session.picam2
         hoard = []  # starves it of requests
         picam2.post_callback = lambda request: hoard.append((request.acquire(), request))

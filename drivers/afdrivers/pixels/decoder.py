@@ -12,7 +12,7 @@ from afdrivers.pixels.encodings import ENCODINGS, Raster
 
 Bytes = NDArray[np.uint8]
 
-_LEAST_PACKED_PX = 8
+_LEAST_PACKED_PX = 16
 _GAMMA = 2.2
 _MOST_WHITE_BALANCE = 4.0
 
@@ -31,7 +31,7 @@ class Decoder:
     def __init__(self, raster: Raster, layout: Layout = Layout.SINGLE) -> None:
         self.raster, self.encoding = raster, ENCODINGS[raster.pixel_format]
         self._layout = layout
-        self._unpacked: dict[int, NDArray[np.uint16]] = {}
+        self._unpacked: dict[tuple[int, int], NDArray[np.uint16]] = {}
         encoding = self.encoding
         multiple = (1 if layout is Layout.SINGLE else 2) * (2 if encoding.bayer else 1)
         if raster.width % multiple:
@@ -48,6 +48,9 @@ class Decoder:
     def views(self, data: Bytes) -> list[Pixels]:
         """One view or two; of a Bayer mosaic, one green in four. A broken JPEG has none."""
         bayer = self.encoding.bayer
+        ten_bit_bayer = self.encoding.packed and self.encoding.bits == 10 and bayer
+        if ten_bit_bayer and self._layout is not Layout.INTERLEAVED:  # half the work
+            return self._split(self._unpack(data, 2, green_from=ten_bit_bayer.index("G")))
         samples = self._samples(data, row_step=2 if bayer else 1)
         if samples is None:
             return []
@@ -98,12 +101,20 @@ class Decoder:
             dtype = "u1" if encoding.bits == 8 else "<u2"
             strides = (stride * row_step, encoding.step)
             return np.ndarray((rows, width), dtype, data, encoding.first, strides)
+        return self._unpack(data, row_step)
 
-        from afdrivers.pixels.unpack import unpack
+    def _unpack(self, data: Bytes, row_step: int, green_from: int | None = None) -> Pixels:
+        from afdrivers.pixels.unpack import unpack, unpack_alternate
 
         if data.size < self.least_bytes:  # the kernels check no bounds
             raise DeviceError(f"{data.size} bytes are too few for {self.raster}")
-        if rows not in self._unpacked:
-            self._unpacked[rows] = np.empty((rows, self._padded_width), np.uint16)
-        unpack(np.ascontiguousarray(data), stride * row_step, encoding.bits, self._unpacked[rows])
-        return self._unpacked[rows][:, :width]
+        (_, width, height, stride), data = self.raster, np.ascontiguousarray(data)
+        column_step = 1 if green_from is None else 2
+        shape = (height // row_step, self._padded_width // column_step)
+        if (out := self._unpacked.get(shape)) is None:
+            out = self._unpacked[shape] = np.empty(shape, np.uint16)
+        if green_from is None:
+            unpack(data, stride * row_step, self.encoding.bits, out)
+        else:
+            unpack_alternate(data, stride * row_step, green_from, out)
+        return out[:, : width // column_step]

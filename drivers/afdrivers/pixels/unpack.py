@@ -15,8 +15,8 @@ from afcore.jit import kernel
 BLOCK_PX = 8
 
 
-def _emit_block(builder: Any, source: Any, target: Any, bits: int) -> None:
-    """Instructions that turn the `bits` bytes at `source` into eight pixels at `target`."""
+def _emit_block(builder: Any, source: Any, target: Any, bits: int, wanted: range) -> None:
+    """Instructions that unpack eight `wanted` pixels of the bytes at `source` to `target`."""
     from llvmlite import ir
 
     def vector(width: int, values: list[int]) -> Any:
@@ -27,9 +27,9 @@ def _emit_block(builder: Any, source: Any, target: Any, bits: int) -> None:
 
     spare, pixels = bits - 8, ir.VectorType(ir.IntType(16), BLOCK_PX)
     group_px = 8 // spare
-    groups, places = zip(*(divmod(pixel, group_px) for pixel in range(BLOCK_PX)), strict=True)
+    groups, places = zip(*(divmod(pixel, group_px) for pixel in wanted), strict=True)
     starts = [group * (group_px + 1) for group in groups]
-    source = builder.bitcast(source, ir.VectorType(ir.IntType(8), bits).as_pointer())
+    source = builder.bitcast(source, ir.VectorType(ir.IntType(8), bits * wanted.step).as_pointer())
     packed = builder.load(source, align=1)
     high = picked([start + place for start, place in zip(starts, places, strict=True)])
     # Multiplying lifts each pixel's low bits to the top of the word, which drops its neighbours'.
@@ -40,7 +40,7 @@ def _emit_block(builder: Any, source: Any, target: Any, bits: int) -> None:
     builder.store(result, builder.bitcast(target, pixels.as_pointer()), align=2)
 
 
-def _block_unpacker(bits: int) -> Any:
+def _block_unpacker(bits: int, first: int = 0, step: int = 1) -> Any:
     """A function of (bytes, offset, pixels, offset) for kernels to call."""
 
     def typer(_: Any, data: Any, first_byte: Any, out: Any, first_px: Any) -> Any:
@@ -49,7 +49,7 @@ def _block_unpacker(bits: int) -> Any:
                 builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
                 for kind, array, offset in ((data, *args[:2]), (out, *args[2:]))
             )
-            _emit_block(builder, source, target, bits)
+            _emit_block(builder, source, target, bits, range(first, step * BLOCK_PX, step))
 
         return types.void(data, first_byte, out, first_px), generate
 
@@ -57,6 +57,7 @@ def _block_unpacker(bits: int) -> Any:
 
 
 _block_10, _block_12 = _block_unpacker(10), _block_unpacker(12)
+_even_10, _odd_10 = _block_unpacker(10, 0, 2), _block_unpacker(10, 1, 2)
 
 
 @kernel
@@ -73,3 +74,18 @@ def unpack(data: NDArray[np.uint8], stride: int, bits: int, out: NDArray[np.uint
                 _block_10(data, y * stride + (x >> 2) * 5, out, y * width + x)
             else:
                 _block_12(data, y * stride + (x >> 2) * 6, out, y * width + x)
+
+
+@kernel
+def unpack_alternate(
+    data: NDArray[np.uint8], stride: int, first: int, out: NDArray[np.uint16]
+) -> None:
+    """Like `unpack` at 10 bits, but every other pixel from 0 or 1 on: a Bayer row's green."""
+    rows, width = out.shape
+    for y in range(rows):
+        for block in range((width + BLOCK_PX - 1) // BLOCK_PX):
+            x = min(block * BLOCK_PX, width - BLOCK_PX)
+            if first == 0:
+                _even_10(data, y * stride + (x >> 1) * 5, out, y * width + x)
+            else:
+                _odd_10(data, y * stride + (x >> 1) * 5, out, y * width + x)
