@@ -56,6 +56,22 @@ def _block_unpacker(bits: int, first: int = 0, step: int = 1) -> Any:
     return intrinsic(typer)
 
 
+def _type_prefetch(_: Any, data: Any, offset: Any) -> Any:
+    """Asks for a byte to be brought into the cache. Past the end of the array, it does nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        from llvmlite import ir
+
+        address = builder.gep(context.make_array(data)(context, builder, args[0]).data, [args[1]])
+        settings = [ir.IntType(32)(value) for value in (0, 3, 1)]  # to read, soon, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(s.type for s in settings)])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(prefetch, [address, *settings])
+
+    return types.void(data, offset), generate
+
+
+_prefetch = intrinsic(_type_prefetch)
 _block_10, _block_12 = _block_unpacker(10), _block_unpacker(12)
 _even_10, _odd_10 = _block_unpacker(10, 0, 2), _block_unpacker(10, 1, 2)
 
@@ -85,6 +101,8 @@ def unpack_alternate(
     for y in range(rows):
         for block in range((width + BLOCK_PX - 1) // BLOCK_PX):
             x = min(block * BLOCK_PX, width - BLOCK_PX)
+            # A frame comes from the sensor uncached, and the CPU does not foresee skipped rows.
+            _prefetch(data, (y + 1) * stride + (x >> 1) * 5)
             if first == 0:
                 _even_10(data, y * stride + (x >> 1) * 5, out, y * width + x)
             else:
