@@ -12,7 +12,11 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 def check_number(name: str, value: Any, least: float = -1e12, most: float = 1e12) -> float:
     """`value` as a float, if it is a finite number from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < math.inf:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, (float, int, Real))
+        or not abs(value) < math.inf
+    ):
         raise InputError(f"{name} must be a finite number, not {value!r}")
     number: Any = value
     if not least <= number <= most:
@@ -22,7 +26,7 @@ def check_number(name: str, value: Any, least: float = -1e12, most: float = 1e12
 
 def check_count(name: str, value: Any, least: int, most: int) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise InputError(f"{name} must be a whole number, not {value!r}")
     return int(check_number(name, value, least, most))
 

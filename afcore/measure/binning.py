@@ -1,8 +1,8 @@
 """First step of matching: shrink a view across the split, where resolution buys nothing.
 
 Each row of tiles becomes a strip of a few lanes, laid out as [position along the split][lane]. Every
-later filter, and every trial shift, is then one long contiguous loop. A lane averages the middle two
-of each four pixels, which removes hot and dead ones, and takes the square root, which evens out shot
+later filter, and every trial shift, is then one long contiguous loop. A lane averages pixels in fours,
+without any that is hot or dead, and takes the square root, which evens out shot
 noise and turns a gain into a factor that correlation ignores. Clipped lanes become NaN.
 """
 
@@ -17,7 +17,8 @@ from afcore.jit import kernel
 from afcore.measure.raster import Raster
 
 GROUP = 4
-_SAMPLES_EACH_WAY = 48
+_SAMPLES_EACH_WAY = 32
+_OUTLIER_STEPS = 3.0  # times the mean difference between neighbouring pixels
 _PEDESTAL = 0.25  # of the mean signal: keeps read noise in the shadows from being magnified
 
 
@@ -36,24 +37,30 @@ def brightest(view: Raster) -> float:
 
 
 @kernel
-def _floor(view: Raster, black_level: float) -> float:
-    """The level that square roots are measured from: a little below black."""
-    low, total, count = black_level, 0.0, 0
-    for y in range(0, view.height, view.height // _SAMPLES_EACH_WAY + 1):
-        for x in range(0, view.width, view.width // _SAMPLES_EACH_WAY + 1):
-            value = float(view.flat[y * view.pitch + x])
-            if abs(value) < math.inf:
-                low, total, count = min(low, value), total + value, count + 1
-    return low - _PEDESTAL * (total / max(count, 1) - low)
+def _survey(view: Raster, black_level: float) -> tuple[float, float]:
+    """The level that square roots start from, and the gap that makes a pixel an outlier."""
+    low, total, steps, count = black_level, 0.0, 0.0, 0
+    for y in range(0, view.height - 1, view.height // _SAMPLES_EACH_WAY + 1):
+        for x in range(0, view.width - 1, view.width // _SAMPLES_EACH_WAY + 1):
+            at = y * view.pitch + x
+            value = float(view.flat[at])
+            step = abs(value - float(view.flat[at + view.pitch + 1]))
+            if step < math.inf:
+                low, total, steps, count = min(low, value), total + value, steps + step, count + 1
+    count = max(count, 1)
+    return low - _PEDESTAL * (total / count - low), _OUTLIER_STEPS * steps / count
 
 
 @kernel
-def _middle_two(a: Any, b: Any, c: Any, d: Any, white: Any) -> Any:
-    """The sum of the middle two of four pixels, or NaN if they are clipped or not numbers."""
-    first = np.float32(max(min(a, b), min(c, d)))
-    second = np.float32(min(max(a, b), max(c, d)))
-    unusable = (first >= white) | (second >= white) | (a != a) | (b != b) | (c != c) | (d != d)
-    return np.float32(np.nan) if unusable else first + second
+def _sum_of_four(a: Any, b: Any, c: Any, d: Any, gap: Any, white: Any) -> Any:
+    """An outlier counts as its nearest neighbour in value. NaN if clipped or not numbers."""
+    first, second = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
+    lower, upper = np.float32(min(first, second)), np.float32(max(first, second))
+    lowest, highest = np.float32(min(min(a, b), min(c, d))), np.float32(max(max(a, b), max(c, d)))
+    lowest = lower if lower - lowest > gap else lowest
+    highest = upper if highest - upper > gap else highest
+    unusable = (upper >= white) | (a != a) | (b != b) | (c != c) | (d != d)
+    return np.float32(np.nan) if unusable else (lowest + lower) + (upper + highest)
 
 
 @kernel
@@ -77,7 +84,8 @@ def bin_rows(
 ) -> None:
     """Bin for a horizontal split. Strip s starts at row `starts[s]`; a lane is `groups` fours."""
     width, pitch, flat = view.width, view.pitch, view.flat
-    floor, white = _floor(view, black_level), np.float32(white_level)
+    floor, outlier = _survey(view, black_level)
+    gap, white = np.float32(outlier), np.float32(white_level)
     line = line[:width]
     for strip in range(starts.size):
         for lane in range(lanes):
@@ -87,8 +95,8 @@ def bin_rows(
                 a, b = flat[top:], flat[top + pitch :]
                 c, d = flat[top + 2 * pitch :], flat[top + 3 * pitch :]
                 for x in range(width):
-                    line[x] += _middle_two(a[x], b[x], c[x], d[x], white)
-            _take_roots(line, 2 * groups, floor)
+                    line[x] += _sum_of_four(a[x], b[x], c[x], d[x], gap, white)
+            _take_roots(line, GROUP * groups, floor)
             out = strips[strip * width * lanes + lane :]
             for x in range(width):
                 out[np.uint64(x * lanes)] = line[x]
@@ -106,12 +114,13 @@ def bin_columns(
     strips: Floats,
 ) -> None:
     """Bin for a vertical split. Strip s starts at column `starts[s]`, a multiple of four."""
-    white = np.float32(white_level)
+    floor, outlier = _survey(view, black_level)
+    gap, white = np.float32(outlier), np.float32(white_level)
     for y in range(view.height):
         row = view.flat[y * view.pitch :]
         for i in range(view.width // GROUP):
             x = GROUP * i
-            line[i] = _middle_two(row[x], row[x + 1], row[x + 2], row[x + 3], white)
+            line[i] = _sum_of_four(row[x], row[x + 1], row[x + 2], row[x + 3], gap, white)
         for strip in range(starts.size):
             source, target = starts[strip] // GROUP, (strip * view.height + y) * lanes
             for lane in range(lanes):
@@ -120,4 +129,4 @@ def bin_columns(
                 for lane in range(lanes):
                     at = np.uint64(source + lane * groups + group)
                     strips[np.uint64(target + lane)] += line[at]
-    _take_roots(strips, 2 * groups, _floor(view, black_level))
+    _take_roots(strips, GROUP * groups, floor)

@@ -49,7 +49,8 @@ def consensus(
             if votes[i] > 0:
                 apart = values[i] - centre
                 members[i] = _agreement(apart, widths[i])
-                weight = members[i] / widths[i] ** 2
+                # Slack admits a reading, but the surest count most: blends of two depths are unsure.
+                weight = members[i] / (sigmas[i] ** 2 + (slack[i] / 5) ** 2)
                 weights += weight
                 total += weight * apart
                 noise += (weight * sigmas[i]) ** 2

@@ -120,7 +120,10 @@ class ContrastMeter:
         sums = sums.reshape(bands.QUANTITIES, -1)
         sums[:, ~np.isfinite(sums).all(axis=0)] = 0
         samples = sums[BANDS : 2 * BANDS].T
-        binned, full = np.maximum(samples[:, 0], 1), np.maximum(sums[bands.FINEST_COUNT], 1)
+        binned, full = (
+            np.maximum(sums[bands.LEVELS_COUNT], 1),
+            np.maximum(sums[bands.FINEST_COUNT], 1),
+        )
         # Hot pixels inflate the second estimate of noise, and sharp detail the first.
         noise = np.minimum(
             sums[bands.CORNER] / binned, 1.2 * _MIDDLE_TWO_GAIN * sums[bands.FINEST_CORNER] / full

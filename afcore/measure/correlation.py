@@ -21,6 +21,7 @@ PRODUCT, LEFT_ENERGY, RIGHT_ENERGY, SAMPLES = range(4)
 _LEAST_COLUMNS = 2
 _HOLE = np.float32(2.0**-40)  # as good as zero, but can be told from a flat patch
 _EVEN_FLOOR = 0.5  # of the mean energy: anything weaker is left as it is
+_NOISE_FLOOR = 60.0  # and of the noise: in the dark, strong edges are all there is
 _WHITE_DECAY = 1 / 14  # what a halving leaves of the energy of white noise's gradient
 _ALIAS_SHARE = 0.25  # a level that falls this much faster holds only what leaked from a finer one
 _MOST_MASKED = 0.35  # beyond this, the holes that both views share outweigh a tile's detail
@@ -143,7 +144,9 @@ def _correlate_tile(
 
 
 @kernel
-def _even_out(level: Floats, length: int, lanes: int, spare: Floats, out: Floats) -> None:
+def _even_out(
+    level: Floats, length: int, lanes: int, noise: float, spare: Floats, out: Floats
+) -> None:
     """Weigh down strong detail, so that no one edge or highlight outvotes the rest of a tile."""
     size, margin = length * lanes, 2 * lanes
     energy = spare[margin:]
@@ -153,7 +156,7 @@ def _even_out(level: Floats, length: int, lanes: int, spare: Floats, out: Floats
         total += energy[i]
     spare[:margin] = energy[:margin]
     energy[size : size + margin] = energy[size - margin : size]
-    floor = np.float32(_EVEN_FLOOR * 9 * total / size + 1e-30)
+    floor = np.float32(9 * (_EVEN_FLOOR * total / size + _NOISE_FLOOR * noise) + 1e-30)
     a, b, d, e = spare, spare[lanes:], spare[3 * lanes :], spare[4 * lanes :]
     two, three = np.float32(2), np.float32(3)
     for i in range(size):
@@ -173,6 +176,15 @@ def _columns(tile: int, tiles: int, length: int, origin: int, halvings: int, cou
 def _energy(level: Floats, lanes: int, columns: Span) -> float:
     start, size = columns[0] * lanes, (columns[1] - columns[0]) * lanes
     return float(_dot(level, start, level, start, size)) / max(size, 1)
+
+
+@kernel
+def _mismatch(left: Floats, right: Floats, size: int) -> float:
+    """Half the energy of the views' difference: their noise, or somewhat more out of focus."""
+    total = np.float32(0)
+    for i in range(size):
+        total += (left[i] - right[i]) ** 2
+    return float(total) / (2 * size)
 
 
 @kernel
@@ -218,13 +230,15 @@ def correlate_strips(
             columns = _columns(tile, tiles, length, origin, 0, count)
             usable = not masked or _masked_share(left, width, columns) <= _MOST_MASKED
             finer_energy[tile] = _energy(left, width, columns) if usable else np.inf
+        noise = _mismatch(left, right, count * lanes)
         for level in range(levels):
+            noise *= _WHITE_DECAY
             new_width = (width + 1) // 2 if level else width
             _halve(left, count, width, new_width, spare)
             _halve(right, count, width, new_width, spare)
             count, width, origin = (count - 1) // 2 - 2, new_width, origin + (3 << level)
-            _even_out(left, count, width, spare, even_left)
-            _even_out(right, count, width, spare, even_right)
+            _even_out(left, count, width, noise, spare, even_left)
+            _even_out(right, count, width, noise, spare, even_right)
             shifts = slice(centre - reaches[level], centre + reaches[level] + 1)
             for tile in range(tiles):
                 first, last = _columns(tile, tiles, length, origin, level + 1, count)

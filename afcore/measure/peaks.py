@@ -24,7 +24,9 @@ _LEVEL_BIAS = 0.08
 _FINE_LEVEL_BIAS = 0.02
 _NEIGHBOUR_PX = 0.15  # how far neighbouring tiles of one surface differ
 _AGREEMENT_SIGMAS = 3.0
-_LEVELS_SHARE = 0.8  # levels share pixels, so averaging them removes little of the variance
+_LEVELS_SHARE = 0.7  # levels share pixels, so averaging them removes little of the variance
+
+_LEAN = 1.5  # a tile has errors that its sigma cannot see, such as shading across it
 
 _NOTHING, _AMBIGUOUS, _FOUND = range(3)
 
@@ -158,6 +160,6 @@ def lean_on_neighbours(disparity: Floats, sigma: Floats) -> Floats:
             if weights > 0:
                 mean = total / weights
                 variance = max(squares / weights - mean * mean, 0.0) + 1 / weights
-                trust = variance / (variance + sigma[row, column] ** 2)
+                trust = variance / (variance + (_LEAN * sigma[row, column]) ** 2)
                 result[row, column] = mean + trust * (disparity[row, column] - mean)
     return result

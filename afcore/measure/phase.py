@@ -40,7 +40,7 @@ class _Layout(NamedTuple):
 def _lay_out(across: int, along: int, strips: int, search_px: float, aligned: bool) -> _Layout:
     fours = across // strips // GROUP
     # Thicker lanes are quicker, and only a large frame can spare the detail.
-    groups = max(1, min(round(fours / _LANES_WANTED), round(math.sqrt(across * along) / 500)))
+    groups = max(1, min(round(fours / _LANES_WANTED), round(math.sqrt(across * along) / 460)))
     lanes = fours // groups
     starts = (np.arange(strips) + 0.5) * across / strips - lanes * groups * GROUP / 2
     starts = starts // GROUP * GROUP if aligned else starts // 1

@@ -66,6 +66,14 @@ def find_peak(series: Series, view: View, seed: float | None) -> Peak:
     return Peak(subjects, chances, position, sigma, width, tolerance)
 
 
+def chance_near(series: Series, view: View, position: float) -> float:
+    """A quick, rough chance that a series of one tile peaks within a few tolerances of `position`."""
+    subjects = _subjects(view, 1.5 * view.tolerance)
+    likelihood = _log_likelihood(series, subjects, view, _TILE_TRIALS, 0.08)[0][0]
+    chances = np.exp(likelihood - likelihood.max())
+    return float(chances[np.abs(subjects - position) < 3 * view.tolerance].sum() / chances.sum())
+
+
 def subject_tiles(series: Series, view: View) -> Floats:
     """Weights for all the tiles, unless they show several depths: then for the preferred one."""
     count, tolerance = series.values.shape[1], view.tolerance

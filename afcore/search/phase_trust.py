@@ -7,12 +7,12 @@ import numpy as np
 from afcore.frame import Floats
 from afcore.measure.contrast import Bands
 from afcore.search.contrast_curve import ContrastCurve
-from afcore.search.contrast_peak import find_peak
+from afcore.search.contrast_peak import chance_near
 from afcore.search.view import View
 
 _SHARPER = 1.3
 _SIGMAS = 4.0
-_UNLIKELY = 0.002
+_UNLIKELY = 0.01
 
 
 @dataclass
@@ -50,8 +50,7 @@ class PhaseTrust:
             return True
         if not (series.from_bands and series.varies):
             return False
-        peak = find_peak(series, view, None)
-        return peak.chance_within(view.lens.position, 3 * view.tolerance) < _UNLIKELY
+        return chance_near(series, view, view.lens.position) < _UNLIKELY
 
     def learn(self, view: View, agreed: bool, tiles: Floats) -> None:
         """Note how contrast's own answer, reached on this frame, compared with that of phase."""

@@ -18,6 +18,7 @@ from afcore.window import Window
 
 _MOST_TILES = (4, 6)
 _LEAST_TILE_PX = 32
+_ONE_VIEW_PIXELS = 1_000_000  # with so many, a second view adds only time
 
 
 @dataclass
@@ -104,7 +105,8 @@ class View:
     @cached_property
     def contrast(self) -> Bands | Floats | None:
         """Bands from the pixels; or a focus figure for each region, from the ISP or the user."""
-        return self._measure_contrast(self._crops)
+        ample = self._crops and self._crops[0].size > _ONE_VIEW_PIXELS
+        return self._measure_contrast(self._crops[:1] if ample else self._crops)
 
     @cached_property
     def one_view_contrast(self) -> Bands | Floats | None:
