@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from afcore.io.picture_tags import position_in_description, position_in_tags, position_of_distance
 
 DESCRIPTION_TAG = 0x010E
-_ORIENTATION_TAG, _EXIF_TAG, _SUBJECT_DISTANCE_TAG = 0x0112, 0x8769, 0x9206
+ORIENTATION_TAG, EXIF_TAG, _SUBJECT_DISTANCE_TAG = 0x0112, 0x8769, 0x9206
 _MOST_CHANNELS = 4
+_JPEG_END = b"\xff\xd9"
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def _common_pages(path: Path) -> Iterator[Page]:
         position = _first(
             position_in_tags(image.info),
             position_in_description(image.info.get("Description") or exif.get(DESCRIPTION_TAG)),
-            position_of_distance(exif.get_ifd(_EXIF_TAG).get(_SUBJECT_DISTANCE_TAG)),
+            position_of_distance(exif.get_ifd(EXIF_TAG).get(_SUBJECT_DISTANCE_TAG)),
         )
-        orientation = exif.get(_ORIENTATION_TAG, 1)
+        orientation = exif.get(ORIENTATION_TAG, 1)
         yield Page(path, None, (image.height, image.width), orientation, position)
 
 
@@ -83,6 +84,13 @@ def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
             return np.asarray(imagecodecs.png_decode(page.path.read_bytes()))
         if image.format == "PPM" and image.mode != "F":
             return _netpbm_decode(page)
+        if image.format in ("JPEG", "MPO") and image.mode == "RGB" and not grey:
+            # Four times as quick as Pillow, in a third of the memory, but blind to truncation.
+            encoded = page.path.read_bytes()
+            if encoded.endswith(_JPEG_END):
+                import imagecodecs
+
+                return np.asarray(imagecodecs.jpeg8_decode(encoded, outcolorspace="RGB"))
         if grey:
             image.draft("L", image.size)  # JPEG then skips its colour planes
         plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")

@@ -7,6 +7,7 @@ developed to linear 16-bit RGB with black at 0.
 
 import io
 import logging
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -21,6 +22,7 @@ from afcore.errors import InputError
 from afcore.io.atomic import PathLike, atomic_path
 from afcore.io.picture_formats import DESCRIPTION_TAG, MAP_FORMATS, PICTURE_FORMATS, Format
 from afcore.io.picture_formats import Page as Page
+from afcore.io.picture_metadata import ICC_TAG, Metadata
 from afcore.io.picture_tags import describe_position
 
 PICTURE_SUFFIXES = frozenset(PICTURE_FORMATS)
@@ -112,28 +114,35 @@ def write_picture(
     pixels: NDArray[Any],
     *,
     lens_position: float | None = None,
+    metadata: Metadata | None = None,
     inputs: Iterable[PathLike] = (),
 ) -> None:
     """Write grey or RGB pixels atomically, in the format of the suffix, and never over `inputs`.
 
-    PNG, JPEG and TIFF keep the lens position. A format that cannot hold the pixels' type, or the
-    position, is refused.
+    PNG, JPEG and TIFF keep the lens position and the metadata. A format that cannot hold the
+    pixels' type, or the position, is refused.
     """
+    check_format(path, pixels.dtype.name)
     suffix = Path(path).suffix.lower()
-    if suffix not in _WRITERS:
-        raise InputError(f"cannot write {path}: name it {', '.join(_WRITERS)}")
-    write, types, keeps_position = _WRITERS[suffix]
+    write, _, keeps_position = _WRITERS[suffix]
     if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
         raise InputError(f"cannot write {path}: shape {pixels.shape} is neither grey nor RGB")
-    if types and pixels.dtype.name not in types:
-        raise InputError(f"cannot write {path}: {suffix} cannot hold {pixels.dtype}; use .tif")
     description = None
     if lens_position is not None:
         if not keeps_position:
             raise InputError(f"cannot write {path}: {suffix} holds no lens position; use .png")
         description = describe_position(check_number("lens_position", lens_position))
     with atomic_path(path, inputs) as temporary:
-        write(temporary, np.ascontiguousarray(pixels), description)
+        write(temporary, np.ascontiguousarray(pixels), description, metadata)
+
+
+def check_format(path: PathLike, pixel_type: str) -> None:
+    """Refuse a name whose format is unknown, or cannot hold pixels of that type."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _WRITERS:
+        raise InputError(f"cannot write {path}: name it {', '.join(_WRITERS)}")
+    if (types := _WRITERS[suffix][1]) and pixel_type not in types:
+        raise InputError(f"cannot write {path}: {suffix} cannot hold {pixel_type}; use .tif")
 
 
 @contextmanager
@@ -170,7 +179,9 @@ def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
-def _write_png(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+def _write_png(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
+) -> None:
     import imagecodecs
     from PIL.PngImagePlugin import putchunk
 
@@ -178,38 +189,81 @@ def _write_png(path: Path, pixels: NDArray[Any], description: str | None) -> Non
     text = io.BytesIO()
     if description:
         putchunk(text, b"tEXt", b"Description\0" + description.encode())
+    if metadata and metadata.icc_profile:
+        putchunk(text, b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc_profile))
+    if metadata and metadata.tags:
+        putchunk(text, b"eXIf", metadata.exif(pixels.shape))
     with path.open("wb") as file:
         file.writelines((encoded[:_PNG_HEADER_BYTES], text.getvalue(), encoded[_PNG_HEADER_BYTES:]))
 
 
-def _write_jpeg(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+def _write_jpeg(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
+) -> None:
     from PIL import Image
 
-    exif = Image.Exif()
-    if description:
-        exif[DESCRIPTION_TAG] = description
-    Image.fromarray(pixels).save(path, "JPEG", quality=_JPEG_QUALITY, exif=exif)
+    metadata = metadata or Metadata()
+    exif = metadata.exif(pixels.shape, {DESCRIPTION_TAG: description} if description else None)
+    tags = {"exif": b"Exif\0\0" + exif, "icc_profile": metadata.icc_profile}
+    Image.fromarray(pixels).save(path, "JPEG", quality=_JPEG_QUALITY, **tags)
 
 
-def _write_tiff(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+def _write_tiff(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
+) -> None:
+    if metadata and (metadata.tags or metadata.icc_profile):
+        _write_tagged_tiff(path, pixels, description, metadata)
+        return
     import tifffile
 
     photometric = "rgb" if pixels.ndim == 3 else "minisblack"
     tifffile.imwrite(path, pixels, photometric=photometric, description=description, metadata=None)
 
 
-def _write_pgm(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+def _write_tagged_tiff(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata
+) -> None:
+    """tifffile writes no EXIF, and Pillow no 16-bit colour: so Pillow's tags, then raw pixels."""
+    from PIL import TiffImagePlugin as tiff
+
+    channels = pixels[0, 0].size
+    layout = {
+        tiff.IMAGEWIDTH: pixels.shape[1],
+        tiff.IMAGELENGTH: len(pixels),
+        tiff.BITSPERSAMPLE: (8 * pixels.itemsize,) * channels,
+        tiff.COMPRESSION: 1,
+        tiff.PHOTOMETRIC_INTERPRETATION: 2 if channels == 3 else 1,
+        tiff.STRIPOFFSETS: 0,  # Pillow counts it from the end of the tags
+        tiff.SAMPLESPERPIXEL: channels,
+        tiff.ROWSPERSTRIP: len(pixels),
+        tiff.STRIPBYTECOUNTS: pixels.nbytes,
+        tiff.SAMPLEFORMAT: ("uif".index(pixels.dtype.kind) + 1,) * channels,
+        DESCRIPTION_TAG: description,
+        ICC_TAG: metadata.icc_profile,
+    }
+    with path.open("wb") as file:
+        file.write(metadata.exif(pixels.shape, {t: v for t, v in layout.items() if v is not None}))
+        pixels.astype(pixels.dtype.newbyteorder("<"), copy=False).tofile(file)
+
+
+def _write_pgm(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
+) -> None:
     import cv2
 
     path.write_bytes(cv2.imencode(".pgm", to_grey(pixels))[1].tobytes())
 
 
-def _write_npy(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+def _write_npy(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
+) -> None:
     with path.open("wb") as file:
         np.save(file, pixels, allow_pickle=False)
 
 
-def _write_exr(path: Path, pixels: NDArray[Any], description: str | None) -> None:
+def _write_exr(
+    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
+) -> None:
     import OpenEXR
 
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}

@@ -1,0 +1,1 @@
+"""Pictures made from several exposures or views."""

@@ -1,0 +1,147 @@
+"""How much each frame counts in each cell.
+
+A frame scores for holding the most detail. But a blurred edge or highlight spills onto plain ground
+beside it, where its faint rim is the only detail there is; choosing it makes a halo. Spill changes
+the brightness far more than true detail of that strength would. So there the vote is distrusted,
+the sharp edge nearby speaks for the cell, and a frame is marked down for the light it has gained.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from afcore.imaging.fusion.evidence import Evidence, View
+from afcore.imaging.fusion.frames import Frames
+from afcore.imaging.fusion.spool import Spool
+from afcore.imaging.planes import GuidedFilter, Plane, smoothed
+
+DecisionModel = Callable[[Plane], Plane]
+"""From one frame's `Judge.features`, a correction to its score, of shape (rows, columns)."""
+
+FEATURES = 8
+_LOWEST_SCORE = -500.0
+
+
+class _Tuning(NamedTuple):
+    """Lengths are in cells."""
+
+    noise_margin: float = 3.6
+    spill_margin: float = 0.1
+    guide_radius: int = 2
+    guide_step: float = 0.05
+    own_vote: float = 0.25
+    near_vote: float = 0.11
+    near_reach: float = 4.0
+    far_vote: float = 0.05
+    far_reach: float = 14.0
+    glow_cost: float = 5.0
+    stray_cost: float = 2.5
+    tie: float = 0.18
+    """Frames whose scores come this close are averaged, which lowers noise."""
+    plain_tie: float = 0.6
+    feather: float = 0.4
+    ground_reach: float = 6.0
+    ground_gain: float = 20.0
+
+
+_STACK = _Tuning()
+# Averaging two frames saves little noise, and with a whole step between them it costs sharpness.
+_PAIR = _Tuning(2.0, 0.01, 3, 0.05, 0.1, 0.2, 4.0, 0.05, 14.0, 0.5, 1.0, 0.03, 0.1, 0.8)
+
+
+class Judge:
+    """Scores frames so that those within 1 of the best share a cell."""
+
+    def __init__(self, evidence: Evidence, count: int) -> None:
+        self._evidence = evidence
+        self.tuning = tuning = _PAIR if count == 2 else _STACK
+        most, noise = evidence.most_energy, tuning.noise_margin * evidence.noise
+        gain = most - evidence.least_energy
+        spread = evidence.brightest - evidence.darkest
+        spill = smoothed(spread * spread, 1.0)
+        # Blur lightens dark ground and dims light ground. Which of them this is shows in the
+        # darkest frame, since a highlight's glow is not in it.
+        lead = evidence.darkest - smoothed(evidence.darkest, tuning.ground_reach)
+        self._unspilt = evidence.darkest + np.clip(tuning.ground_gain * lead, 0, spread)
+        self.confidence: Plane = gain / (most + noise + tuning.spill_margin * spill)
+        self._doubt = 1 - self.confidence
+        self._per_gain, self._strength = 1 / (gain + 1e-12), np.sqrt(gain)
+        self._guided = GuidedFilter(evidence.guide, tuning.guide_radius, tuning.guide_step)
+        self._wide = [
+            (reach, vote / (smoothed(self._strength, reach) + evidence.noise**0.5))
+            for vote, reach in (
+                (tuning.near_vote, tuning.near_reach),
+                (tuning.far_vote, tuning.far_reach),
+            )
+        ]
+        self._per_tie = 1 / (tuning.tie + tuning.plain_tie * noise / (smoothed(most, 2.0) + noise))
+
+    def score(self, view: View) -> Plane:
+        """Higher is sharper."""
+        evidence, tuning = self._evidence, self.tuning
+        vote = self._vote(view)
+        sure, strong = vote * self.confidence, vote * self._strength
+        score = self._guided(sure) + tuning.own_vote * sure
+        for reach, scale in self._wide:
+            score += smoothed(strong, reach) * scale
+        cost = tuning.glow_cost * np.abs(view.luma - self._unspilt)
+        cost += tuning.stray_cost * np.abs(view.luma - evidence.edge_luma)
+        score -= cost * self._doubt
+        score *= self._per_tie
+        return score
+
+    def features(self, view: View, score: Plane) -> Plane:
+        """What a network sees of a frame, of shape (`FEATURES`, rows, columns)."""
+        evidence = self._evidence
+        planes = [
+            np.tanh(score / 4),
+            self._vote(view),
+            self.confidence,
+            np.log1p(view.energy / evidence.noise) / 4,
+            np.log1p(evidence.most_energy / evidence.noise) / 4,
+            np.tanh(8 * (view.luma - evidence.darkest)),
+            np.tanh(8 * (evidence.brightest - view.luma)),
+            evidence.guide,
+        ]
+        return np.array(planes, np.float32)
+
+    def _vote(self, view: View) -> Plane:
+        share = np.clip((view.energy - self._evidence.least_energy) * self._per_gain, 0, 1)
+        share *= share
+        return share * share
+
+
+class Weights:
+    """Each frame's share of each cell. The shares add up to 1."""
+
+    def __init__(
+        self,
+        frames: Frames,
+        order: list[int],
+        evidence: Evidence,
+        scores: Spool,
+        model: DecisionModel | None,
+    ) -> None:
+        judge = Judge(evidence, len(frames))
+        self._scores, self._feather = scores, judge.tuning.feather
+        self.confidence = judge.confidence
+        best = np.full(evidence.guide.shape, _LOWEST_SCORE, np.float32)
+        for number in frames.counted("deciding", order):
+            view = evidence.view(number)
+            score = judge.score(view)
+            if model:
+                score += model(judge.features(view, score))
+            np.maximum(score, _LOWEST_SCORE + 2, out=score)
+            if view.unseen is not None:
+                score[view.unseen] = _LOWEST_SCORE
+            np.maximum(best, score, out=best)
+            scores[number] = score
+        self._threshold = best - 1
+        self._per_total = 1 / sum(self._excess(number) for number in order)
+
+    def __getitem__(self, number: int) -> Plane:
+        return smoothed(self._excess(number) * self._per_total, self._feather)
+
+    def _excess(self, number: int) -> Plane:
+        return np.maximum(self._scores[number] - self._threshold, 0)

@@ -1,0 +1,37 @@
+"""Depth from focus: where along the stack each pixel is sharpest."""
+
+import cv2
+import numpy as np
+
+from afcore.imaging.fusion.decision import Weights
+from afcore.imaging.fusion.evidence import Evidence
+from afcore.imaging.fusion.frames import Frames
+from afcore.imaging.planes import GuidedFilter, Plane, block_to_pixel, smoothed, warped
+
+_FILL_REACHES = (1.5, 6.0, 24.0, 96.0)
+_FILL_SHARE = 0.05
+
+
+def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -> Plane:
+    """In the frames' positions, at full size. Plain areas take the depth of what surrounds them."""
+    chosen, most, total, moment = (np.zeros_like(evidence.guide) for _ in range(4))
+    for number in range(len(frames)):
+        weight = weights[number]
+        chosen[weight > most] = number
+        np.maximum(most, weight, out=most)
+    # The detail in the frames on either side places the peak between frames.
+    for number in frames.counted("measuring depth", range(len(frames))):
+        excess = np.maximum(evidence.view(number).energy - evidence.least_energy, 0)
+        pull = excess * (np.abs(chosen - number) <= 1) + 1e-12 * (chosen == number)
+        total += pull
+        moment += pull * np.float32(frames.positions[number] - frames.positions[0])
+    depth = np.asarray(cv2.medianBlur(moment / total, 5))
+
+    trust = weights.confidence**4 + np.float32(1e-6)
+    known, support = trust * depth, trust.copy()
+    for step, reach in enumerate(_FILL_REACHES):
+        known += _FILL_SHARE**step * smoothed(trust * depth, reach)
+        support += _FILL_SHARE**step * smoothed(trust, reach)
+    depth = GuidedFilter(evidence.guide, 2, 0.05)(known / support) + frames.positions[0]
+    depth = depth.clip(min(frames.positions), max(frames.positions))
+    return warped(depth, np.linalg.inv(block_to_pixel(cell)), frames.shape)

@@ -1,0 +1,97 @@
+"""What the registered frames say about each cell, one by one and all together."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.imaging.fusion.registration import Placement
+from afcore.imaging.fusion.survey import Survey
+from afcore.imaging.planes import Plane, block_to_pixel, covered, smoothed, warped
+
+_WINDOW_CELLS = 0.7
+_NEARBY_CELLS = 4.0
+_LEAST_NOISE = 1e-7
+_CLIPPED_SHARE = 0.98
+_DIMMED_GAIN = 0.9
+
+
+class View(NamedTuple):
+    """One frame in the reference's geometry and exposure, where white is about 1."""
+
+    luma: Plane
+    energy: Plane
+    unseen: NDArray[np.bool_] | None
+    """Where it shows nothing: past its borders, or clipped by a longer exposure."""
+
+
+class Evidence:
+    """The extremes over all frames of each cell's luma and detail energy."""
+
+    def __init__(self, survey: Survey, placements: list[Placement]) -> None:
+        self._survey, self._placements = survey, placements
+        self._white = abs(float(np.median(survey.peaks))) or 1.0
+        shape = survey.luma[0].shape
+        self.least_energy, self.darkest = (np.full(shape, 1e9, np.float32) for _ in range(2))
+        self.most_energy, self.brightest = (np.full(shape, -1e9, np.float32) for _ in range(2))
+        self.guide: Plane = np.zeros(shape, np.float32)
+        """A first all-in-focus picture, whose edges the decision should follow."""
+        self.edge_luma: Plane = np.zeros(shape, np.float32)
+        """The luma of the frame in which the strongest edge nearby is sharp."""
+        most_nearby = np.full(shape, -1, np.float32)
+
+        # A blank frame would be the darkest or the plainest everywhere, and so hide the others.
+        matched = [n for n in survey.order if np.isfinite(placements[n].residual_px)]
+        for number in matched or survey.order:
+            luma, energy, unseen = self.view(number)
+            seen = None if unseen is None else (~unseen).view(np.uint8)
+            _update(self.guide, luma, (energy > self.most_energy).view(np.uint8), seen)
+            nearby = smoothed(energy, _NEARBY_CELLS)
+            _update(self.edge_luma, luma, (nearby > most_nearby).view(np.uint8), seen)
+            highs = (self.most_energy, energy), (self.brightest, luma), (most_nearby, nearby)
+            for extreme, plane in highs:
+                _update(extreme, np.maximum(extreme, plane), seen)
+            for extreme, plane in ((self.least_energy, energy), (self.darkest, luma)):
+                _update(extreme, np.minimum(extreme, plane), seen)
+        never = self.most_energy < 0
+        for extreme in (self.least_energy, self.darkest, self.most_energy, self.brightest):
+            extreme[never] = 0
+        self.noise = _floor(self.least_energy) + _LEAST_NOISE
+        """The energy of a plain area."""
+
+    def view(self, number: int) -> View:
+        """One frame's planes."""
+        placement = self._placements[number]
+        luma, detail = self._survey.luma[number], self._survey.detail[number]
+        unseen = None
+        if placement.is_moved:
+            to_pixel = block_to_pixel(self._survey.cell)
+            matrix = np.linalg.inv(to_pixel) @ placement.matrix @ to_pixel
+            luma, detail = (warped(plane, matrix, luma.shape) for plane in (luma, detail))
+            unseen = ~covered(matrix, luma.shape)
+        detail *= 1 / self._white
+        energy = smoothed(detail * detail, _WINDOW_CELLS)
+        if placement.tone is not None:
+            gain, offset = placement.tone.mean(axis=1).tolist()
+            if gain < _DIMMED_GAIN:
+                clipped = luma > _CLIPPED_SHARE * self._survey.peaks[number]
+                unseen = clipped if unseen is None else unseen | clipped
+            luma = luma * gain + offset
+            # The gain raises its detail, but should not pass its noise off as more detail.
+            energy = np.maximum(energy * gain**2 - _floor(energy) * (gain**2 - 1), 0)
+        luma *= 1 / self._white
+        return View(luma, energy, unseen)
+
+
+def _floor(energy: Plane) -> float:
+    samples = energy[::5, ::5].ravel()
+    return float(np.partition(samples, len(samples) // 4)[len(samples) // 4])
+
+
+def _update(target: Plane, source: Plane, *masks: NDArray[np.uint8] | None) -> None:
+    given = [mask for mask in masks if mask is not None]
+    if given:
+        cv2.copyTo(source, np.bitwise_and(given[0], given[-1]), target)
+    else:
+        target[...] = source

@@ -1,0 +1,72 @@
+"""Evening out brightness and white balance between frames."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.imaging.planes import Pixels, Plane
+
+Tone = NDArray[np.float64]
+"""A gain and an offset for each channel, of shape (2, channels)."""
+
+_LEAST_CHANGE = 0.015
+_CURVED_CHANGE = 0.1
+_LEAST_SAMPLES = 12
+
+
+def unchanged(channels: int) -> Tone:
+    """The tone that does nothing."""
+    return np.array([np.ones(channels), np.zeros(channels)])
+
+
+def then(first: Tone, second: Tone) -> Tone:
+    """One tone followed by another."""
+    return np.array([first[0] * second[0], first[1] * second[0] + second[1]])
+
+
+def tone_between(other: Plane, anchor: Plane, inside: NDArray[np.bool_]) -> Tone:
+    """What makes one registered thumbnail as bright as another.
+
+    Blur moves light across edges, so plain areas count most.
+    """
+    pairs = zip(cv2.split(other), cv2.split(anchor), strict=True)
+    return np.array([_channel_tone(source, target, inside) for source, target in pairs]).T
+
+
+def evened(tones: list[Tone], order: list[int]) -> list[Tone | None]:
+    """Tones that lead to the frame of middle brightness instead; None where that is too little."""
+    middle = tones[sorted(order, key=lambda n: tones[n][0].mean())[len(order) // 2]]
+    back = np.array([1 / middle[0], -middle[1] / middle[0]])
+    moved = [then(tone, back) for tone in tones]
+    return [tone if np.abs(np.log(tone[0])).max() > _LEAST_CHANGE else None for tone in moved]
+
+
+def toned(pixels: Pixels, tone: Tone | None) -> Pixels:
+    """The pixels under a tone, in their own type."""
+    if tone is None:
+        return pixels
+    return cv2.transform(pixels, np.column_stack([np.diag(tone[0]), tone[1]]))
+
+
+def _channel_tone(other: Pixels, anchor: Pixels, inside: NDArray[np.bool_]) -> tuple[float, float]:
+    usable = inside.copy()
+    for plane in (other, anchor):
+        usable &= (plane > 0.03 * plane.max()) & (plane < 0.98 * plane.max())
+    if usable.sum() < _LEAST_SAMPLES:
+        return 1.0, 0.0
+    spread = cv2.morphologyEx(other + anchor, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    x, y = other[usable].astype(np.float64), anchor[usable].astype(np.float64)
+    weight = 1 / (0.05 + spread[usable] / (x + y)) ** 2
+    by_ratio = np.argsort(y / x)
+    below = np.cumsum(weight[by_ratio])
+    gain, offset = float((y / x)[by_ratio[np.searchsorted(below, below[-1] / 2)]]), 0.0
+    # A black level, or the toe of a tone curve, shows only across a large change.
+    if abs(np.log(gain)) > _CURVED_CHANGE and x.std() > 0.1 * x.mean():
+        for _ in range(4):
+            miss = np.abs(y - gain * x - offset)
+            trust = np.sqrt(weight) / (miss + np.median(miss) + 1e-3 * y.mean())
+            slope, intercept = np.polyfit(x, y, 1, w=trust)
+            if not 0.7 < slope / gain < 1.4:
+                break
+            gain, offset = float(slope), float(intercept)
+    return gain, offset

@@ -1,0 +1,94 @@
+"""Fusion from start to finish."""
+
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from afcore.checks import check_choice, check_count
+from afcore.errors import InputError
+from afcore.imaging.fusion.blending import blend
+from afcore.imaging.fusion.decision import DecisionModel, Weights
+from afcore.imaging.fusion.depth import depth_map
+from afcore.imaging.fusion.evidence import Evidence
+from afcore.imaging.fusion.frames import Frames, Progress, Source
+from afcore.imaging.fusion.pyramid import fuse_pyramids
+from afcore.imaging.fusion.registration import Align, register
+from afcore.imaging.fusion.result import Fused, common_area
+from afcore.imaging.fusion.spool import Spool
+from afcore.imaging.fusion.survey import survey_frames
+from afcore.io.atomic import PathLike
+
+
+class Method(StrEnum):
+    """How the sharp parts are chosen."""
+
+    SELECT = "select"
+    """Per pixel, with the decision cleaned along the picture's edges."""
+    PYRAMID = "pyramid"
+    """Per size of detail, for hair and transparent subjects."""
+    NETWORK = "network"
+    """As `SELECT`, with the decision corrected by a model."""
+
+
+def fuse(
+    source: Source,
+    *,
+    method: str | None = None,
+    model: DecisionModel | None = None,
+    align: str | bool = "auto",
+    even_exposure: bool = True,
+    reference: int | None = None,
+    crop: bool = False,
+    depth: bool = False,
+    progress: Progress | None = None,
+    scratch: PathLike | None = None,
+) -> Fused:
+    """One sharp picture from a focal stack: a folder, files, or arrays in order of focus.
+
+    The method is `select`, or `network` if there is a model. The picture has the geometry of frame
+    number `reference`, by default the narrowest view. Its borders come from the frames that reach
+    them, unless `crop` cuts them off. Files are read twice and never held together; small working
+    copies go to the folder `scratch`, by default the system's temporary one.
+    """
+    chosen = check_choice("method", method or ("network" if model else "select"), Method)
+    if (chosen is Method.NETWORK) != (model is not None):
+        raise InputError(
+            "the network method, and no other, takes a model: afmodels.FusionNetwork()"
+        )
+    if isinstance(align, bool):
+        align = Align.AUTO if align else Align.NEVER
+    when = check_choice("align", align, Align)
+    frames = Frames.of(source, progress)
+    if reference is not None:
+        reference = check_count("reference", reference, 0, len(frames) - 1)
+
+    with ExitStack() as stack:
+        *spools, scores = (stack.enter_context(Spool(scratch and Path(scratch))) for _ in range(4))
+        survey = survey_frames(frames, *spools)
+        placements, reference, notes = register(frames, survey, when, even_exposure, reference)
+        area = common_area(placements if crop else [placements[reference]], frames.shape)
+        depths = None
+        if depth or chosen is not Method.PYRAMID:
+            evidence = Evidence(survey, placements)
+            weights = Weights(frames, survey.order, evidence, scores, model)
+            if depth:
+                depths = depth_map(frames, survey.cell, evidence, weights)[area]
+            del evidence
+        if chosen is Method.PYRAMID:
+            picture = fuse_pyramids(frames, survey.order, placements)
+        else:
+            picture = blend(frames, survey, placements, weights)
+
+    return Fused(
+        np.ascontiguousarray(picture[area]),
+        depths,
+        frames.names,
+        frames.positions,
+        tuple(placements),
+        reference,
+        (area[1].start, area[0].start),
+        (*(frames.stack.notes if frames.stack else ()), *survey.notes, *notes),
+        frames.stack,
+    )

@@ -1,0 +1,111 @@
+"""Small operations on float32 planes, each one or two calls to OpenCV."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Plane = NDArray[np.float32]
+Pixels = NDArray[Any]
+Matrix = NDArray[np.float64]
+"""3x3, acting on (x, y, 1)."""
+
+_STRIP_ROWS = 128
+_DEPTHS = {"uint8": cv2.CV_8U, "uint16": cv2.CV_16U, "int16": cv2.CV_16S}
+
+
+def strips(rows: int, margin: int) -> Iterator[tuple[slice, slice, slice]]:
+    """Bands that fit the cache: their rows, those with a margin, and the one within the other."""
+    for top in range(0, rows, _STRIP_ROWS):
+        bottom, start = min(top + _STRIP_ROWS, rows), max(top - margin, 0)
+        padded = slice(start, min(bottom + margin, rows))
+        yield slice(top, bottom), padded, slice(top - start, bottom - start)
+
+
+def in_type(values: Pixels, kind: np.dtype[Any]) -> Pixels:
+    """Float32 values rounded and clipped to a pixel type."""
+    if kind.kind == "f":
+        return values
+    return cv2.addWeighted(values, 1, values, 0, 0, dtype=_DEPTHS[kind.name])
+
+
+def shrunk(plane: Pixels, factor: int) -> Pixels:
+    """The mean of each whole block of `factor` squared pixels. `factor` is a power of two."""
+    while factor > 1:  # halving is OpenCV's quick case
+        rows, columns = (n // 2 for n in plane.shape[:2])
+        whole = plane[: 2 * rows, : 2 * columns]
+        plane, factor = (
+            cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA),
+            factor // 2,
+        )
+    return plane
+
+
+def block_to_pixel(factor: int) -> Matrix:
+    """From the coordinates of a `shrunk` plane to those of the original."""
+    return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
+
+
+def warped(
+    plane: Pixels, to_plane: Matrix, shape: tuple[int, ...], how: int = cv2.INTER_LINEAR
+) -> Pixels:
+    """The plane sampled where `to_plane` sends each pixel of `shape`. Its edges repeat."""
+    flags = how | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(plane, to_plane[:2], shape[1::-1], None, flags, cv2.BORDER_REPLICATE)
+
+
+def shifted(matrix: Matrix, x: int, y: int) -> Matrix:
+    """The same mapping, for a part of the picture that starts at x, y."""
+    moved = matrix.copy()
+    moved[:, 2] = matrix @ (x, y, 1)
+    return moved
+
+
+def covered(to_plane: Matrix, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Which pixels `to_plane` sends inside a plane of the same shape, to within one."""
+    outline = corners((shape[0] + 1, shape[1] + 1)) - [[0.5], [0.5], [0]]
+    points = np.rint(16 * (np.linalg.inv(to_plane) @ outline)[:2].T).astype(np.int32)
+    inside = np.zeros(shape[:2], np.uint8)
+    cv2.fillConvexPoly(inside, points, 1, cv2.LINE_8, 4)
+    return inside.view(np.bool_)
+
+
+def corners(shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """The four corner pixels, as columns of (x, y, 1)."""
+    right, bottom = shape[1] - 1, shape[0] - 1
+    return np.array([[0, right, right, 0], [0, 0, bottom, bottom], [1, 1, 1, 1]], np.float64)
+
+
+def corner_shift(matrix: Matrix, shape: tuple[int, ...]) -> float:
+    """The furthest that the matrix moves any pixel."""
+    return float(np.hypot(*((matrix - np.eye(3)) @ corners(shape))[:2]).max())
+
+
+def smoothed(plane: Plane, sigma: float) -> Plane:
+    """Nearly a Gaussian blur, in time that does not grow with `sigma`."""
+    if sigma < 3 or min(plane.shape) < 4:
+        reach = 2 * math.ceil(2.5 * min(sigma, 3)) + 1
+        return np.asarray(cv2.GaussianBlur(plane, (reach, reach), sigma))
+    small = smoothed(np.asarray(cv2.pyrDown(plane)), math.sqrt(sigma**2 - 2) / 2)
+    return np.asarray(cv2.pyrUp(small, dstsize=plane.shape[::-1]))
+
+
+class GuidedFilter:
+    """Smoothing that stops at the edges of a guide (He, Sun and Tang 2010)."""
+
+    def __init__(self, guide: Plane, radius: int, least_step: float) -> None:
+        self._box = (2 * radius + 1,) * 2
+        self._guide, self._mean = guide, self._blurred(guide)
+        variance = self._blurred(guide * guide) - self._mean * self._mean
+        self._per_variance = 1 / (variance + least_step**2)
+
+    def __call__(self, plane: Plane) -> Plane:
+        mean = self._blurred(plane)
+        slope = (self._blurred(plane * self._guide) - mean * self._mean) * self._per_variance
+        return self._blurred(slope) * self._guide + self._blurred(mean - slope * self._mean)
+
+    def _blurred(self, plane: Plane) -> Plane:
+        return np.asarray(cv2.blur(plane, self._box))
