@@ -101,7 +101,7 @@ class LensProbe:
         """
         count = int(np.clip(self._travel * self._px_per_dioptre / _COARSE_STEP_PX, 20, 48))
         ramp = np.linspace(*self.lens.limits, count + 1)
-        longest = max(_LONGEST_LATENCY, self.latency + 6)
+        longest = max(_LONGEST_LATENCY, self.sampler.profile.latency_frames + 6)
         commands = [*ramp, *ramp[-2::-1], *[ramp[0]] * longest]
         samples = [self.sampler(frame) for frame in self.play(commands)]
         self.has_phase = any(sample.phase is not None for sample in samples)
@@ -117,7 +117,9 @@ class LensProbe:
         symmetry = [
             1 - np.var(out - back) / (np.var([out, back]) * 2 + 1e-30) for out, back in ways
         ]
-        best = int(np.argmax(symmetry))
+        # The run mirrors itself about each peak as well, which would put focus at an end.
+        is_inside = np.array([0 < way.mean(axis=0).argmax() < count for way in ways])
+        best = int(np.argmax(symmetry + is_inside * np.greater(symmetry, _LEAST_SYMMETRY)))
         both = ways[best].mean(axis=0)
         if not (symmetry[best] > _LEAST_SYMMETRY and both.max() > 1.3 * both.min()):
             raise UnsupportedError(
@@ -125,7 +127,7 @@ class LensProbe:
                 "check that the lens works and that a lit, detailed chart fills the frame"
             )
         # Dropped frames hide some of the latency from this count, so keep the larger figure.
-        self.latency = max(best + 1, self.latency)
+        self.latency = max(best + 1, self.sampler.profile.latency_frames)
         peak = find_peak(ramp, both)
         return float(ramp[both.argmax()]) if peak is None else peak.value
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from afcore.calibration import Evidence, UnsupportedError, calibrate, gather
+from afcore.calibration.probe import LensProbe
+from afcore.calibration.samples import Sampler
 from afcore.field import sample_field_map
 from afsim import CoilSpec, ModuleSpec, OpticsSpec, Output, Scene, SimulatedModule, textures
 
@@ -130,3 +132,13 @@ def test_a_blank_wall_and_a_dead_lens_are_refused():
     for chart in (Chart(picture=np.ones((200, 260))), dead):
         with pytest.raises(UnsupportedError, match="does not sharpen and blur"):
             chart.calibrate()
+
+
+@pytest.mark.parametrize("extra_latency", [0, 3, 10])
+def test_the_chart_is_found_anywhere_whatever_the_latency(extra_latency):
+    coil = CoilSpec(first_frame_shortfall=0.2)
+    chart = Chart(ModuleSpec(extra_latency_frames=extra_latency, coil=coil))
+    for chart.dioptres in (1.0, 2.9, 4.3, 6.1, 10.5):
+        probe = LensProbe(chart.module.camera, chart.module.lens, Sampler(chart.module.profile))
+        assert probe.find_focus() == pytest.approx(chart.dioptres, abs=0.3)
+        assert probe.latency - chart.module.latency_frames in (0, 1)
