@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 ANCC, MOBILENET, CASCADE = "ancc", "mobilenet", "cascade"
 DEFAULT_ESTIMATOR = ANCC
+NAMES_BY_CLASS = {"MobileNetDefocus": MOBILENET, "CascadeDefocus": CASCADE}
+"""A recording names its estimator's class."""
 
 EstimatorOption = Annotated[
     str | None,

@@ -12,6 +12,7 @@ from afcore.frame import Pixels
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import for_display
 from afcore.profile import CameraProfile
+from aftools.estimator_options import make_estimator
 from aftools.html_report import new_figure
 
 LEAST_CONFIDENCE = 0.5
@@ -30,6 +31,7 @@ class PhaseGrid:
         grid: tuple[int, int],
         profile: CameraProfile,
         search_px: float,
+        estimator: str | None = None,
     ) -> None:
         self._left, self._grid = left, grid
         self._profile, self._search_px = profile, search_px
@@ -43,8 +45,11 @@ class PhaseGrid:
             white_level=profile.white_level,
         )
         self.defocus = None
+        if estimator and not profile.disparity_per_dioptre:
+            raise InputError("--estimator needs a --profile with disparity_per_dioptre")
         if profile.disparity_per_dioptre:
-            self.defocus = AnccDefocus(profile).estimate(Frame(0, 0, 0.0, left, right), grid)
+            reader = make_estimator(estimator, profile) or AnccDefocus(profile)
+            self.defocus = reader.estimate(Frame(0, 0, 0.0, left, right), grid)
 
     def as_json(self) -> dict[str, Any]:
         """Each map as rows of tiles."""

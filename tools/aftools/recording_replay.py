@@ -10,6 +10,7 @@ from afcore.io.recording import Recording
 from afcore.profile import CameraProfile
 from afcore.replay import TOLERANCE_DIOPTRES, Comparison, Replay
 from aftools.analysis_options import Outcome, profile_with
+from aftools.estimator_options import ANCC, NAMES_BY_CLASS, make_estimator
 
 
 def replay_recording(
@@ -18,13 +19,18 @@ def replay_recording(
     profile_changes: Mapping[str, Any],
     settings: Mapping[str, Any],
     measure: str | None,
+    estimator: str | None,
     trace: bool,
 ) -> Outcome:
     """Replay it, with any changes to profile and settings, and say how the decisions compare."""
     recording = Recording(path)
     camera: CameraProfile | None = profile_with(profile, recording.profile, **profile_changes)
     camera = None if camera == recording.profile else camera
-    replay = Replay(recording, profile=camera, contrast_measure=measure, **settings)
+    as_recorded = NAMES_BY_CLASS.get(recording.origin.get("estimator", ""), ANCC)
+    reader = make_estimator(estimator or as_recorded, camera or recording.profile)
+    replay = Replay(
+        recording, profile=camera, estimator=reader, contrast_measure=measure, **settings
+    )
     frames, lines = [], []
     for step, decision in replay:
         if trace:

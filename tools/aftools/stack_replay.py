@@ -18,6 +18,7 @@ from afcore.profile import CameraProfile
 from afcore.stack_camera import StackCamera, fit_to_stack, focus_on_stack, stack_window
 from afcore.window import Window
 from aftools.analysis_options import Outcome
+from aftools.estimator_options import make_estimator
 
 _DECODING_THREADS = 2
 
@@ -58,6 +59,7 @@ def replay_stack(
     profile: CameraProfile,
     settings: Mapping[str, Any],
     measure: str | None,
+    estimator: str | None,
     start: int,
     trace: bool,
 ) -> Outcome:
@@ -66,7 +68,9 @@ def replay_stack(
     steering = contrast_measure_named(measure) if measure else None
     # The best file is sharp over most of the window, and names do not say which way is near.
     settings = {"window": stack_window(stack.shape), "prefer": "largest", **settings}
-    controller = Autofocus(profile, contrast_measure=steering, **settings)
+    controller = Autofocus(
+        profile, estimator=make_estimator(estimator, profile), contrast_measure=steering, **settings
+    )
     if controller.settings.strategy == "pdaf" and not stack.is_dual_pixel:
         raise InputError("pdaf needs left and right views, and this stack has plain pictures")
     camera = StackCamera(

@@ -10,6 +10,7 @@ import typer
 from afcore.checks import check_choice
 from afcore.decision import State, Strategy
 from afcore.errors import InputError
+from aftools.estimator_options import EstimatorOption
 from aftools.recording_options import RecordLastOption, RecordOption, recording
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
@@ -24,6 +25,7 @@ def demo(
         ),
     ] = "card",
     strategy: Annotated[str, typer.Option(metavar="NAME", help="hybrid, pdaf or cdaf.")] = "hybrid",
+    estimator: EstimatorOption = None,
     seed: Annotated[int, typer.Option(min=0, help="Another unit, scene and noise.")] = 0,
     photo: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Look at this sharp photograph.")
@@ -68,7 +70,7 @@ def demo(
 
     recorded = partial(recording, path=record, last_s=record_last)
     runs = [
-        run("afcore", Ours(ours), chosen, seed, recorded),
+        run("afcore", Ours(ours, estimator), chosen, seed, recorded),
         run("libcamera", Libcamera("normal"), chosen, seed),
         run("libcamera fast", Libcamera("fast"), chosen, seed),
     ]

@@ -7,6 +7,7 @@ import typer
 
 from afcore.errors import InputError
 from aftools import analysis_options as options
+from aftools.estimator_options import EstimatorOption, model_file
 
 
 def eval(
@@ -22,6 +23,7 @@ def eval(
         list[str] | None, typer.Option(metavar="NAME", help="Only these methods. Default: all.")
     ] = None,
     steps: Annotated[int, typer.Option(metavar="N", help="Slices seen in multi-step.")] = 2,
+    estimator: EstimatorOption = None,
     profile: options.ProfileOption = None,
     split: options.SplitOption = None,
     black_level: options.BlackLevelOption = None,
@@ -63,15 +65,13 @@ def eval(
     json: options.JsonOption = False,
 ) -> None:
     """Score autofocus methods over many focal stacks. After an interruption, run it again."""
-    from dataclasses import replace
-    from functools import cache
-
     from afcore.checks import check_number
+    from afmodels.mobilenet import open_defocus_model
     from aftools.evaluation.journal import open_journal
     from aftools.evaluation.outputs import publish
     from aftools.evaluation.plan import Plan, choose_tasks
     from aftools.evaluation.run import evaluate
-    from aftools.evaluation.sources import find_sources
+    from aftools.evaluation.sources import find_sources_with
     from aftools.evaluation.truth import read_labels
 
     if json and csv == Path("-"):
@@ -80,8 +80,11 @@ def eval(
     options.check_output(html)
     if near_m is not None:
         check_number("--near-m", near_m, 1e-3, 50)
+    model = model_file(estimator)
     plan = Plan(
         tasks=choose_tasks(_names(problem), _names(method)),
+        estimator=str(model.resolve()) if model else estimator,
+        model_sha256=open_defocus_model(model).sha256,
         steps=steps,
         patch_px=patch,
         stride_px=patch if stride is None else stride,
@@ -90,16 +93,13 @@ def eval(
         window=options.parse_window(window),
         find_split=not (split or profile),
     )
-    chosen = cache(
-        lambda own: options.profile_with(profile, own, split=split, black_level=black_level)
-    )
-    sources = [replace(source, profile=chosen(source.profile)) for source in find_sources(path)]
+    sources = find_sources_with(path, profile, split, black_level)
     labels = read_labels(truth, sources) if truth else {}
     with open_journal(path, plan) as journal:
         scores = evaluate(
             sources, plan, journal, near_m=near_m, labels=labels, jobs=jobs, scheduler=scheduler
         )
-        inputs = [Path(file) for file in (truth, profile) if file]
+        inputs = [Path(file) for file in (truth, profile, model) if file]
         publish(path.resolve().name, plan, scores, sources, inputs, csv=csv, html=html, json=json)
 
 

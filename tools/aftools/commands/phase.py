@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from aftools import analysis_options as options
+from aftools.estimator_options import EstimatorOption
 
 
 def phase(
@@ -14,6 +15,7 @@ def phase(
     grid: Annotated[str, typer.Option(metavar="ROWSxCOLUMNS", help="The tiles.")] = "12x16",
     split: options.SplitOption = None,
     profile: options.ProfileOption = None,
+    estimator: EstimatorOption = None,
     black_level: options.BlackLevelOption = None,
     white_level: options.WhiteLevelOption = None,
     search_px: Annotated[
@@ -43,7 +45,7 @@ def phase(
     )
     reach = options.search_px_for(camera) if search_px is None else search_px
     views = read_pair(left, right, grey=True)
-    measured = PhaseGrid(*views, tiles, camera, reach)
+    measured = PhaseGrid(*views, tiles, camera, reach, estimator)
     if split is None and profile is None and evident_split([views], camera) == "vertical":
         options.print_notes(["these views shift up and down; try --split vertical"])
     if heat_map:

@@ -7,6 +7,7 @@ import typer
 
 from afcore.errors import InputError
 from aftools import analysis_options as options
+from aftools.estimator_options import EstimatorOption
 
 
 def replay(
@@ -23,6 +24,7 @@ def replay(
     measure: Annotated[
         str | None, typer.Option(metavar="NAME", help="A classical contrast measure to steer by.")
     ] = None,
+    estimator: EstimatorOption = None,
     profile: options.ProfileOption = None,
     split: options.SplitOption = None,
     black_level: options.BlackLevelOption = None,
@@ -67,7 +69,7 @@ def replay(
     if recorded:
         from aftools.recording_replay import replay_recording
 
-        outcome = replay_recording(path, profile, changes, settings, measure, trace)
+        outcome = replay_recording(path, profile, changes, settings, measure, estimator, trace)
         failed = check and outcome.summary["first_difference"] is not None
     else:
         from aftools.profile_checks import check_against_stack
@@ -77,7 +79,7 @@ def replay(
         camera = options.profile_with(profile, own_profile, **changes)
         notes = list(chosen.notes)
         camera = check_against_stack(camera, chosen, notes, find_split=not (split or profile))
-        outcome = replay_stack(chosen, camera, settings, measure, start or 0, trace)
+        outcome = replay_stack(chosen, camera, settings, measure, estimator, start or 0, trace)
         outcome.summary["notes"] = notes
         failed = outcome.summary["state"] != "focused"
     options.print_notes(outcome.summary["notes"])

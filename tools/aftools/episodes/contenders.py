@@ -8,6 +8,7 @@ from afcore.loop import Controller
 from afsim import SimulatedModule
 from aftools.baselines.libcamera import SPEEDS, LibcameraAf
 from aftools.episodes.scenarios import Scenario
+from aftools.estimator_options import ANCC, make_estimator
 
 Contender = Callable[[SimulatedModule, Scenario], Controller]
 """Makes the controller for one episode."""
@@ -25,9 +26,13 @@ class Ours:
     """`Autofocus` as it comes: the same settings in every scenario, and the nominal profile."""
 
     strategy: str = "hybrid"
+    estimator: str | None = ANCC
+    """As `--estimator`."""
 
     def __call__(self, module: SimulatedModule, scenario: Scenario) -> Controller:
-        return afcore.Autofocus(module.profile, self.strategy, scenario.mode, scenario.window)
+        profile = module.profile
+        estimator = make_estimator(self.estimator, profile)
+        return afcore.Autofocus(profile, self.strategy, scenario.mode, scenario.window, estimator)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import afcore
+import afmodels
 import aftools
 from afcore.errors import InputError
 from aftools.evaluation.measuring import StackResult
@@ -45,6 +46,11 @@ class Journal:
         return stored
 
 
+def cache_folder() -> Path:
+    """Where unfinished work is kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "afcore"
+
+
 @contextmanager
 def open_journal(data: Path, plan: Plan) -> Iterator[Journal]:
     """The journal of this evaluation, in the user's cache. It is deleted if the block succeeds.
@@ -53,11 +59,11 @@ def open_journal(data: Path, plan: Plan) -> Iterator[Journal]:
     """
     code = [
         (str(file), file.stat().st_mtime_ns)
-        for package in (afcore, aftools)
+        for package in (afcore, afmodels, aftools)
         for file in sorted(Path(package.__path__[0]).rglob("*.py"))
     ]
     name = hashlib.sha256(ascii((str(data.resolve()), plan, code)).encode()).hexdigest()[:24]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "afcore"
+    cache = cache_folder()
     with tempfile.TemporaryDirectory() as scratch:
         path = cache / f"eval-{name}.sqlite"
         try:

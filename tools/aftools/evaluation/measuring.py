@@ -12,16 +12,18 @@ import numpy as np
 from afcore import Autofocus, measure_contrast, measure_phase
 from afcore.errors import InputError
 from afcore.field import sample_field_map
-from afcore.frame import Floats
+from afcore.frame import Floats, Frame
 from afcore.io.stack import Views
 from afcore.loop import Controller
 from afcore.measure.classical import AGREEMENT_MEASURES, CONTRAST_MEASURES
 from afcore.profile import CameraProfile
 from afcore.stack_camera import StackCamera, fit_to_stack, focus_on_stack
 from afcore.window import WHOLE_FRAME, Window
+from afmodels import MobileNetDefocus
 from aftools.analysis_options import search_px_for
 from aftools.baselines.libcamera import LibcameraAf
 from aftools.baselines.zncc import zncc_phase
+from aftools.estimator_options import make_estimator, model_file
 from aftools.evaluation import plan as known
 from aftools.evaluation.patches import Patch, choose_patches, spooled
 from aftools.evaluation.plan import Plan
@@ -72,6 +74,13 @@ def measure_stack(plan: Plan, source: Source) -> StackResult | str:
         return str(error)
 
 
+def frame_of(views: Views) -> Frame:
+    """One slice as a frame."""
+    if len(views) == 1:
+        return Frame(0, 0, image=views[0])
+    return Frame(0, 0, left=views[0], right=views[1])
+
+
 def slice_scores(views: Views, methods: Sequence[str], black_level: float) -> dict[str, float]:
     """One slice's score by each measure."""
     floats = [view.astype(np.float32) - np.float32(black_level) for view in views]
@@ -120,7 +129,13 @@ def _measure_stack(plan: Plan, source: Source) -> StackResult:
             measured_patch = _measure_patch(plan, local, len(stack), patch, partial(read, patch))
             for method in plan.methods(known.CONTROLLERS + known.STEERED_BY_CLASSICAL):
                 measured_patch["searches"][method] = [
-                    _search(method, local, positions, partial(read, patch), start)
+                    _search(
+                        _controller(method, plan, local),
+                        local,
+                        positions,
+                        partial(read, patch),
+                        start,
+                    )
                     for start in starts
                 ]
             result["patches"].append(measured_patch)
@@ -132,11 +147,12 @@ def _measure_patch(
 ) -> PatchResult:
     measures, matchers = plan.methods(known.MEASURES), plan.methods(known.MATCHERS)
     scored = list(dict.fromkeys([*measures, *_CONSENSUS]))
+    matching = {name: _matcher(name, plan, profile) for name in matchers}
     scores, matches = [], []
     for number in range(count):
         views = read(number)
         scores.append(slice_scores(views, scored, profile.black_level))
-        matches.append({matcher: _match(matcher, views, profile) for matcher in matchers})
+        matches.append({name: match(views) for name, match in matching.items()})
     best = {method: int(np.argmax([score[method] for score in scores])) for method in scored}
     return PatchResult(
         patch=patch,
@@ -146,6 +162,24 @@ def _measure_patch(
         sigma={name: [match[name][1] for match in matches] for name in matchers},
         searches={},
     )
+
+
+def _matcher(
+    name: str, plan: Plan, profile: CameraProfile
+) -> Callable[[Views], tuple[float, float]]:
+    if name not in (known.MOBILENET, known.MOBILENET_PLAIN):
+        return partial(_match, name, profile=profile)
+    network = MobileNetDefocus(profile, model_file(plan.estimator))
+
+    def blur(views: Views) -> tuple[float, float]:
+        """In pixels, with its standard error."""
+        plain = name == known.MOBILENET_PLAIN
+        frame = frame_of((np.mean(views, axis=0, dtype=np.float32),) if plain else views)
+        found = network.distribution(frame, (1, 1))
+        summary = (found.unsigned() if plain else found).summary()
+        return _stored(*(value.item() * profile.blur_px_per_dioptre for value in summary))
+
+    return blur
 
 
 def _match(matcher: str, views: Views, profile: CameraProfile) -> tuple[float, float]:
@@ -166,7 +200,10 @@ def _match(matcher: str, views: Views, profile: CameraProfile) -> tuple[float, f
             white_level=profile.white_level,
         )
         sigma = math.inf if phase.sigma is None else float(phase.sigma[0, 0])
-    disparity = float(phase.disparity[0, 0])
+    return _stored(float(phase.disparity[0, 0]), sigma)
+
+
+def _stored(disparity: float, sigma: float) -> tuple[float, float]:
     if not (math.isfinite(disparity) and sigma < _NO_EVIDENCE_SIGMA_PX):
         return 0.0, _NO_EVIDENCE_SIGMA_PX
     return round(disparity, 4), max(round(sigma, 4), 1e-4)
@@ -186,24 +223,29 @@ def _profile_at(profile: CameraProfile, patch: Patch, shape: tuple[int, int]) ->
     return profile
 
 
-def _controller(method: str, profile: CameraProfile) -> Controller:
+def _controller(method: str, plan: Plan, profile: CameraProfile) -> Controller:
     if method.startswith("libcamera"):
         return LibcameraAf(profile, method.partition("_")[2] or "normal", window=WHOLE_FRAME)
     strategy, _, measure = method.partition(":")
     steering = CONTRAST_MEASURES.get(measure)
     # The label is the median depth, so the subject is what fills most of the patch.
     return Autofocus(
-        profile, strategy, window=WHOLE_FRAME, prefer="largest", contrast_measure=steering
+        profile,
+        strategy,
+        window=WHOLE_FRAME,
+        estimator=make_estimator(plan.estimator, profile),
+        prefer="largest",
+        contrast_measure=steering,
     )
 
 
 def _search(
-    method: str,
+    controller: Controller,
     profile: CameraProfile,
     positions: list[float],
     read: Callable[[int], Views],
     start: int,
 ) -> Search:
     camera = StackCamera(positions, read, latency_frames=profile.latency_frames, start_slice=start)
-    run = focus_on_stack(camera, _controller(method, profile))
+    run = focus_on_stack(camera, controller)
     return Search(state=str(run.decision.state), best=run.best_slice, trace=list(run.trace))

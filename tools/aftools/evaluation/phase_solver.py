@@ -1,7 +1,7 @@
 """From a matcher's disparities to a slice, for the three open-loop problems.
 
 Every matcher gets the same treatment: a straight line from disparity to defocus, fitted on other
-scenes, and a weighted median over the slices that it has seen.
+scenes, and a weighted median over the slices that it has seen. So does the network.
 """
 
 from collections import defaultdict
@@ -46,15 +46,38 @@ class Line:
         self, problem: Problem, steps: int, positions: Floats, disparity: Floats, sigma: Floats
     ) -> Slices:
         """One answer for the whole stack, or else one for each slice to start from."""
-        shift = disparity - self.offset_px
-        subjects = positions + self.dioptres_per_px * shift
-        weights = 1 / (sigma**2 + (_NONLINEARITY * shift) ** 2)
         everything = np.arange(len(positions))
         seen = everything[None] if problem is Problem.FOCAL_STACK else everything[:, None]
+        shift = disparity - self.offset_px
+        sigma = np.hypot(sigma, _NONLINEARITY * shift)
         for _ in range(steps if problem is Problem.MULTI_STEP else 1):
-            subject = weighted_median(subjects[seen], weights[seen])
-            picked: Slices = np.abs(subject[:, None] - positions).argmin(axis=1)
+            picked = self._pick(seen, positions, shift, sigma)
             seen = np.column_stack([seen, picked])
+        return picked
+
+    def _pick(self, seen: Slices, positions: Floats, shift: Floats, sigma: Floats) -> Slices:
+        subjects = positions + self.dioptres_per_px * shift
+        subject = weighted_median(subjects[seen], sigma[seen] ** -2)
+        picked: Slices = np.abs(subject[:, None] - positions).argmin(axis=1)
+        return picked
+
+
+class UnsignedLine(Line):
+    """For a blur with no sign: each slice puts the subject at some distance to either side."""
+
+    @classmethod
+    def fit(cls, positions: Floats, disparity: Floats, truths: list[int]) -> "Line":
+        distance = np.abs(positions[truths, None] - positions).ravel()
+        blur = np.maximum(disparity, 1e-9).ravel()
+        return cls(float(weighted_median(distance / blur, blur)), 0.0)
+
+    def _pick(self, seen: Slices, positions: Floats, shift: Floats, sigma: Floats) -> Slices:
+        distances = np.abs(positions[:, None] - positions)
+        width = np.hypot(self.dioptres_per_px * sigma, np.ptp(positions) / len(positions) / 2)
+        misfit = (distances - self.dioptres_per_px * shift[:, None]) / width[:, None]
+        # Of two sides that fit alike, the one toward the middle of the sweep is the safer guess.
+        off_centre = np.abs(positions - positions.mean()) / np.ptp(positions)
+        picked: Slices = (np.log1p(misfit**2 / 2)[seen].sum(axis=1) + off_centre).argmin(axis=1)
         return picked
 
 
@@ -80,5 +103,6 @@ class Calibration:
             others = self._lines[group, matcher, 1 - half]
             self.saw_own_scene |= not others
             fits = [(line.dioptres_per_px, line.offset_px) for line in others or self._lines[key]]
-            self._medians[key] = Line(*np.median(fits, axis=0).tolist())
+            kind = type(self._lines[key][0])
+            self._medians[key] = kind(*np.median(fits, axis=0).tolist())
         return self._medians[key]

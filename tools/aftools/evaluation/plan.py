@@ -23,12 +23,13 @@ class Problem(StrEnum):
 BAND_CONTRAST = "band_contrast"
 MEASURES = (BAND_CONTRAST, *CONTRAST_MEASURES, *AGREEMENT_MEASURES)
 """They score each slice, and the best score wins."""
-MATCHERS = ("ancc", "zncc")
-"""They give each slice a disparity."""
+MOBILENET, MOBILENET_PLAIN = "mobilenet", "mobilenet_plain"
+MATCHERS = (MOBILENET, "ancc", "zncc", MOBILENET_PLAIN)
+"""They give each slice a disparity or a blur. The last sees a plain picture, so gives no sign."""
 CONTROLLERS = (*map(str, Strategy), "libcamera", "libcamera_fast")
 STEERED_BY_CLASSICAL = tuple(f"cdaf:{name}" for name in CONTRAST_MEASURES)
-OURS = (*map(str, Strategy), "ancc", BAND_CONTRAST)
-NEED_PAIRS = frozenset({*AGREEMENT_MEASURES, *MATCHERS, "pdaf"})
+OURS = (*map(str, Strategy), MOBILENET, "ancc", MOBILENET_PLAIN, BAND_CONTRAST)
+NEED_PAIRS = frozenset({*AGREEMENT_MEASURES, *MATCHERS, "pdaf"}) - {MOBILENET_PLAIN}
 
 _METHODS = {
     Problem.FOCAL_STACK: MATCHERS + MEASURES,
@@ -44,6 +45,9 @@ class Plan:
 
     tasks: tuple[tuple[Problem, str], ...]
     """Each problem and method, in the order of the results."""
+    estimator: str | None = None
+    """The controllers' `--estimator`. If it is a file, the network's methods use it too."""
+    model_sha256: str = ""
     steps: int = 2
     """Slices seen in the multi-step problem."""
     patch_px: int = 128

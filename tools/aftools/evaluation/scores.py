@@ -10,8 +10,8 @@ import numpy as np
 
 from afcore.decision import State
 from aftools.evaluation.measuring import PatchResult, StackResult
-from aftools.evaluation.phase_solver import Calibration, Line
-from aftools.evaluation.plan import OURS, Plan, Problem
+from aftools.evaluation.phase_solver import Calibration, Line, UnsignedLine
+from aftools.evaluation.plan import MOBILENET_PLAIN, OURS, Plan, Problem
 from aftools.evaluation.sources import Source
 from aftools.evaluation.truth import Truth
 
@@ -136,7 +136,8 @@ def _calibrate(results: Iterable[tuple[Source, StackResult]], truth: Truth) -> C
         truths = [truth.slice_for(source, result, measured) for measured in patches]
         for matcher in patches[0]["disparity"] if patches else ():
             disparity = np.array([measured["disparity"][matcher] for measured in patches])
-            line = Line.fit(np.array(result["positions"]), disparity, truths)
+            kind = UnsignedLine if matcher == MOBILENET_PLAIN else Line
+            line = kind.fit(np.array(result["positions"]), disparity, truths)
             calibration.add(source.group, source.scene, matcher, line)
     return calibration
 

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from afcore.errors import InputError
@@ -14,6 +15,7 @@ from afcore.io.stack import Stack
 from afcore.io.stack_files import pictures_in, stack_files
 from afcore.io.stack_reader import open_stack
 from afcore.profile import CameraProfile
+from aftools.analysis_options import profile_with
 
 _MOST_DEPTH = 6
 
@@ -67,6 +69,14 @@ def find_sources(path: Path) -> list[Source]:
     if not sources:
         raise InputError(f"there are no focal stacks in {path}")
     return sources
+
+
+def find_sources_with(
+    path: Path, profile: str | None, split: str | None, black_level: float | None
+) -> list[Source]:
+    """As `find_sources`, with a command's options laid over each stack's own profile."""
+    chosen = cache(lambda own: profile_with(profile, own, split=split, black_level=black_level))
+    return [replace(source, profile=chosen(source.profile)) for source in find_sources(path)]
 
 
 def _sources(path: Path, top: Path, depth: int) -> Iterator[Source]:

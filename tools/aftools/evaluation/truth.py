@@ -76,10 +76,19 @@ class Truth:
                 "slices, which favours the contrast measures; --truth takes your own labels"
             )
 
+    def position_for(self, source: Source, result: StackResult, measured: PatchResult) -> float:
+        """The lens position that is in focus, which a depth map may put between slices."""
+        if (depth := Patch(*measured["patch"]).depth) is not None:
+            return depth_to_dioptres(depth, self._near_m(source))
+        return result["positions"][self.slice_for(source, result, measured)]
+
+    def _near_m(self, source: Source) -> float:
+        return self._given_near_m or source.near_m or self._best_near_m
+
     def slice_for(self, source: Source, result: StackResult, measured: PatchResult) -> int:
         """The slice that should be picked."""
         if (depth := Patch(*measured["patch"]).depth) is not None:
-            return _slice_of(depth, self._given_near_m or source.near_m or self._best_near_m)
+            return _slice_of(depth, self._near_m(source))
         if source.name not in self._labels:
             return measured["peak"]
         label = self._labels[source.name]

@@ -1,0 +1,1 @@
+"""What `afcore train` adds to `afmodels.training`: files in, and progress out."""
