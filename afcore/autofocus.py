@@ -196,11 +196,13 @@ class Autofocus:
         if not self._change(window=window):
             return
         stage = self.memory.stage
-        if before.overlap(self.settings.window or Window.centre()) < _SAME_SUBJECT_OVERLAP:
+        jumped = before.overlap(self.settings.window or Window.centre()) < _SAME_SUBJECT_OVERLAP
+        if isinstance(stage, Tracking):
+            stage.watch = ContrastWatch()  # other pixels have other contrast, in focus or not
+            stage.window_jumped |= jumped
+        elif jumped:
             self._restart()
             self._drop_verdict()
-        elif isinstance(stage, Tracking):
-            stage.watch = ContrastWatch()  # other pixels have other contrast, in focus or not
 
     @property
     def _frozen(self) -> bool:

@@ -19,7 +19,8 @@ LEAST_WINDOW_PX = 48
 _SEARCH_MARGIN = 1.45  # a unit's gain and lens offset may both exceed the profile's
 _LEAST_SEARCH_PX = 16.0
 _LEAST_SIGMA_PX = 0.025
-_BEND_DOUBLING_PX = 10.0
+_BEND_GROWTH_PX = 12.0
+_SHARED_CELLS = 1.8
 _GARBAGE_SHARE = 0.15  # cells that scatter over this much of the travel hold no phase at all
 
 
@@ -72,7 +73,7 @@ class AnccDefocus:
 
     def _with_bend(self, defocus: Floats, sigma: Floats) -> Floats:
         """Add the doubt in the disparity curve, which bends more as the blur outgrows the matcher."""
-        growth = np.minimum(0.6 + np.abs(defocus * self._gain) / _BEND_DOUBLING_PX, 2.0)
+        growth = np.minimum(0.45 + np.abs(defocus * self._gain) / _BEND_GROWTH_PX, 1.6)
         total: Floats = np.hypot(sigma, self.profile.tuning.phase_nonlinearity * growth * defocus)
         return total
 
@@ -126,4 +127,7 @@ class AnccDefocus:
         slack = self.profile.focus_tolerance / 2
         defocus, sigma = pool_cells(cells, sigmas, grid, slack)
         whole, whole_sigma = pool_cells(cells, sigmas, (1, 1), slack)
+        # Neighbouring cells may share pixels, so pooling them gains less than it seems to.
+        sigma *= _SHARED_CELLS if cells.size > 2 * defocus.size else 1.0
+        whole_sigma *= _SHARED_CELLS if cells.size > 2 else 1.0
         return defocus, sigma, (float(whole[0, 0]), float(whole_sigma[0, 0]))

@@ -4,9 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+# Shrinking a failure that runs the loop takes minutes.
+UNSHRUNK = (Phase.explicit, Phase.generate)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=UNSHRUNK)
 settings.load_profile("seeded")
 
 

@@ -124,10 +124,11 @@ class ContrastMeter:
             np.maximum(sums[bands.LEVELS_COUNT], 1),
             np.maximum(sums[bands.FINEST_COUNT], 1),
         )
-        # Hot pixels inflate the second estimate of noise, and sharp detail the first.
-        noise = np.minimum(
-            sums[bands.CORNER] / binned, 1.2 * _MIDDLE_TWO_GAIN * sums[bands.FINEST_CORNER] / full
-        )
+        # Noise shows best at full resolution, unless hot pixels or a colour mosaic inflate it there.
+        fine_noise = _MIDDLE_TWO_GAIN * sums[bands.FINEST_CORNER] / full
+        binned_noise = sums[bands.CORNER] / binned
+        inflated = fine_noise > binned_noise * (1 + 6 / np.sqrt(binned))
+        noise = np.where(inflated, binned_noise, fine_noise)
         return Bands(
             energy=sums[:BANDS].T / np.maximum(samples, 1),
             samples=samples,

@@ -90,7 +90,7 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
     if significance < _CHANCE_SIGMAS:
         return _NOTHING, shift, variance, significance
     lead = (strength - math.atanh(min(rival_height, 0.999))) * math.sqrt(independent)
-    if lead < _RIVAL_SIGMAS or max(rival_height, -trough * 0.93) > _RIVAL_HEIGHT * height:
+    if lead < _RIVAL_SIGMAS or max(rival_height, -trough * 0.93) > _RIVAL_HEIGHT * best_height:
         return _AMBIGUOUS, shift, variance, significance
     return _FOUND, shift, variance, significance
 

@@ -5,6 +5,7 @@ import numpy as np
 from afcore.frame import Floats, PhaseMap
 
 _LEAST_CONFIDENCE = 0.005
+_LARGEST_PX = 4096
 _LEAST_PAIRS = 6
 _ASSUMED_SIGMA_PX = 0.12  # at confidence 0.5, when there are too few cells to tell
 _LEAST_SIGMA_PX = 0.03
@@ -17,7 +18,7 @@ def cell_sigmas(phase: PhaseMap) -> Floats:
     Confidence only ranks the cells. The scale comes from how far neighbours differ, so a grid of
     confident noise is seen for what it is.
     """
-    usable = np.isfinite(phase.disparity) & (phase.confidence > _LEAST_CONFIDENCE)
+    usable = (np.abs(phase.disparity) < _LARGEST_PX) & (phase.confidence > _LEAST_CONFIDENCE)
     if phase.sigma is not None:
         return np.where(usable & (phase.sigma >= 0), np.maximum(phase.sigma, 1e-3), np.inf)
     confidence = np.where(usable, np.minimum(phase.confidence, 1.0), 1.0)

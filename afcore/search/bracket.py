@@ -34,7 +34,8 @@ def close_in(view: View, series: Series, peak: Peak) -> Outcome:
     chance = peak.chance_within(place, (1.5 if at_limit else 0.85) * tolerance)
     beyond = at_limit and abs(peak.position - place) > tolerance + peak.sigma
     if view.contrast is not None and steady[-1] and view.lens.stays_within(place, tolerance / 2):
-        if beyond:
+        # At a limit only one slope can be seen, so the highest sample need not be the top.
+        if beyond or (at_limit and proven and chance < 0.5):
             return Outcome(place, State.FAILED, failure=limit_failure(place, limits))
         if proven or chance > _LOCK_CHANCE:
             return Outcome(place, State.FOCUSED)

@@ -102,7 +102,9 @@ def _subjects(view: View, step: float) -> Floats:
     far, near = view.limits
     margin = 6 * view.tolerance
     count = min(int((near - far + 2 * margin) / step) + 2, _MOST_SUBJECTS)
-    return np.linspace(far - margin, near + margin, count)
+    beyond = margin * np.array([1.3, 1.7, 2.2, 3.0, 4.0, 6.0])
+    inside = np.linspace(far - margin, near + margin, count)
+    return np.concatenate([far - beyond[::-1], inside, near + beyond])
 
 
 def _log_likelihood(

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from afcore.decision import Failure, State
+from afcore.measure.contrast import Bands
 from afcore.search.contrast_watch import ContrastWatch
 from afcore.search.groups import Group, pick_subject
 from afcore.search.outcome import Outcome, limit_failure
@@ -12,6 +15,7 @@ from afcore.search.view import View
 
 _GONE_S = 0.12  # seeing something farther means that the subject has left, not been hidden
 _RETRY_S = 10.0
+_AS_SHARP = 0.65
 _DEAD_BAND = 0.4  # of the tolerance
 
 
@@ -31,10 +35,18 @@ class Tracking:
     noise_factor: float = 1.0
     """How much noisier readings have proved than their sigmas say, as a ratio of variances."""
     last_error: float | None = None
+    fineness: float | None = None
+    """How fine the window's detail looked while it was held in focus by contrast."""
+    window_jumped: bool = False
 
     def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
         """Take in a frame. None asks for a new search."""
         self.age_s += view.lens.elapsed_s
+        if self.window_jumped:
+            self.window_jumped, self.watch = False, ContrastWatch()
+            # Without phase, only a new window that looks as sharp as the old can be left alone.
+            if self.by_phase or not self.fineness or _fineness(view) < _AS_SHARP * self.fineness:
+                return None
         if self.by_phase and view.groups:
             return self._track(view, subject, trust)
         return self._watch(view)
@@ -106,6 +118,8 @@ class Tracking:
             return self.held
         elif self.watch.changed(view) or (view.contrast is None and view.groups):
             return self._wait(view, crossing_s)
+        elif self.fineness is None and self.held.state is State.FOCUSED:
+            self.fineness = _fineness(view)
         self.unsettled_s = 0.0
         return self.held
 
@@ -118,3 +132,11 @@ class Tracking:
         if self.held.state is State.FAILED:
             return self.held
         return self.held._replace(state=State.SCANNING)
+
+
+def _fineness(view: View) -> float:
+    """The least that the window's fineness can be, given its noise; 0 without pixels."""
+    if not isinstance(bands := view.contrast, Bands):
+        return 0.0
+    fineness, error = bands.fineness(np.ones(bands.noise.size))
+    return max(fineness - error, 0.0)

@@ -18,6 +18,7 @@ from afcore.window import Window
 
 _MOST_TILES = (4, 6)
 _LEAST_TILE_PX = 32
+_LARGEST_FIGURE = 1e30
 _ONE_VIEW_PIXELS = 1_000_000  # with so many, a second view adds only time
 
 
@@ -128,7 +129,7 @@ class View:
             figures = regions[self.window.slices(regions.shape)].astype(float).ravel()
         else:
             return None
-        return figures if np.isfinite(figures).all() else None
+        return figures if (np.abs(figures) < _LARGEST_FIGURE).all() else None
 
     @property
     def defocus(self) -> float | None:

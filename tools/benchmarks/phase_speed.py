@@ -43,7 +43,10 @@ def opencv_ms(left: Pixels, right: Pixels) -> float:
     padded = np.pad(right, ((0, 0), (_SEARCH_PX, _SEARCH_PX)), "reflect").astype(np.float32)
     floats = left.astype(np.float32)
     pairs = [
-        (padded[y : y + height, x : x + width + 2 * _SEARCH_PX], floats[y : y + height, x : x + width])
+        (
+            padded[y : y + height, x : x + width + 2 * _SEARCH_PX],
+            floats[y : y + height, x : x + width],
+        )
         for y in range(0, height * _GRID[0], height)
         for x in range(0, width * _GRID[1], width)
     ]
@@ -95,7 +98,9 @@ def main() -> None:
     ratios = []
 
     def report(title: str, ours_ms: float, peer_ms: float, is_target: bool = False) -> None:
-        print(f"{title:44} {ours_ms:7.2f} ms   OpenCV {peer_ms:6.1f} ms   {peer_ms / ours_ms:5.1f}x")
+        print(
+            f"{title:44} {ours_ms:7.2f} ms   OpenCV {peer_ms:6.1f} ms   {peer_ms / ours_ms:5.1f}x"
+        )
         ratios.extend([peer_ms / ours_ms] * is_target)
 
     for shape in ((480, 640), (3000, 4000), (1080, 1920)):
@@ -115,7 +120,9 @@ def main() -> None:
         report(f"step, {title}: median", median, peer)
         report(f"step, {title}: p99", p99, peer, outputs is Output.PAIR)
 
-    start_ms = median_ms(lambda: subprocess.run([sys.executable, "-c", _FIRST_DECISION], check=True), 5)
+    start_ms = median_ms(
+        lambda: subprocess.run([sys.executable, "-c", _FIRST_DECISION], check=True), 5
+    )
     print(f"process start to first decision, and exit    {start_ms:7.0f} ms")
     sys.exit(min(ratios) < _TARGET_RATIO or start_ms > 1000)
 

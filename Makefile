@@ -1,0 +1,61 @@
+# Each target sets up the environment that it needs. Only Python 3.11+ and make are required.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-numpy1 bench testbeds clean
+
+demo: $(VENV)/.core
+	$(BIN)/afcore demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# What runs on a board, under the numpy and OpenCV of Raspberry Pi OS Bookworm.
+test-numpy1:
+	$(MAKE) test VENV=.venv-numpy1 PINS='"numpy==1.24.*" "opencv-python-headless<5"' EXTRAS=test \
+		ARGS='$(BOARD_TESTS)'
+
+BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/test_board_commands.py tests/aftools/test_demo.py
+
+bench: $(VENV)/.core
+	$(BIN)/python tools/benchmarks/real_captures.py
+	-$(BIN)/python tools/benchmarks/phase_speed.py
+	$(BIN)/python tools/benchmarks/frames_to_focus.py
+
+testbeds: $(VENV)/.test
+	PYTHON=$(BIN)/python tools/testbeds/run
+
+clean:
+	rm -rf .venv .venv-numpy1 build *.egg-info
+
+# apt's picamera2 is built against the system's numpy, so share both and keep that version.
+ifeq ($(shell $(PYTHON) -c "import importlib.util as u; print(bool(u.find_spec('picamera2')))"),True)
+VENV_OPTIONS := --system-site-packages
+PINS ?= numpy==$(shell $(PYTHON) -c "import numpy; print(numpy.__version__)")
+endif
+EXTRAS ?= test,cluster
+INSTALL := $(BIN)/python -m pip install --quiet $(PINS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# The tests check the picamera2 fake against the real signatures, which need none of its dependencies.
+$(VENV)/.test: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[$(EXTRAS)]"
+	$(INSTALL) --no-deps picamera2
+	touch $@
+
+$(VENV)/.lint: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[test,cluster,lint,train]"
+	touch $@
