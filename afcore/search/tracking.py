@@ -15,7 +15,7 @@ from afcore.search.view import View
 
 _GONE_S = 0.12  # seeing something farther means that the subject has left, not been hidden
 _RETRY_S = 10.0
-_AS_SHARP = 0.65
+_AS_SHARP, _BLURRED = 0.65, 0.4  # of the fineness at the verdict
 _DEAD_BAND = 0.4  # of the tolerance
 
 
@@ -45,7 +45,11 @@ class Tracking:
         if self.window_jumped:
             self.window_jumped, self.watch = False, ContrastWatch()
             # Without phase, only a new window that looks as sharp as the old can be left alone.
-            if self.by_phase or not self.fineness or _fineness(view) < _AS_SHARP * self.fineness:
+            if (
+                self.by_phase
+                or not self.fineness
+                or _fineness(view, -1) < _AS_SHARP * self.fineness
+            ):
                 return None
         if self.by_phase and view.groups:
             return self._track(view, subject, trust)
@@ -62,6 +66,11 @@ class Tracking:
         if max(odds) < 1:
             nearer = preferred.value / subject.gain > before.position - lens.position
             return self._wait(view, profile.tuning.crossing_s if nearer else _GONE_S)
+
+        # A stray tile is no proof that the subject is still there once the picture has changed.
+        stray = not any(reading is group for group in view.candidates)
+        if stray and not before.moving and self.watch.changed(view):
+            return self._wait(view, profile.tuning.crossing_s)
 
         outranked = pick_subject([reading, preferred], view.settings.prefer, subject.sign)
         self.rival_s = 0.0 if outranked is reading else self.rival_s + lens.elapsed_s
@@ -86,7 +95,7 @@ class Tracking:
             outcome = outcome._replace(
                 state=State.FAILED, failure=limit_failure(target, view.limits)
             )
-        elif abs(now.position - lens.position) > 1.25 * tolerance:
+        elif abs(now.position - lens.position) > 1.25 * tolerance or now.sigma > 1.5 * tolerance:
             outcome = outcome._replace(state=State.SCANNING)
         self.held = outcome
         if outcome.state is State.FOCUSED and not now.moving:
@@ -118,8 +127,10 @@ class Tracking:
             return self.held
         elif self.watch.changed(view) or (view.contrast is None and view.groups):
             return self._wait(view, crossing_s)
+        elif self.fineness and 0 < _fineness(view, 3) < _BLURRED * self.fineness:
+            return self._wait(view, crossing_s)  # all there is to go by while the window drifts
         elif self.fineness is None and self.held.state is State.FOCUSED:
-            self.fineness = _fineness(view)
+            self.fineness = _fineness(view, -1)
         self.unsettled_s = 0.0
         return self.held
 
@@ -134,9 +145,9 @@ class Tracking:
         return self.held._replace(state=State.SCANNING)
 
 
-def _fineness(view: View) -> float:
-    """The least that the window's fineness can be, given its noise; 0 without pixels."""
+def _fineness(view: View, sigmas: float) -> float:
+    """The window's fineness plus so many of its standard errors; 0 without pixels."""
     if not isinstance(bands := view.contrast, Bands):
         return 0.0
     fineness, error = bands.fineness(np.ones(bands.noise.size))
-    return max(fineness - error, 0.0)
+    return max(fineness + sigmas * error, 0.0)

@@ -66,7 +66,7 @@ def test_recovers_again_and_again_when_a_near_object_is_pulled_away(outputs):
             return frame
         if frame.phase:
             return replace(frame, phase=PhaseMap(frame.phase.disparity, 0 * frame.phase.confidence))
-        return replace(frame, right=frame.right[::-1, ::-1])
+        return replace(frame, right=np.full_like(frame.right, frame.right.mean()))
 
     loop = loop_of(module, lost_to_blur, mode="continuous")
     for subject in (10, 1, 10, 1, 10, 1):
