@@ -13,6 +13,7 @@ from afcore.frame import Floats, Frame
 _LEAST_POINTS = 5
 _LEAST_FALL = 0.12  # of the peak, on each side of it
 _LEAST_DETAIL = 0.25  # of the usual tile's
+_LONG_GAP = 2.0  # times the step at the peak
 _LEVELS = np.linspace(0.1, 0.7, 7)
 _SAMPLING_ERROR = 0.03  # of a step: the peak's sides are not quite straight between samples
 
@@ -31,6 +32,11 @@ def find_peak(positions: Floats, values: Floats) -> Estimate | None:
     floor = max(y[: top + 1].min(), y[top:].min(), (y[top] + y.min()) / 2)
     if not floor < (1 - _LEAST_FALL) * y[top]:
         return None
+    # A straight line across a long gap would pull the peak towards it, so stay above any such gap.
+    gaps = np.diff(x)
+    long = np.flatnonzero(gaps > _LONG_GAP * gaps[top - 1 : top + 1].max())
+    rim = np.maximum(y[long], y[long + 1]).max(initial=floor)
+    floor = min(rim, (1 - _LEAST_FALL) * y[top])
     levels = floor + _LEVELS * (y[top] - floor)
     sides = [
         np.interp(-levels, -np.minimum.accumulate(y[side]), x[side])

@@ -21,6 +21,12 @@ def test_a_peak_of_any_symmetric_shape_is_found(centre, width, power):
     assert found.value == pytest.approx(centre, abs=0.025)
 
 
+def test_sparse_points_far_out_do_not_pull_an_off_centre_peak():
+    positions = np.concatenate([[-3, -2], np.linspace(-1, 1, 9), [2, 3]])
+    found = find_peak(positions, 1 / (1 + (positions - 0.45) ** 2))
+    assert found.value == pytest.approx(0.45, abs=0.01)
+
+
 @pytest.mark.parametrize("curve", [np.ones(13), POSITIONS + 2, np.cos(5 * POSITIONS) + 1])
 def test_no_peak_is_found_in_a_flat_rising_or_rippled_curve(curve):
     assert find_peak(POSITIONS, curve) is None

@@ -49,7 +49,7 @@ def test_each_fault_fails_its_own_module_test_and_no_other(fault, test):
     assert with_status(found, "failed") == {test}
     if fault == "tilted-sensor":  # one soft side shows in the regions' sweeps
         right, bottom = (metric.value for metric in found[test].findings.metrics[1:])
-        assert (right, bottom) == pytest.approx((-0.4, -0.1), rel=0.2)
+        assert (right, bottom) == pytest.approx((-0.4, -0.1), abs=0.03)
 
 
 def test_limits_come_from_the_rig_and_every_focus_test_can_fail():
