@@ -72,7 +72,7 @@ class AnccDefocus:
         )
 
     def _with_bend(self, defocus: Floats, sigma: Floats) -> Floats:
-        """Add the doubt in the disparity curve, which bends more as the blur outgrows the matcher."""
+        """Add the doubt in the disparity curve, which bends more as the blur grows."""
         growth = np.minimum(0.45 + np.abs(defocus * self._gain) / _BEND_GROWTH_PX, 1.6)
         total: Floats = np.hypot(sigma, self.profile.tuning.phase_nonlinearity * growth * defocus)
         return total

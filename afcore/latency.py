@@ -62,7 +62,7 @@ def measure_latency(
 
 
 def _onset(ages: Floats, values: Floats) -> int | None:
-    """The age of the first frame after a clean step in `values`, if the frame before it was seen."""
+    """The age of the first frame after a clean step in `values`, if the one before was seen."""
     ages, values = ages[np.isfinite(values)], values[np.isfinite(values)]
     if ages.size <= _SETTLED_FRAMES or ages[0] != 0:
         return None

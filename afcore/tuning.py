@@ -14,7 +14,7 @@ class Tuning:
     sweep_step_px: float = 9.0
     """The step of a contrast sweep."""
     least_fineness: float = 0.105
-    """A picture with less of the finest detail has its phase checked by contrast; sharp is near 0.5."""
+    """With less of the finest detail, phase is checked by contrast. Sharp is near 0.5."""
     phase_nonlinearity: float = 0.08
     """How far disparity strays from its straight line, as a share of itself."""
     subject_acceleration_px: float = 55.0

@@ -1,4 +1,4 @@
-"""The kernel behind contrast: each tile's energy in octave bands, beside its noise and brightness."""
+"""The kernel behind contrast: each tile's energy in octave bands, its noise and its brightness."""
 
 from typing import Any
 

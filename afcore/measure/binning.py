@@ -1,9 +1,9 @@
 """First step of matching: shrink a view across the split, where resolution buys nothing.
 
-Each row of tiles becomes a strip of a few lanes, laid out as [position along the split][lane]. Every
-later filter, and every trial shift, is then one long contiguous loop. A lane averages pixels in fours,
-without any that is hot or dead, and takes the square root, which evens out shot
-noise and turns a gain into a factor that correlation ignores. Clipped lanes become NaN.
+Each row of tiles becomes a strip of a few lanes, laid out as [position along the split][lane].
+Every later filter, and every trial shift, is then one long contiguous loop. A lane averages pixels
+in fours, without any that is hot or dead, and takes the square root, which evens out shot noise and
+turns a gain into a factor that correlation ignores. Clipped lanes become NaN.
 """
 
 import math

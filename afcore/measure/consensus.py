@@ -25,8 +25,8 @@ def consensus(
 ) -> tuple[float, float]:
     """The mean of the group with the most votes, and its standard error.
 
-    Readings agree if they lie within their sigmas and their `slack`. `members` receives how far each
-    belongs to the group, from 0 to 1. Without any votes, the error is infinite.
+    Readings agree if they lie within their sigmas and their `slack`. `members` receives how far
+    each belongs to the group, from 0 to 1. Without any votes, the error is infinite.
     """
     count = values.size
     widths = np.hypot(sigmas, slack)
@@ -49,7 +49,7 @@ def consensus(
             if votes[i] > 0:
                 apart = values[i] - centre
                 members[i] = _agreement(apart, widths[i])
-                # Slack admits a reading, but the surest count most: blends of two depths are unsure.
+                # Slack admits a reading, but the surest count most: blends of depths are unsure.
                 weight = members[i] / (sigmas[i] ** 2 + (slack[i] / 5) ** 2)
                 weights += weight
                 total += weight * apart

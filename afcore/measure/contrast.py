@@ -24,7 +24,7 @@ _OCTAVE_DOWN = 0.45
 
 @dataclass(frozen=True, eq=False)
 class Bands:
-    """One frame's detail, for each tile in row order. Energies are in the pixels' units, squared."""
+    """One frame's detail, for each tile in row order. Energies are in pixel units squared."""
 
     energy: Floats
     """[tile, band], noise included."""
@@ -124,7 +124,7 @@ class ContrastMeter:
             np.maximum(sums[bands.LEVELS_COUNT], 1),
             np.maximum(sums[bands.FINEST_COUNT], 1),
         )
-        # Noise shows best at full resolution, unless hot pixels or a colour mosaic inflate it there.
+        # Noise shows best at full resolution, unless hot pixels or a colour mosaic inflate it.
         fine_noise = _MIDDLE_TWO_GAIN * sums[bands.FINEST_CORNER] / full
         binned_noise = sums[bands.CORNER] / binned
         inflated = fine_noise > binned_noise * (1 + 6 / np.sqrt(binned))

@@ -1,8 +1,8 @@
 """Second step of matching: correlate the views' gradients, for every tile, scale and shift.
 
-Level k is the gradient along the split, smoothed and sampled every 2**(k + 1) pixels. Anything finer
-is mostly aliasing and fixed pattern, which look the same in both views. So does the frame's border,
-and only samples that it has not touched are kept.
+Level k is the gradient along the split, smoothed and sampled every 2**(k + 1) pixels. Anything
+finer is mostly aliasing and fixed pattern, which look the same in both views. So does the frame's
+border, and only samples that it has not touched are kept.
 """
 
 from typing import Any
@@ -41,17 +41,16 @@ def _gradient(strip: Floats, length: int, lanes: int, out: Floats) -> int:
 
 
 @kernel
-def _mask(left: Floats, right: Floats, size: int, lanes: int, spare: Floats) -> None:
-    """Zero both views wherever either is unusable, and for one lane and four pixels around."""
+def _mask(gradient: Floats, size: int, lanes: int, spare: Floats) -> None:
+    """Blank a view wherever it is unusable, and for one lane and four pixels around."""
     for i in range(size):
-        spare[i] = not abs(left[i] + right[i]) < np.float32(np.inf)
+        spare[i] = not abs(gradient[i]) < np.float32(np.inf)
     for step in range(9):
         offset = (step // 3 - 1) * 4 * lanes + step % 3 - 1
         first = max(0, -offset)
-        flags, a, b = spare[first + offset :], left[first:], right[first:]
+        flags, values = spare[first + offset :], gradient[first:]
         for i in range(size - abs(offset)):
-            a[i] = _HOLE if flags[i] else a[i]
-            b[i] = _HOLE if flags[i] else b[i]
+            values[i] = _HOLE if flags[i] else values[i]
 
 
 @kernel
@@ -224,11 +223,14 @@ def correlate_strips(
         masked += _gradient(right_strips[strip * size :], length, lanes, right)
         count, width, origin = length - 3, lanes, 2
         if masked:
-            _mask(left, right, count * lanes, lanes, spare)
+            _mask(left, count * lanes, lanes, spare)
+            _mask(right, count * lanes, lanes, spare)
             all_masked += masked
         for tile in range(tiles):
             columns = _columns(tile, tiles, length, origin, 0, count)
-            usable = not masked or _masked_share(left, width, columns) <= _MOST_MASKED
+            usable = not masked or max(
+                _masked_share(left, width, columns), _masked_share(right, width, columns)
+            ) <= _MOST_MASKED
             finer_energy[tile] = _energy(left, width, columns) if usable else np.inf
         noise = _mismatch(left, right, count * lanes)
         for level in range(levels):

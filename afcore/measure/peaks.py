@@ -144,7 +144,7 @@ def read_peaks(sums: Floats, disparity: Floats, sigma: Floats) -> None:
 
 @kernel
 def lean_on_neighbours(disparity: Floats, sigma: Floats) -> Floats:
-    """Draw each tile of a grid toward the tiles around it, as far as it is unsure and they agree."""
+    """Draw each tile of a grid toward its neighbours, as far as it is unsure and they agree."""
     rows, columns = disparity.shape
     result = disparity.copy()
     for row in range(rows):

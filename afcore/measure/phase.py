@@ -21,7 +21,7 @@ MAX_SEARCH_PX = 1024
 HALF_CONFIDENCE_SIGMA_PX = 0.5
 
 _LANES_WANTED = 11
-_CLIP_MARGIN = 0.015  # of the range: sensors go soft just under the white level
+_CLIP_SHARE = 0.985  # of the range: sensors go soft just under the white level
 _MUCH_MASKED = 0.1
 _CLIPPED_SIGMA_PX = 0.6
 _LEAST_LENGTH_PX = 24
@@ -86,9 +86,10 @@ class PhaseMeter:
         line = scratch.get("line", left.shape[1])
         for name, pixels in (("left", left), ("right", right)):
             view = as_raster(pixels, scratch, name)
-            white = brightest(view) if white_level is None else white_level
-            if math.isfinite(white):
-                white -= _CLIP_MARGIN * (white - black_level)
+            if white_level is None:
+                white = brightest(view)
+            else:
+                white = black_level + _CLIP_SHARE * (white_level - black_level)
             binned.append(scratch.get(f"{name} strips", strips * along * lanes))
             (bin_columns if vertical else bin_rows)(
                 view, starts, lanes, groups, black_level, white, line, binned[-1]
@@ -161,7 +162,7 @@ def measure_phase(
 
     disparity, sigma, masked = measure(white_level)
     if masked > _MUCH_MASKED and np.isinf(sigma).any():
-        # Print on burnt-out paper has only clipped edges. They understate disparity, but are a lead.
+        # Print on burnt-out paper has only clipped edges. They understate, but are a lead.
         rough, rough_sigma, _ = measure(math.inf)
         disparity = np.where(np.isinf(sigma), rough, disparity)
         sigma = np.where(np.isinf(sigma), np.hypot(rough_sigma, _CLIPPED_SIGMA_PX), sigma)

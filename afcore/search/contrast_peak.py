@@ -17,7 +17,9 @@ _WIDTH_PX = 3.8  # of the finest band's peak, in blur diameter; each further ban
 
 def _trials(*ladders: tuple[float, float, float, int]) -> Floats:
     """Rows of log width factor and power, from (power, lowest, highest, count) for each ladder."""
-    return np.array([(x, power) for power, *ladder in ladders for x in np.linspace(*ladder)]).T
+    return np.array(
+        [(x, power) for power, low, high, n in ladders for x in np.linspace(low, high, n)]
+    ).T
 
 
 _BAND_TRIALS = _trials((3, -2.0, 2.0, 29), (9, 0.0, 2.0, 15))
@@ -29,7 +31,7 @@ _BROAD_TOLERANCE = 0.1  # of the width, where the optics are unknown
 
 
 class Peak(NamedTuple):
-    """The chance of the subject being at each of `subjects`, and a summary of the likeliest place."""
+    """The chance of the subject being at each of `subjects`, and the likeliest place."""
 
     subjects: Floats
     chances: Floats
@@ -67,7 +69,7 @@ def find_peak(series: Series, view: View, seed: float | None) -> Peak:
 
 
 def chance_near(series: Series, view: View, position: float) -> float:
-    """A quick, rough chance that a series of one tile peaks within a few tolerances of `position`."""
+    """A rough chance that a series of one tile peaks within a few tolerances of `position`."""
     subjects = _subjects(view, 1.5 * view.tolerance)
     likelihood = _log_likelihood(series, subjects, view, _TILE_TRIALS, 0.08)[0][0]
     chances = np.exp(likelihood - likelihood.max())

@@ -101,7 +101,7 @@ class ContrastSearch:
         return best_cover(subjects, unseen, step) if unseen.sum() > _UNSEEN_CHANCE else None
 
     def _soft(self, view: View, series: Series, tiles: Floats) -> bool:
-        """Whether the last frame could be one of the false peaks that stripes have far from focus."""
+        """Whether the last frame could be a false peak, such as stripes have far from focus."""
         least = _CRISP * view.profile.tuning.least_fineness
         if not series.from_bands:
             return False

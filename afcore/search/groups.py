@@ -73,7 +73,7 @@ def _apart(one: Group, other: Group, margin: float) -> bool:
 
 
 def rivals(groups: list[Group], least_share: float, tolerance: float) -> list[Group]:
-    """The best-supported group, and those that are large and distinct enough to be taken instead."""
+    """The best-supported group, and those large and distinct enough to be taken instead."""
     least = max(_LEAST_TILES, least_share * sum(group.support for group in groups))
     return groups[:1] + [
         group

@@ -37,7 +37,9 @@ class Instruments:
     def prepare(self, frame: Frame) -> None:
         """On the first frame of its kind, load every kernel that a later one could need."""
         pair, image = frame.left, frame.image
-        kind = tuple(0 if view is None else view.dtype.num for view in (pair, image))
+        kind: tuple[int, ...] = tuple(
+            0 if view is None else view.dtype.num for view in (pair, image)
+        )
         kind += (frame.phase is None,)
         if kind in self._ready:
             return

@@ -1,9 +1,9 @@
 """Fitting the blur model to contrast samples.
 
 A disc of blur passes power that falls as the cube of its diameter, so a band's contrast at lens
-position x is `floor + height * (1 + ((x - subject) / width)**2)**-1.5`. Stripes fall faster than that and
-an ISP's figure slower, so other powers are tried too. Floor and height have a closed form; subject
-and width are tried on grids.
+position x is `floor + height * (1 + ((x - subject) / width)**2)**-1.5`. Stripes fall faster than
+that and an ISP's figure slower, so other powers are tried too. Floor and height have a closed form;
+subject and width are tried on grids.
 """
 
 import math

@@ -73,7 +73,7 @@ class PhaseSearch:
         return largest if unconfirmed else preferred
 
     def credible(self, view: View, subject: SubjectFilter) -> bool:
-        """One reading may lead only if phase has a clean record and the lens can reach its subject."""
+        """One reading may lead only if phase has a clean record and its subject is in reach."""
         now = subject.belief()
         reachable = (
             abs(now.position - view.reachable(now.position)) < 1.5 * now.sigma + view.tolerance
@@ -81,7 +81,7 @@ class PhaseSearch:
         return self.streak >= 2 or (reachable and not self.strikes)
 
     def propose(self, view: View, subject: SubjectFilter, reading: Group | None) -> Outcome | None:
-        """Where to go, or a verdict. None if phase has fallen silent where it should be clearest."""
+        """Where to go, or a verdict. None if phase is silent where it should be clearest."""
         lens, tolerance, now = view.lens, view.tolerance, subject.belief()
         target = view.reachable(subject.belief(view.latency_s).position)
         outcome = Outcome(target, State.SCANNING, now.position, now.sigma)

@@ -52,7 +52,7 @@ class PhaseTrust:
             return False
         return chance_near(series, view, view.lens.position) < _UNLIKELY
 
-    def learn(self, view: View, agreed: bool, tiles: Floats) -> None:
+    def learn(self, view: View, agreed: bool, tiles: Floats | None) -> None:
         """Note how contrast's own answer, reached on this frame, compared with that of phase."""
         self.refuted = not agreed
         if isinstance(bands := view.contrast, Bands):

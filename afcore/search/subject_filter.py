@@ -1,8 +1,8 @@
 """Estimating the subject's position and speed, and this unit's true gain, from phase.
 
-A reading is `gain * (subject - lens)`. For a fixed gain that is linear, so there is one Kalman filter
-for each gain on a ladder and each of two motions, still and moving, weighted by how well it has
-predicted. Every reading is paired with its own lens position: the lens never has to wait.
+A reading is `gain * (subject - lens)`. For a fixed gain that is linear, so there is one Kalman
+filter for each gain on a ladder and each of two motions, still and moving, weighted by how well it
+has predicted. Every reading is paired with its own lens position: the lens never has to wait.
 """
 
 import math
@@ -73,7 +73,7 @@ class SubjectFilter:
         self.weights = np.outer((1.0, 0.0), self.learned_gains)
 
     def keep_gain(self, profile: CameraProfile) -> None:
-        """Carry the present view of gain over to later searches, loosely: scenes bend it a little."""
+        """Carry the present view of gain over to later searches, loosely: scenes bend it."""
         blurred = np.convolve(self.weights.sum(axis=0), (0.25, 0.5, 0.25), mode="same")
         self.learned_gains = 0.97 * blurred / blurred.sum() + 0.03 * _gain_prior(profile)
 

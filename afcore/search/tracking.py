@@ -67,9 +67,9 @@ class Tracking:
             nearer = preferred.value / subject.gain > before.position - lens.position
             return self._wait(view, profile.tuning.crossing_s if nearer else _GONE_S)
 
-        # A stray tile is no proof that the subject is still there once the picture has changed.
+        # A stray tile is no proof that a still subject is there.
         stray = not any(reading is group for group in view.candidates)
-        if stray and not before.moving and self.watch.changed(view):
+        if stray and not before.moving:
             return self._wait(view, profile.tuning.crossing_s)
 
         outranked = pick_subject([reading, preferred], view.settings.prefer, subject.sign)
@@ -87,7 +87,7 @@ class Tracking:
         elif abs(now.position - target) > max(_DEAD_BAND * tolerance, 2 * now.sigma):
             target = now.position
         target = view.reachable(target)
-        if target != self.held.target:
+        if now.moving or abs(target - self.held.target) > tolerance:
             self.watch = ContrastWatch()
 
         outcome = Outcome(target, State.FOCUSED, now.position, now.sigma)

@@ -1,4 +1,4 @@
-"""`measure_phase` and a whole `step` beside OpenCV's matchTemplate, on one thread. Exits 1 on a miss."""
+"""`measure_phase` and a whole `step` beside OpenCV's matchTemplate. Exits 1 on a miss."""
 
 import statistics
 import subprocess
@@ -16,6 +16,7 @@ from afsim import ModuleSpec, Output, Scene, SimulatedModule, textures
 
 _GRID, _SEARCH_PX, _TARGET_RATIO = (12, 16), 16, 10
 _SEARCHES, _REPEATS = 8, 12
+_FULL_HD: tuple[int, int] = (1080, 1920)
 
 _FIRST_DECISION = """
 import numpy as np
@@ -62,10 +63,10 @@ def module_of(shape: tuple[int, int], outputs: Output, seed: int) -> SimulatedMo
 
 
 def step_times_ms(outputs: Output, mode: str) -> list[float]:
-    """Closed-loop runs are recorded and then replayed, so that rendering does not empty the caches."""
+    """Closed-loop runs are kept and replayed, so that rendering is not between the steps."""
     times = []
     for seed in range(_SEARCHES if mode == "auto" else 2):
-        module = module_of((1080, 1920), outputs, seed)
+        module = module_of(_FULL_HD, outputs, seed)
         loop = FocusLoop(module.camera, module.lens, Autofocus(module.profile, mode=mode))
         loop.send("trigger")
         frames: list[Frame] = []
@@ -103,10 +104,10 @@ def main() -> None:
         )
         ratios.extend([peer_ms / ours_ms] * is_target)
 
-    for shape in ((480, 640), (3000, 4000), (1080, 1920)):
+    for shape in ((480, 640), (3000, 4000), _FULL_HD):
         left, right = pair_of(shape)
         ours, peer = median_ms(partial(measure_phase, left, right), 60), opencv_ms(left, right)
-        report(f"measure_phase {shape[1]}x{shape[0]}", ours, peer, shape[0] == 1080)
+        report(f"measure_phase {shape[1]}x{shape[0]}", ours, peer, shape == _FULL_HD)
     turned = left.T.copy(), right.T.copy()
     vertical = median_ms(lambda: measure_phase(*turned, _GRID[::-1], split="vertical"), 60)
     report("measure_phase 1080x1920, vertical split", vertical, peer, True)

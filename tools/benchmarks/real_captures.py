@@ -36,7 +36,7 @@ def _metres(folder: Path, shape: tuple[int, ...]) -> Floats:
     if folder.name == "f4":
         return np.full(shape, int(folder.parent.name) / 1000)
     if folder.parent.name == "orbbec":
-        return _read(folder / "d.png", cv2.IMREAD_UNCHANGED) / 1000
+        return np.asarray(_read(folder / "d.png", cv2.IMREAD_UNCHANGED), float) / 1000
     grey = cv2.resize(_read(folder / "d.png"), shape[::-1], interpolation=cv2.INTER_NEAREST)
     return np.asarray(grey, float) / 25.5
 
@@ -59,7 +59,7 @@ def canon_captures(data: Path) -> list[Capture]:
 
 
 def canon_score(captures: list[Capture], matcher: Matcher) -> tuple[float, float]:
-    """Mean error in dioptres, and the share of right directions. Each scene is calibrated on the rest."""
+    """Mean error in dioptres and share of right directions, each scene calibrated on the rest."""
     y, x = (np.indices(_GRID).reshape(2, -1) + 0.5) * 2 / np.array(_GRID)[:, None] - 1
     field = np.column_stack([x**0, x, y, x**2, y**2])
     truth = np.concatenate([capture.defocus.ravel() for capture in captures])
@@ -134,13 +134,15 @@ def main() -> None:
     ours, peer = canon_score(captures, ancc), best_zncc_score(captures)
     for name, (error, right_way) in (("ANCC", ours), ("ZNCC", peer)):
         print(
-            f"  {name}: {error:.4f} dioptre, {error / peer[0]:.2f} of ZNCC's; direction {right_way:.1%}"
+            f"  {name}: {error:.4f} dioptre, {error / peer[0]:.2f} of ZNCC's; "
+            f"direction right for {right_way:.1%}"
         )
     for latency_frames in (1, 2):
         for start in (0.0, 0.25, 0.5, 0.75, 1.0):
             hits, count, samples = curves_score(data, start, latency_frames)
             print(
-                f"Curves, latency {latency_frames}, from {start:4.0%}: {hits} of {count}, median {samples:g} samples"
+                f"Curves, latency {latency_frames}, from {start:4.0%}: "
+                f"{hits} of {count}, median {samples:g} samples"
             )
 
 
