@@ -228,9 +228,11 @@ def correlate_strips(
             all_masked += masked
         for tile in range(tiles):
             columns = _columns(tile, tiles, length, origin, 0, count)
-            usable = not masked or max(
-                _masked_share(left, width, columns), _masked_share(right, width, columns)
-            ) <= _MOST_MASKED
+            usable = (
+                not masked
+                or max(_masked_share(left, width, columns), _masked_share(right, width, columns))
+                <= _MOST_MASKED
+            )
             finer_energy[tile] = _energy(left, width, columns) if usable else np.inf
         noise = _mismatch(left, right, count * lanes)
         for level in range(levels):

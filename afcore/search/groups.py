@@ -10,7 +10,7 @@ from afcore.measure.consensus import consensus
 from afcore.settings import Prefer
 
 _MOST_GROUPS = 4
-_LEAST_TILES = 1.4  # fewer may be chance, or the blend at a depth edge
+LEAST_TILES = 1.4  # fewer may be chance, or the blend at a depth edge
 _GAIN_SPREAD = 0.08  # over the field, beyond what the profile says
 
 
@@ -47,7 +47,7 @@ def defocus_groups(found: DefocusMap, tolerance: float, nonlinearity: float) -> 
     size = np.abs(values)
     votes = 1 / (1 + (sigmas / (3 * tolerance + 0.3 * size)) ** 2)
     groups = find_groups(values, sigmas, votes, np.hypot(0.6 * tolerance, _GAIN_SPREAD * size))
-    least_tiles = min(_LEAST_TILES, values.size / 3)
+    least_tiles = min(LEAST_TILES, values.size / 3)
     groups = [
         group if group.support >= least_tiles else group._replace(sigma=group.sigma + tolerance / 2)
         for group in groups
@@ -74,7 +74,7 @@ def _apart(one: Group, other: Group, margin: float) -> bool:
 
 def rivals(groups: list[Group], least_share: float, tolerance: float) -> list[Group]:
     """The best-supported group, and those large and distinct enough to be taken instead."""
-    least = max(_LEAST_TILES, least_share * sum(group.support for group in groups))
+    least = max(LEAST_TILES, least_share * sum(group.support for group in groups))
     return groups[:1] + [
         group
         for group in groups[1:]

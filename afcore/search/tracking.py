@@ -7,7 +7,7 @@ import numpy as np
 from afcore.decision import Failure, State
 from afcore.measure.contrast import Bands
 from afcore.search.contrast_watch import ContrastWatch
-from afcore.search.groups import Group, pick_subject
+from afcore.search.groups import LEAST_TILES, Group, pick_subject
 from afcore.search.outcome import Outcome, limit_failure
 from afcore.search.phase_trust import PhaseTrust
 from afcore.search.subject_filter import SubjectFilter
@@ -63,18 +63,19 @@ class Tracking:
         reading = view.groups[best]
         preferred = pick_subject(view.candidates, view.settings.prefer, subject.sign)
         before = subject.belief()
-        if max(odds) < 1:
-            nearer = preferred.value / subject.gain > before.position - lens.position
-            return self._wait(view, profile.tuning.crossing_s if nearer else _GONE_S)
-
+        crossing_s = profile.tuning.crossing_s
         # A stray tile is no proof that a still subject is there.
-        stray = not any(reading is group for group in view.candidates)
-        if stray and not before.moving:
-            return self._wait(view, profile.tuning.crossing_s)
+        stray = (
+            reading.support < LEAST_TILES and reading is not view.groups[0] and not before.moving
+        )
+        if odds[best] < 1 or stray:
+            self.rival_s += lens.elapsed_s
+            nearer = preferred.value / subject.gain > before.position - lens.position
+            return self._wait(view, crossing_s if nearer or stray else _GONE_S)
 
         outranked = pick_subject([reading, preferred], view.settings.prefer, subject.sign)
         self.rival_s = 0.0 if outranked is reading else self.rival_s + lens.elapsed_s
-        if self.rival_s > profile.tuning.crossing_s:
+        if self.rival_s > crossing_s:
             return None
         self._gauge_noise(
             reading, lens.position + reading.value / subject.gain - before.position, subject.gain
@@ -101,7 +102,7 @@ class Tracking:
         if outcome.state is State.FOCUSED and not now.moving:
             self.watch.changed(view)
             if trust.looks_soft(view, reading.tiles):
-                return self._wait(view, profile.tuning.crossing_s)
+                return self._wait(view, crossing_s)
         self.unsettled_s = 0.0
         return outcome
 
