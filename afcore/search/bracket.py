@@ -68,7 +68,9 @@ def _plan(
     if clean:
         return place, 1.3 * tolerance, True
 
-    reach = 1.5 * tolerance if beaten else max(0.6 * peak.width, 2.5 * tolerance)
+    # Bands have a known width, and a reach that held still spares asking for new flanks.
+    usual = 3.5 * tolerance if series.from_bands else max(0.6 * peak.width, 2.5 * tolerance)
+    reach = 1.5 * tolerance if beaten else usual
     # Flanks belong on the slopes, so they move out for as long as samples find the top flat.
     plateau = np.abs(seen - place)[values > _PLATEAU * top + noise].max(initial=0)
     return place, min(max(reach, 2.3 * plateau), sweep_step(view)), bool(beaten)
