@@ -78,6 +78,7 @@ def _open_board(rig: Rig, profile: ProfileChoice, host: "Host | None", stack: Ex
         layout=camera.layout,
         size=camera.size,
         pixel_format=camera.pixel_format,
+        measure_latency=False,  # the rig must test the profile's figure, not a fresh one
         host=host,
     )
 
