@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating[Any]]
+"""In float32."""
 Pixels = NDArray[Any]
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating[Any]]
 """3x3, acting on (x, y, 1)."""
 
 _STRIP_ROWS = 128
@@ -44,7 +45,7 @@ def shrunk(plane: Pixels, factor: int) -> Pixels:
     return plane
 
 
-def block_to_pixel(factor: int) -> Matrix:
+def block_to_pixel(factor: float) -> Matrix:
     """From the coordinates of a `shrunk` plane to those of the original."""
     return np.array([[factor, 0, (factor - 1) / 2], [0, factor, (factor - 1) / 2], [0, 0, 1]])
 

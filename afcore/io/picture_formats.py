@@ -56,6 +56,7 @@ def _first(*positions: float | None) -> float | None:
 def _open_with_pillow(path: Path) -> Any:
     from PIL import Image
 
+    Image.preinit()  # or the first format that is not yet loaded would load all of them
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of size, which has a limit of our own
         return Image.open(path, formats=("PNG", "JPEG", "PPM", "BMP", "WEBP", "TIFF"))

@@ -28,7 +28,7 @@ class Metadata:
 
     def exif(self, shape: tuple[int, ...], more: dict[int, Any] | None = None) -> bytes:
         """The tags as a little-endian TIFF structure, for upright pixels of that shape."""
-        tags = self.tags | {ORIENTATION_TAG: 1} | (more or {})
+        tags: dict[int, Any] = self.tags | {ORIENTATION_TAG: 1} | (more or {})
         tags[EXIF_TAG] = tags.get(EXIF_TAG, {}) | {_WIDTH_TAG: shape[1], _HEIGHT_TAG: shape[0]}
         return _packed(tags)
 

@@ -116,7 +116,9 @@ def random_surfaces(seed: int, shape: tuple[int, int] = (256, 320)) -> list[Surf
             lean = np.linspace(behind if depth else -0.1, depth, shape[0], dtype=np.float32)
             nearness = np.tile(lean[:, None], (1, shape[1]))
         planes = [_paint(rng, shape), *([_outline(rng, shape)] if depth else [])]
-        light, *alpha = (np.asarray(cv2.GaussianBlur(p, (0, 0), softness)) for p in planes)
+        light, *alpha = (
+            np.asarray(cv2.GaussianBlur(p, (0, 0), softness), np.float32) for p in planes
+        )
         surfaces.append(Surface(light, nearness, *alpha))
     return surfaces
 

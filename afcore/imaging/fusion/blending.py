@@ -10,9 +10,19 @@ from afcore.imaging.fusion.exposure import toned
 from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.fusion.survey import Survey
-from afcore.imaging.planes import Pixels, Plane, block_to_pixel, in_type, shifted, warped
+from afcore.imaging.planes import (
+    Matrix,
+    Pixels,
+    Plane,
+    block_to_pixel,
+    in_type,
+    shifted,
+    strips,
+    warped,
+)
 
 _TILE_PX = 64
+_RESTORED_DETAIL = 0.05
 
 Box = tuple[slice, slice]
 
@@ -27,19 +37,33 @@ def placed(pixels: Pixels, placement: Placement, box: Box) -> Pixels:
 
 
 def blend(frames: Frames, survey: Survey, placements: list[Placement], weights: Weights) -> Pixels:
-    """Where one frame alone counts, and is not moved, its pixels are copied exactly."""
+    """If no frame is moved, pixels where one frame alone counts are copied exactly."""
     to_cell = np.linalg.inv(block_to_pixel(survey.cell))
-    total = np.empty(0, np.float32)
+    total: Plane = np.empty(0, np.float32)
     for number, pixels in frames.each("blending", survey.order, frames.read):
         if not total.size:
             total, kind = np.zeros(pixels.shape, np.float32), pixels.dtype
         weight = weights[number]
         for box in _boxes(weight, survey.cell):
             part = placed(pixels, placements[number], box).astype(np.float32)
-            share = warped(weight, shifted(to_cell, box[1].start, box[0].start), part.shape)
-            cv2.accumulateProduct(part, cv2.merge([share] * len(part[0, 0].flat)), total[box])
+            share = _shares(weight, shifted(to_cell, box[1].start, box[0].start), part)
+            cv2.accumulateProduct(part, share, total[box])
         del pixels
-    return in_type(total, kind)
+    if not any(placement.is_moved for placement in placements):
+        return in_type(total, kind)
+
+    # Resampling costs a little of the finest detail. It is put back where it is not noise.
+    picture = np.empty(total.shape, kind)
+    for rows, padded, inner in strips(len(total), margin=1):
+        curvature = cv2.Laplacian(total[padded], -1, scale=-_RESTORED_DETAIL)[inner]
+        share = _shares(weights.confidence, shifted(to_cell, 0, rows.start), curvature)
+        picture[rows] = in_type(total[rows] + curvature * share, kind)
+    return picture
+
+
+def _shares(cells: Plane, to_cell: Matrix, like: Pixels) -> Pixels:
+    """A plane of cells at the size of `like`, for each of its channels."""
+    return cv2.merge([warped(cells, to_cell, like.shape)] * like[0, 0].size)
 
 
 def _boxes(weight: Plane, cell: int) -> Iterator[Box]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from afcore.imaging.fusion.bloom import Bloom
 from afcore.imaging.fusion.evidence import Evidence, View
 from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.spool import Spool
@@ -24,30 +25,44 @@ _LOWEST_SCORE = -500.0
 
 
 class _Tuning(NamedTuple):
-    """Lengths are in cells."""
+    """Fitted on procedural stacks. Lengths are in cells, and white is 1."""
 
-    noise_margin: float = 3.6
-    spill_margin: float = 0.1
-    guide_radius: int = 2
+    noise_margin: float = 1.8
+    spill_margin: float = 0.14
+    guide_radius: int = 1
     guide_step: float = 0.05
     own_vote: float = 0.25
     near_vote: float = 0.11
     near_reach: float = 4.0
     far_vote: float = 0.05
     far_reach: float = 14.0
-    glow_cost: float = 5.0
+    glow_cost: float = 7.0
     stray_cost: float = 2.5
+    ground_reach: float = 2.8
+    ground_gain: float = 10.0
+    bloom_cost: float = 20.0
     tie: float = 0.18
     """Frames whose scores come this close are averaged, which lowers noise."""
     plain_tie: float = 0.6
     feather: float = 0.4
-    ground_reach: float = 6.0
-    ground_gain: float = 20.0
 
 
 _STACK = _Tuning()
-# Averaging two frames saves little noise, and with a whole step between them it costs sharpness.
-_PAIR = _Tuning(2.0, 0.01, 3, 0.05, 0.1, 0.2, 4.0, 0.05, 14.0, 0.5, 1.0, 0.03, 0.1, 0.8)
+# With a whole step of focus between them, two frames are better cut apart than averaged.
+_PAIR = _Tuning(
+    noise_margin=4.0,
+    spill_margin=0.004,
+    guide_radius=3,
+    guide_step=0.1,
+    own_vote=0.05,
+    near_vote=0.15,
+    far_vote=0.35,
+    glow_cost=0.4,
+    stray_cost=0.3,
+    tie=0.03,
+    plain_tie=0.02,
+    feather=0.7,
+)
 
 
 class Judge:
@@ -64,6 +79,7 @@ class Judge:
         # darkest frame, since a highlight's glow is not in it.
         lead = evidence.darkest - smoothed(evidence.darkest, tuning.ground_reach)
         self._unspilt = evidence.darkest + np.clip(tuning.ground_gain * lead, 0, spread)
+        self._bloom = Bloom(evidence)
         self.confidence: Plane = gain / (most + noise + tuning.spill_margin * spill)
         self._doubt = 1 - self.confidence
         self._per_gain, self._strength = 1 / (gain + 1e-12), np.sqrt(gain)
@@ -88,6 +104,7 @@ class Judge:
         cost = tuning.glow_cost * np.abs(view.luma - self._unspilt)
         cost += tuning.stray_cost * np.abs(view.luma - evidence.edge_luma)
         score -= cost * self._doubt
+        score -= tuning.bloom_cost * self._bloom.in_view(view)
         score *= self._per_tie
         return score
 
@@ -109,7 +126,7 @@ class Judge:
     def _vote(self, view: View) -> Plane:
         share = np.clip((view.energy - self._evidence.least_energy) * self._per_gain, 0, 1)
         share *= share
-        return share * share
+        return np.asarray(share * share)
 
 
 class Weights:
@@ -144,4 +161,4 @@ class Weights:
         return smoothed(self._excess(number) * self._per_total, self._feather)
 
     def _excess(self, number: int) -> Plane:
-        return np.maximum(self._scores[number] - self._threshold, 0)
+        return np.asarray(np.maximum(self._scores[number] - self._threshold, 0))

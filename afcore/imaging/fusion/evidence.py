@@ -10,7 +10,8 @@ from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.fusion.survey import Survey
 from afcore.imaging.planes import Plane, block_to_pixel, covered, smoothed, warped
 
-_WINDOW_CELLS = 0.7
+_WINDOW_CELLS = 0.6
+_GLOW_CELLS = 2.0
 _NEARBY_CELLS = 4.0
 _LEAST_NOISE = 1e-7
 _CLIPPED_SHARE = 0.98
@@ -21,6 +22,8 @@ class View(NamedTuple):
     """One frame in the reference's geometry and exposure, where white is about 1."""
 
     luma: Plane
+    glow: Plane
+    """The luma smoothed, so that fine detail is gone from it but a bright disc is not."""
     energy: Plane
     unseen: NDArray[np.bool_] | None
     """Where it shows nothing: past its borders, or clipped by a longer exposure."""
@@ -33,7 +36,8 @@ class Evidence:
         self._survey, self._placements = survey, placements
         self._white = abs(float(np.median(survey.peaks))) or 1.0
         shape = survey.luma[0].shape
-        self.least_energy, self.darkest = (np.full(shape, 1e9, np.float32) for _ in range(2))
+        lows = [np.full(shape, 1e9, np.float32) for _ in range(3)]
+        self.least_energy, self.darkest, self.least_glow = lows
         self.most_energy, self.brightest = (np.full(shape, -1e9, np.float32) for _ in range(2))
         self.guide: Plane = np.zeros(shape, np.float32)
         """A first all-in-focus picture, whose edges the decision should follow."""
@@ -42,9 +46,9 @@ class Evidence:
         most_nearby = np.full(shape, -1, np.float32)
 
         # A blank frame would be the darkest or the plainest everywhere, and so hide the others.
-        matched = [n for n in survey.order if np.isfinite(placements[n].residual_px)]
+        matched = [n for n in survey.order if placements[n].is_matched]
         for number in matched or survey.order:
-            luma, energy, unseen = self.view(number)
+            luma, glow, energy, unseen = self.view(number)
             seen = None if unseen is None else (~unseen).view(np.uint8)
             _update(self.guide, luma, (energy > self.most_energy).view(np.uint8), seen)
             nearby = smoothed(energy, _NEARBY_CELLS)
@@ -52,10 +56,10 @@ class Evidence:
             highs = (self.most_energy, energy), (self.brightest, luma), (most_nearby, nearby)
             for extreme, plane in highs:
                 _update(extreme, np.maximum(extreme, plane), seen)
-            for extreme, plane in ((self.least_energy, energy), (self.darkest, luma)):
+            for extreme, plane in zip(lows, (energy, luma, glow), strict=True):
                 _update(extreme, np.minimum(extreme, plane), seen)
         never = self.most_energy < 0
-        for extreme in (self.least_energy, self.darkest, self.most_energy, self.brightest):
+        for extreme in (*lows, self.most_energy, self.brightest):
             extreme[never] = 0
         self.noise = _floor(self.least_energy) + _LEAST_NOISE
         """The energy of a plain area."""
@@ -81,7 +85,7 @@ class Evidence:
             # The gain raises its detail, but should not pass its noise off as more detail.
             energy = np.maximum(energy * gain**2 - _floor(energy) * (gain**2 - 1), 0)
         luma *= 1 / self._white
-        return View(luma, energy, unseen)
+        return View(luma, smoothed(luma, _GLOW_CELLS), energy, unseen)
 
 
 def _floor(energy: Plane) -> float:

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from afcore.imaging.planes import Matrix, Plane, block_to_pixel, corner_shift, shrunk, warped
 
 _COARSEST_SIDE = 36
-_TILES = 400
+_TILES = 1200
 _MOST_STEPS = 12
 _SETTLED_PX = 0.12
-_OUTLIER_PX = 0.3
 _LEAST_SIDE = 16
+_LEAST_LIKENESS = 0.3
+_DOUBTFUL_PX, _LEAST_BETTERING, _MOST_WORSENING = 0.3, 0.98, 1.05
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Match:
     """The correlation of their detail, once matched."""
     error_px: float
     """The standard error at the corners, from the scatter of the tiles."""
+    level: int = 0
+    """The finest at which the pictures are alike."""
 
 
 NO_MATCH = Match(np.eye(3), 0.0, math.inf)
@@ -45,7 +48,7 @@ def detail_levels(luma: Plane) -> list[Plane]:
         smooth = cv2.GaussianBlur(luma, (5, 5), 0)
         band = smooth - cv2.blur(smooth, (9, 9))
         # One glint must not outweigh the rest of the picture.
-        limit = 4 * float(cv2.norm(band, cv2.NORM_L1)) / band.size
+        limit = 40 * float(cv2.norm(band, cv2.NORM_L1)) / band.size
         faint = limit <= 1e-6 * float(cv2.norm(luma, cv2.NORM_INF))
         levels.append(np.asarray(band * 0 if faint else band / (limit + np.abs(band))))
         if min(luma.shape) < 2:
@@ -56,15 +59,39 @@ def detail_levels(luma: Plane) -> list[Plane]:
 
 def match(anchor: list[Plane], other: list[Plane], guess: Matrix) -> Match:
     """Refine a guess, from the coarsest level to the finest."""
-    found = NO_MATCH
+    best = NO_MATCH
+
+    def worsening(level: int, matrix: Matrix) -> float:
+        return misfit(anchor, other, level, matrix) / (misfit(anchor, other, level, guess) + 1e-9)
+
     for level in reversed(range(len(anchor))):
-        to_finest = block_to_pixel(2**level)
-        to_level = np.linalg.inv(to_finest)
-        found = _refined(anchor[level], other[level], to_level @ guess @ to_finest)
-        if found is NO_MATCH:
+        found = _refined(anchor[level], other[level], _rescaled(guess, 2.0**-level))
+        if found.likeness < _LEAST_LIKENESS:
             continue
-        guess = to_finest @ found.matrix @ to_level
-    return found
+        matrix = _rescaled(found.matrix, 2.0**level)
+        # The rims of a blur disc at two sizes fit together on one side, so a long step has to
+        # improve the whole picture, and must not spoil the coarser one.
+        step_px = corner_shift(matrix @ np.linalg.inv(guess), anchor[0].shape)
+        if step_px > _DOUBTFUL_PX * 2**level and (
+            worsening(level, matrix) > _LEAST_BETTERING
+            or (best is not NO_MATCH and worsening(best.level, matrix) > _MOST_WORSENING)
+        ):
+            matrix = guess
+        best = Match(matrix, found.likeness, found.error_px * 2**level, level)
+        guess = matrix
+    return best
+
+
+def misfit(anchor: list[Plane], other: list[Plane], level: int, matrix: Matrix) -> float:
+    """One minus the correlation of one level, under a matrix for the finest."""
+    shape = anchor[level].shape
+    inner = tuple(slice(n // 16, n - n // 16) for n in shape)
+    first, second = (
+        anchor[level][inner],
+        warped(other[level], _rescaled(matrix, 2.0**-level), shape)[inner],
+    )
+    norm = math.sqrt(float((first * first).sum()) * float((second * second).sum()))
+    return 1 - float((first * second).sum()) / (norm or 1)
 
 
 def far_guess(anchor: list[Plane], other: list[Plane]) -> Matrix:
@@ -75,10 +102,15 @@ def far_guess(anchor: list[Plane], other: list[Plane]) -> Matrix:
     return guess
 
 
+def _rescaled(matrix: Matrix, factor: float) -> Matrix:
+    """The same motion in pictures `factor` times as large."""
+    return block_to_pixel(factor) @ matrix @ block_to_pixel(1 / factor)
+
+
 def _refined(anchor: Plane, other: Plane, matrix: Matrix) -> Match:
     if min(anchor.shape) < _LEAST_SIDE:
         return NO_MATCH
-    side = 2 ** max(2, round(math.log2(anchor.size / _TILES) / 2))
+    side = 2 ** max(2 if min(anchor.shape) < 64 else 3, round(math.log2(anchor.size / _TILES) / 2))
     rows, columns = (n // side for n in anchor.shape)
     if not rows * columns:
         return NO_MATCH
@@ -123,8 +155,8 @@ def _fit(
     pull = np.stack([x_pull, y_pull], axis=1)
     normal = motion.transpose(0, 2, 1) @ structure @ motion
     push = np.einsum("tij,ti->tj", motion, pull)
-    misfit = first + second - 2 * both
-    trust = 1 / (misfit + 0.5 * misfit.mean() + 0.002 * first.mean())
+    unlike = first + second - 2 * both
+    trust = 1 / (unlike + 0.1 * unlike.mean() + 0.0005 * first.mean())
     weight = trust
     for last in (False, False, True):
         total = np.tensordot(weight, normal, 1)
@@ -136,6 +168,6 @@ def _fit(
             left = pull - np.einsum("tij,tj->ti", structure, motion @ step)
             off_px = np.hypot(*left.T) / (xx + yy + 1e-30)
             usual = max(float(np.average(off_px, weights=weight * (xx + yy) + 1e-30)), 0.02)
-            weight = trust / (1 + (off_px / min(usual, max(_OUTLIER_PX, usual / 2))) ** 2)
+            weight = trust / (1 + (off_px / usual) ** 2)
     scatter = (weight[:, None] * (push - normal @ step)) @ inverse
     return step, (scatter**2).sum(axis=0)

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from enum import StrEnum
-from pathlib import Path
 
 import numpy as np
 
@@ -65,7 +64,7 @@ def fuse(
         reference = check_count("reference", reference, 0, len(frames) - 1)
 
     with ExitStack() as stack:
-        *spools, scores = (stack.enter_context(Spool(scratch and Path(scratch))) for _ in range(4))
+        *spools, scores = (stack.enter_context(Spool(scratch)) for _ in range(4))
         survey = survey_frames(frames, *spools)
         placements, reference, notes = register(frames, survey, when, even_exposure, reference)
         area = common_area(placements if crop else [placements[reference]], frames.shape)
@@ -80,6 +79,8 @@ def fuse(
             picture = fuse_pyramids(frames, survey.order, placements)
         else:
             picture = blend(frames, survey, placements, weights)
+    if picture.dtype == np.uint16:  # 10-bit data must still end at 1023
+        np.minimum(picture, 2 ** int(survey.top).bit_length() - 1, out=picture)
 
     return Fused(
         np.ascontiguousarray(picture[area]),

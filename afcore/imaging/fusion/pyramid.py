@@ -35,7 +35,7 @@ def fuse_pyramids(frames: Frames, order: list[int], placements: list[Placement])
             matrix[:2, 2] /= 2**depth
             _merge(levels[depth], levels[depth + 1], covered(matrix, best.shape), detail, best)
         # An unmatched frame may be blank, and would then dull the whole picture.
-        bases.append((np.isfinite(placements[number].residual_px) + 1e-6, levels[-1]))
+        bases.append((placements[number].is_matched + 1e-6, levels[-1]))
         del levels
 
     del strongest

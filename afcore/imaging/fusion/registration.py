@@ -14,7 +14,7 @@ import numpy as np
 from afcore.imaging.fusion import exposure
 from afcore.imaging.fusion.exposure import Tone
 from afcore.imaging.fusion.frames import Frames
-from afcore.imaging.fusion.matching import Match, detail_levels, far_guess, match
+from afcore.imaging.fusion.matching import Match, detail_levels, far_guess, match, misfit
 from afcore.imaging.fusion.survey import Survey
 from afcore.imaging.planes import (
     Matrix,
@@ -24,17 +24,18 @@ from afcore.imaging.planes import (
     corners,
     covered,
     shrunk,
+    smoothed,
     warped,
 )
 
 _MOST_MATCHED_CELLS = 150_000
-_LEAST_LIKENESS = 0.3
 _SURE_LIKENESS = 0.7
-_ANCHOR_LIKENESS = 0.96
+_ANCHOR_LIKENESS = 0.985
 _MOST_ERROR = 0.5
 _NEGLIGIBLE_PX = 0.3
-_MOST_APPARENT_PX = 3.0
+_MOST_APPARENT_PX, _MOST_APPARENT_SIGMAS = 3.0, 10
 _EVIDENT_GAIN, _EVIDENT_GAIN_OF_A_PAIR = 1.12, 1.4
+_MOST_HIDDEN_PX, _MOST_STRAY_PX, _MOST_SHARED_DETAIL = 6.0, 1.0, 0.1
 
 
 class Align(StrEnum):
@@ -56,6 +57,11 @@ class Placement:
     """What evens out its exposure, if anything is needed."""
     residual_px: float = 0.0
     """The estimated error at the corners; infinite if it could not be matched."""
+
+    @property
+    def is_matched(self) -> bool:
+        """Whether it was found to show the same scene as another frame."""
+        return math.isfinite(self.residual_px)
 
     @property
     def is_moved(self) -> bool:
@@ -88,7 +94,9 @@ def register(
         return Registration([Placement()] * len(frames), reference or 0, [])
     chain = _Chain(frames, survey)
     matrices = chain.matrices
-    if align is Align.NEVER or (align is Align.AUTO and chain.is_still()):
+    still = align is Align.NEVER or (align is Align.AUTO and chain.is_still())
+    hidden = align is Align.AUTO and not still and chain.hides_its_breathing()
+    if still or hidden:
         reference = reference or 0
         matrices = [np.eye(3)] * len(frames)
     else:
@@ -116,6 +124,11 @@ def register(
         for first, second in chain.breaks
         if first in chain.matched and second in chain.matched
     ]
+    if hidden:
+        notes.append(
+            f"the pair breathes by {chain.most_shift_px():.1f} px, which its blur hides, so it "
+            "was not resampled; set align to always to undo it"
+        )
     return Registration(placements, reference, [] if align is Align.NEVER else notes)
 
 
@@ -129,11 +142,8 @@ class _Chain:
         start, count = survey.order[0], len(frames)
         tone = exposure.unchanged(np.atleast_3d(survey.thumbnails[start]).shape[2])
         first = _Link(start, self._levels(start), np.eye(3), tone, 0.0)
-        self.matrices, self.tones, self.variances = (
-            [np.eye(3)] * count,
-            [tone] * count,
-            [0.0] * count,
-        )
+        self.matrices: list[Matrix] = [np.eye(3)] * count
+        self.tones, self.variances = [tone] * count, [0.0] * count
         self.matched: set[int] = set()
         self.breaks: list[tuple[int, int]] = []
         self._misfit = np.zeros(2)
@@ -157,16 +167,40 @@ class _Chain:
             latest = previous = self._linked(base, number, levels, found)
             anchor = base if found.likeness > _ANCHOR_LIKENESS else latest
 
+    def most_shift_px(self) -> float:
+        """How far any pixel of any frame is from its place in the first anchor."""
+        return max(corner_shift(matrix, self._shape) for matrix in self.matrices)
+
+    def hides_its_breathing(self) -> bool:
+        """Whether this is a pair that differs only by slight breathing, and shares no sharp part.
+
+        Nothing can then appear twice, and the one seam lies along a depth edge. Resampling would
+        soften half of the picture for nothing that can be seen.
+        """
+        if len(self.matrices) != 2 or self.most_shift_px() > _MOST_HIDDEN_PX:
+            return False
+        step = self.matrices[self._survey.order[1]]
+        centre = corners(self._shape).mean(axis=1)
+        zoom = np.diag([step[0, 0], step[0, 0], 1])
+        zoom[:, 2] += centre - zoom @ centre
+        if corner_shift(step @ np.linalg.inv(zoom), self._shape) > _MOST_STRAY_PX:
+            return False
+        first, second = (smoothed(self._survey.detail[n] ** 2, 2.0) for n in range(2))
+        shared = np.minimum(first, second).sum() / np.maximum(first, second).sum()
+        return bool(shared < _MOST_SHARED_DETAIL)
+
     def is_still(self) -> bool:
         """Whether the motion found is no more than a change of focus alone can feign.
 
         Lopsided blur shifts a picture by a pixel or two, most of all across a pair's one large
         step. Undoing that shift barely improves the match, whereas undoing real motion does.
         """
-        most_px = max(corner_shift(matrix, self._shape) for matrix in self.matrices)
+        most_px = self.most_shift_px()
         gain = _EVIDENT_GAIN_OF_A_PAIR if len(self.matrices) == 2 else _EVIDENT_GAIN
-        unmoved, moved = self._misfit
-        return most_px < _NEGLIGIBLE_PX or (most_px < _MOST_APPARENT_PX and unmoved < gain * moved)
+        unmoved, moved = self._misfit.tolist()
+        apparent_px = max(_MOST_APPARENT_PX, _MOST_APPARENT_SIGMAS * max(self.variances) ** 0.5)
+        doubtful = most_px < apparent_px or moved > (1 - _SURE_LIKENESS) * (len(self.matrices) - 1)
+        return most_px < _NEGLIGIBLE_PX or (doubtful and unmoved < gain * moved)
 
     def _levels(self, number: int) -> list[Plane]:
         luma = self._survey.luma[number] / np.float32(abs(self._survey.peaks[number]) or 1)
@@ -177,11 +211,13 @@ class _Chain:
         to_pixel = block_to_pixel(self._cell)
         guess = np.linalg.inv(to_pixel) @ expected @ np.linalg.inv(base.matrix) @ to_pixel
         found = match(base.levels, levels, guess)
-        if found.likeness < _SURE_LIKENESS:
+        if found.likeness < _SURE_LIKENESS or found.level:
             far = far_guess(base.levels, levels)
             if corner_shift(far @ np.linalg.inv(found.matrix), levels[0].shape) > len(levels):
-                found = max(found, match(base.levels, levels, far), key=lambda m: m.likeness)
-        return found if found.likeness > _LEAST_LIKENESS and found.error_px < _MOST_ERROR else None
+                found = max(
+                    found, match(base.levels, levels, far), key=lambda m: m.likeness - m.level / 4
+                )
+        return found if found.error_px < _MOST_ERROR else None
 
     def _linked(self, base: _Link, number: int, levels: list[Plane], found: Match) -> _Link:
         to_pixel, to_thumb = block_to_pixel(self._cell), block_to_pixel(self._survey.thumbnail_cell)
@@ -194,19 +230,14 @@ class _Chain:
         link = _Link(number, levels, step @ base.matrix, exposure.then(tone, base.tone), variance)
         self._keep(link)
         self.matched |= {base.number, number}
-        self._misfit += [_misfit(base.levels[0], levels[0], m) for m in (np.eye(3), found.matrix)]
+        self._misfit += [
+            misfit(base.levels, levels, found.level, m) for m in (np.eye(3), found.matrix)
+        ]
         return link
 
     def _keep(self, link: _Link) -> None:
         n = link.number
         self.matrices[n], self.tones[n], self.variances[n] = link.matrix, link.tone, link.variance
-
-
-def _misfit(anchor: Plane, other: Plane, matrix: Matrix) -> float:
-    inner = (slice(6, -6),) * 2
-    first, second = anchor[inner], warped(other, matrix, anchor.shape)[inner]
-    norm = math.sqrt(float((first * first).sum()) * float((second * second).sum()))
-    return 1 - float((first * second).sum()) / (norm or 1)
 
 
 def _most_covered(matrices: list[Matrix], shape: tuple[int, ...], survey: Survey) -> int:

@@ -1,7 +1,7 @@
 """Planes kept on disk, so that memory does not grow with the number of frames."""
 
+import os
 import tempfile
-from pathlib import Path
 from typing import Self
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 
 from afcore.errors import InputError
 from afcore.imaging.planes import Plane
+from afcore.io.atomic import PathLike
 
 _IN_MEMORY_BYTES = 2 << 20
 _STEPS = 65535
@@ -17,9 +18,9 @@ _STEPS = 65535
 class Spool:
     """Numbered planes of one shape, each stored as 16 bits over its own range."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
+    def __init__(self, folder: PathLike | None) -> None:
+        self._folder = None if folder is None else os.fspath(folder)
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=self._folder)  # noqa: SIM115
         self._entries: dict[int, tuple[int, float, float]] = {}
         self._shape: tuple[int, ...] = ()
 

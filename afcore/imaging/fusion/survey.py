@@ -18,7 +18,7 @@ _MOST_FINE_CELLS = 400_000
 _MOST_CELLS = 1_100_000
 _THUMBNAIL_PIXELS = 6000
 _SOFTEN = np.array([0.125, 0.75, 0.125], np.float32)
-_COARSE_SHARE = 0.05
+_COARSE_SHARE = 0.15
 
 
 class _Glimpse(NamedTuple):
@@ -26,6 +26,7 @@ class _Glimpse(NamedTuple):
     detail: Plane
     thumbnail: Plane
     kind: str
+    top: float
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Survey:
     """The frames from most detail to least. Working in it makes their direction irrelevant."""
     peaks: list[float]
     """Each frame's highest luma."""
+    top: float
+    """The highest value in any frame."""
     notes: list[str]
 
 
@@ -60,21 +63,24 @@ def survey_frames(frames: Frames, luma: Spool, detail: Spool, thumbnails: Spool)
         if pixels.dtype.kind == "f" and not cv2.checkRange(pixels, True, -1e15, 1e15)[0]:
             raise InputError(f"{frames.names[number]} holds values that are not finite")
         thumbnail = shrunk(pixels, thumbnail_cell).astype(np.float32)
-        return _Glimpse(*_luma_and_detail(pixels, cell), thumbnail, describe_pixels(pixels))
+        return _Glimpse(
+            *_luma_and_detail(pixels, cell), thumbnail, describe_pixels(pixels), float(pixels.max())
+        )
 
-    kinds, peaks, amounts, notes = [], [], [], []
+    kinds, peaks, tops, amounts, notes = [], [], [], [], []
     seen: dict[tuple[int, float], int] = {}
     for number, found in frames.each("reading", range(len(frames)), glimpse, workers=2):
         kinds.append(found.kind)
         check_alike(frames.names[number], found.kind, frames.names[0], kinds[0])
         luma[number], detail[number], thumbnails[number] = found[:3]
+        tops.append(found.top)
         peaks.append(float(found.luma.max()))
         amounts.append(cv2.norm(found.detail, cv2.NORM_L1))
         twin = seen.setdefault((zlib.crc32(found.thumbnail.data), amounts[-1]), number)
         if twin != number:
             notes.append(f"{frames.names[twin]} and {frames.names[number]} are the same picture")
     order = sorted(range(len(frames)), key=lambda number: -amounts[number])
-    return Survey(cell, luma, detail, thumbnails, thumbnail_cell, order, peaks, notes)
+    return Survey(cell, luma, detail, thumbnails, thumbnail_cell, order, peaks, max(tops), notes)
 
 
 def _luma_and_detail(pixels: Pixels, cell: int) -> tuple[Plane, Plane]:

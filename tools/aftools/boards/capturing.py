@@ -1,5 +1,6 @@
 """One `afcore capture`, from focusing to files."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from afcore.autofocus import Autofocus
 from afcore.decision import Failure, State
 from afcore.errors import InputError
+from afcore.io.atomic import atomic_path
 from afcore.io.pictures import write_picture
 from afcore.loop import FocusLoop
 from afdrivers.board import Board
@@ -28,6 +30,7 @@ class Capture:
     """A bracket's far and near ends. If left out, they are measured."""
     step: float | None = None
     full_size: bool = True
+    fuse: bool = False
 
     def __post_init__(self) -> None:
         is_picture = self.output.suffix.lower() in _SUFFIXES
@@ -66,6 +69,24 @@ class Capture:
             report(f"{path}  {describe_position(position, board.profile)}")
         return summary
 
+    def fuse_files(self, files: list[Path], report: Callable[[str], None]) -> str | None:
+        """Make one sharp picture of a bracket, and return its name."""
+        from aftools.fusing import Fusion
+
+        if not files:
+            return None
+        path = self._fused_path()
+        if len(files) == 1:
+            with atomic_path(path, files) as temporary:
+                shutil.copyfile(files[0], temporary)
+            report(f"{path}: one frame holds the whole subject")
+        else:
+            report("\n".join(Fusion(path).run(files).lines))
+        return str(path)
+
+    def _fused_path(self) -> Path:
+        return self.output if self.output.suffix.lower() in _SUFFIXES else self.output / "fused.jpg"
+
     def _positions(
         self, board: Board, loop: FocusLoop, controller: Autofocus, focus: float
     ) -> list[float]:
@@ -92,6 +113,7 @@ class Capture:
         """An earlier bracket's frames would be lost, or mixed in with the new ones."""
         if not is_picture and (self.output.is_file() or not self.output.absolute().parent.is_dir()):
             raise InputError(f"cannot make the folder {self.output}")
-        for number in range(bracket.MOST_PICTURES):
-            if (path := self._path(number)).exists():
+        paths = [self._path(number) for number in range(bracket.MOST_PICTURES)]
+        for path in paths + ([self._fused_path()] if self.fuse and not is_picture else []):
+            if path.exists():
                 raise InputError(f"{path} is from an earlier bracket: choose another --output")

@@ -1,6 +1,7 @@
 """`afcore capture`."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from afcore.decision import Strategy
 from afcore.errors import InputError
 from aftools import analysis_options as common
 from aftools.boards import options
+from aftools.estimator_options import EstimatorOption, make_estimator
 from aftools.recording_options import RecordLastOption, RecordOption, recording
 
 
@@ -27,7 +29,11 @@ def capture(
         ),
     ] = None,
     bracket: Annotated[
-        bool, typer.Option("--bracket", help="Take a focus stack over the subject's depth.")
+        bool,
+        typer.Option("--bracket", "--stack", help="Take a focus stack over the subject's depth."),
+    ] = False,
+    fuse: Annotated[
+        bool, typer.Option("--fuse", help="Take a stack, and fuse it into one sharp picture too.")
     ] = False,
     span: Annotated[
         str | None,
@@ -41,6 +47,7 @@ def capture(
     lens: options.LensOption = "auto",
     profile: options.ProfileOption = None,
     strategy: options.StrategyOption = "hybrid",
+    estimator: EstimatorOption = None,
     window: common.WindowOption = None,
     limits: options.LimitsOption = None,
     layout: options.LayoutOption = None,
@@ -60,13 +67,15 @@ def capture(
     from aftools.boards.opening import open_from_options
 
     check_choice("--strategy", strategy, Strategy)
-    if step is not None and not (bracket or span):
+    bracket = bracket or fuse or bool(span)
+    if step is not None and not bracket:
         raise InputError("--step needs --bracket or --range")
     area, reach = common.parse_window(window), options.parse_dioptres("--limits", limits)
-    name = time.strftime("afcore-%Y%m%d-%H%M%S") + ("" if bracket or span else ".jpg")
+    name = time.strftime("afcore-%Y%m%d-%H%M%S") + ("" if bracket else ".jpg")
     job = Capture(
         output or Path(name),
-        bracket=bracket or bool(span),
+        bracket=bracket,
+        fuse=fuse,
         span=options.parse_dioptres("--range", span),
         step=step if step is None else check_number("--step", step, 1e-3),
         full_size=size is None,
@@ -74,12 +83,16 @@ def capture(
     devices = options.Devices(
         camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
     )
+    report: Callable[[str], None] = (lambda line: None) if json else print
     with ExitStack() as stack:
         board = open_from_options(stack, devices, window=area, limits=reach, for_pictures=True)
-        controller = Autofocus(board.profile, strategy, "auto", area, limits=reach)
+        measurer = make_estimator(estimator, board.profile)
+        controller = Autofocus(board.profile, strategy, "auto", area, measurer, limits=reach)
         loop = board.loop(controller)
         stack.enter_context(recording(loop, record, record_last))
-        summary = job.run(board, loop, controller, report=(lambda line: None) if json else print)
+        summary = job.run(board, loop, controller, report)
+    if fuse:  # with the camera closed, so that its buffers are free
+        summary["fused"] = job.fuse_files([Path(file["path"]) for file in summary["files"]], report)
     if json:
         common.print_json(summary)
     if not summary["files"]:

@@ -1,0 +1,75 @@
+"""What fusion is measured with: the enfuse chain, real pairs, and stacks with a known truth."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from afcore.errors import AfcoreError
+from afcore.imaging.planes import Pixels
+from afcore.io.pictures import read_picture
+from afcore.io.rgbd import RgbdFiles, read_rgbd
+from afsim.focal_stacks import RenderedStack, photo_surfaces, render_stack
+
+_ALIGN = "align_image_stack -m --use-given-order -a al_"
+_ENFUSE = "enfuse --exposure-weight=0 --saturation-weight=0 --contrast-weight=1 --hard-mask"
+_BORDER_PX = 20
+
+
+class Cost(NamedTuple):
+    """Of a whole process."""
+
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+def cost_of(command: Sequence[object], folder: Path) -> Cost:
+    """Run a command in a folder. Its peak is read while it runs: `rusage` would inherit ours."""
+    start, peak_kb = time.perf_counter(), 0
+    words, quiet = [str(word) for word in command], subprocess.DEVNULL
+    with subprocess.Popen(words, cwd=folder, stdout=quiet, stderr=quiet) as process:
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak_kb = int((status.partition("VmHWM:")[2].split() or [str(peak_kb)])[0])
+            time.sleep(0.005)
+        process.returncode = os.waitstatus_to_exitcode(ended[1])
+    if process.returncode:
+        raise AfcoreError(f"{' '.join(words[:4])} ended with status {process.returncode}")
+    cpu_s = ended[2].ru_utime + ended[2].ru_stime
+    return Cost(time.perf_counter() - start, cpu_s, peak_kb * 1024 / 1e6)
+
+
+def run_enfuse(files: Sequence[Path], folder: Path) -> Cost:
+    """Write `enfuse.tif`, in the first frame's geometry, to an empty folder."""
+    aligning = cost_of([*_ALIGN.split(), *(file.absolute() for file in files)], folder)
+    fusing = cost_of([*_ENFUSE.split(), "-o", "enfuse.tif", *sorted(folder.glob("al_*"))], folder)
+    peak_mb = max(aligning.peak_mb, fusing.peak_mb)
+    return Cost(aligning.wall_s + fusing.wall_s, aligning.cpu_s + fusing.cpu_s, peak_mb)
+
+
+def real_pairs(folder: Path) -> Iterator[list[Pixels]]:
+    """The pictures named like `01_A` and `01_B`."""
+    for first in sorted(folder.glob("*_A.*")):
+        yield [read_picture(first.with_stem(first.stem[:-1] + side)) for side in "AB"]
+
+
+def rendered_scene(files: RgbdFiles, seed: int) -> RenderedStack:
+    """Eight noisy frames of a photograph with depth, which breathe one way or the other."""
+    surfaces = photo_surfaces(read_picture(files.photo), read_rgbd(files)[1])
+    breathing = 0.03 * (-1) ** seed
+    return render_stack(surfaces, 8, 16, breathing=breathing, shake_px=0.5, noise=2, seed=seed)
+
+
+def psnr_db(picture: Pixels, stack: RenderedStack, reference: int) -> tuple[float, float]:
+    """Overall and near depth edges, for a picture in that frame's geometry, less its border."""
+    inner = (slice(_BORDER_PX, -_BORDER_PX),) * 2
+    errors = ((picture - stack.truth(reference)) ** 2)[inner]
+    near_edges = errors[stack.edge_band(reference)[inner]]
+    return float(10 * np.log10(255**2 / errors.mean())), float(
+        10 * np.log10(255**2 / near_edges.mean())
+    )

@@ -1,0 +1,69 @@
+"""Each fusion method on real pairs, and beside the enfuse chain on stacks with a known truth."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from afcore.imaging.fusion import Fused, fuse
+from afcore.io.pictures import read_picture, write_picture
+from afcore.io.rgbd import RgbdFiles, find_rgbd
+from afmodels.fusion import FusionNetwork
+from aftools import fusion_metrics as metrics
+from aftools.fusion_trials import psnr_db, real_pairs, rendered_scene, run_enfuse
+
+DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
+
+
+def methods() -> dict[str, Callable[..., Fused]]:
+    return {
+        "select": fuse,
+        "network": partial(fuse, model=FusionNetwork()),
+        "pyramid": partial(fuse, method="pyramid"),
+    }
+
+
+def pair_scores(name: str) -> list[str]:
+    lines = []
+    for label, method in (methods() | {"select, aligned": partial(fuse, align="always")}).items():
+        scores = []
+        for pair in real_pairs(DATA / "multi-focus" / name):
+            greys = [metrics.to_grey(picture) for picture in (*pair, method(pair).picture)]
+            scores.append((metrics.q_abf(*greys), metrics.q_cb(*greys)))
+        q_g, q_cb = np.mean(scores, axis=0)
+        lines.append(f"{name:6} {label:16} Q_G {q_g:.4f}  Q_CB {q_cb:.4f}")
+    return lines
+
+
+def scene_scores(seed: int, files: RgbdFiles) -> list[tuple[float, float]]:
+    stack = rendered_scene(files, seed)
+    with tempfile.TemporaryDirectory() as name:
+        paths = [Path(name, f"frame{number}.tif") for number in range(len(stack.frames))]
+        for path, frame in zip(paths, stack.frames, strict=True):
+            write_picture(path, frame)
+        run_enfuse(paths, Path(name))
+        peer = psnr_db(read_picture(Path(name, "enfuse.tif")), stack, 0)
+    results = [method(stack.frames) for method in methods().values()]
+    return [peer, *(psnr_db(fused.picture, stack, fused.reference) for fused in results)]
+
+
+def main() -> None:
+    scenes = find_rgbd([DATA / "middlebury"])
+    with ProcessPoolExecutor(2) as pool:
+        pairs = pool.map(pair_scores, ("lytro", "mffw"))
+        scores = np.array(list(pool.map(scene_scores, range(len(scenes)), scenes)))
+    print(*(line for lines in pairs for line in lines), sep="\n")
+    print("\ndB overall / near depth edges: enfuse's, then each method's gain")
+    print(" " * 12 + "".join(f"{name:>14}" for name in ("enfuse", *methods())))
+    scores[:, 1:] -= scores[:, :1]
+    names = [*(scene.name for scene in scenes), "mean"]
+    for name, row in zip(names, [*scores, scores.mean(axis=0)], strict=True):
+        print(f"{name:12}" + "".join(f"{whole:8.1f} /{band:4.1f}" for whole, band in row))
+
+
+if __name__ == "__main__":
+    main()
