@@ -29,7 +29,14 @@ from afdrivers.picamera.camera import Picamera2Camera
 from afdrivers.picamera.planning import no_lens_driver
 from afdrivers.picamera.session import Contrast, Session
 from afdrivers.pixels.decoder import Layout
-from afdrivers.profiles import BUILT_IN, ProfileChoice, at_pitch, find_profile, profile_of_model
+from afdrivers.profiles import (
+    BUILT_IN,
+    ProfileChoice,
+    at_pitch,
+    find_profile,
+    profile_of_model,
+    within_travel,
+)
 from afdrivers.upkeep import BoardLoop
 
 SENSOR, PICAMERA2, VIDEO = "sensor", "picamera2", "video"
@@ -42,7 +49,7 @@ class Board(Device):
     camera: SensorCamera | Picamera2Camera | VideoCamera
     lens: Lens
     profile: CameraProfile
-    """Fitted to the camera's pixels and to the lens path's latency."""
+    """Fitted to the camera's pixels, the lens's travel and the lens path's latency."""
     camera_path: str
     lens_path: str
     evidence: str
@@ -121,6 +128,7 @@ def open_board(
         try:
             with ExitStack() as opened:
                 board = opener(request, opened)
+                board.profile = within_travel(board.profile, board.lens.limits)
                 if board.lens_path == EXTERNAL:
                     board.latency_is_guessed = EXTERNAL not in board.profile.path_latency_frames
                 if measure_latency and board.latency_is_guessed:
@@ -136,7 +144,7 @@ def _measure_latency(board: Board, limits: Sequence[float] | None) -> None:
     """A contrast search that is told the wrong latency locks on the wrong place."""
     from afcore.latency import measure_latency
 
-    profile, (far, near) = board.profile, board.lens.limits
+    profile, (far, near) = board.profile, board.profile.lens_range
     if limits and limits[0] < near and limits[1] > far:
         profile = replace(profile, lens_range=(max(far, limits[0]), min(near, limits[1])))
     frames = measure_latency(board.camera, board.lens, profile)

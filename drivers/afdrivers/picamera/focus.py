@@ -13,6 +13,7 @@ from afcore.frame import Frame
 from afcore.loop import Control, Step
 from afdrivers.host import Host
 from afdrivers.picamera.session import Session
+from afdrivers.profiles import within_travel
 from afdrivers.upkeep import BoardLoop
 
 _log = logging.getLogger("afdrivers")
@@ -53,6 +54,8 @@ class Focus:
         self._session, self._host = session, host
         # It takes each call first, so that a bad argument is raised to whoever gave it.
         self._checker = Autofocus(session.profile, **settings)
+        self.limits = self._checker.limits
+        """Far and near, as given on opening."""
         self._settings = settings
         self._early: list[Control] = []
         self._unanswered, self._is_open = False, True
@@ -123,9 +126,9 @@ class Focus:
         with self._changed:
             if self.loop or not self._is_open:
                 return
-            session = self._session
-            controller = Autofocus(session.profile, **self._settings)
-            loop = BoardLoop(_Pushed(self._host), session.open_lens(), controller, session)
+            session, lens = self._session, self._session.open_lens()
+            controller = Autofocus(within_travel(session.profile, lens.limits), **self._settings)
+            loop = BoardLoop(_Pushed(self._host), lens, controller, session)
             loop.observers = self.observers
             for name, args in self._early:
                 loop.send(name, *args)

@@ -48,6 +48,16 @@ def profile_of_model(model: str, chip: str | None = None) -> CameraProfile:
     )
 
 
+def within_travel(profile: CameraProfile, limits: tuple[float, float]) -> CameraProfile:
+    """The profile cut to what a lens can reach, so that no search waits for it to go further."""
+    far, near = max(profile.lens_range[0], limits[0]), min(profile.lens_range[1], limits[1])
+    if not far < near:
+        raise InputError(
+            f"the lens travels {limits}, outside the profile's lens_range {profile.lens_range}"
+        )
+    return replace(profile, lens_range=(far, near))
+
+
 def at_pitch(profile: CameraProfile, pixel_pitch_um: float) -> CameraProfile:
     """The profile for the same camera seen through larger or smaller pixels.
 
