@@ -236,3 +236,13 @@ def test_an_error_in_the_program_still_parks_the_lens(make_pi):
         frames_until_focused(picam2, focus)
         raise KeyError
     assert (pi.chip.code, pi.chip.awake, pi.open_files) == (512, False, [])
+
+
+@pytest.mark.parametrize("af_range", [0, 1, 2])
+def test_no_af_range_widens_the_limits(make_pi, af_range):
+    with open_picamera2(host=make_pi(subject=9.0), limits=(2.0, 5.0)) as (picam2, focus):
+        picam2.start()
+        picam2.set_controls({"AfRange": af_range})
+        run(picam2, 20)
+        assert focus.loop.controller.limits == (3.0 if af_range == 1 else 2.0, 5.0)
+        assert focus.lens_position <= 5.0

@@ -72,7 +72,7 @@ class _Hooks:
 
     def __init__(self, session: Session, focus: Focus) -> None:
         self.session, self.focus = session, focus
-        self._stock = StockControls(focus, session.profile.lens_range)
+        self._stock = StockControls(focus)
         self._started = False
         self._early: dict[str, Any] = {}
 

@@ -20,8 +20,8 @@ _MACRO_FROM_DIOPTRES = 3.0
 class StockControls:
     """`AfSpeed` has no counterpart. Of several `AfWindows`, the box round them all is used."""
 
-    def __init__(self, focus: Focus, lens_range: tuple[float, float]) -> None:
-        self._focus, self._lens_range = focus, lens_range
+    def __init__(self, focus: Focus) -> None:
+        self._focus = focus
         self._windows: list[Rectangle] = []
         self._metering = False
 
@@ -31,8 +31,10 @@ class StockControls:
         if "AfMode" in controls:
             focus.set_mode(_MODES[_number(controls["AfMode"])])
         if "AfRange" in controls:
-            macro = _number(controls["AfRange"]) == _MACRO
-            focus.send("set_limits", (_MACRO_FROM_DIOPTRES, self._lens_range[1]) if macro else None)
+            far, near = focus.limits  # no range may widen them
+            if _number(controls["AfRange"]) == _MACRO and near > _MACRO_FROM_DIOPTRES:
+                far = max(far, _MACRO_FROM_DIOPTRES)
+            focus.send("set_limits", (far, near))
         if "AfWindows" in controls or "AfMetering" in controls:
             self._windows = list(controls.get("AfWindows", self._windows))
             self._metering = bool(_number(controls.get("AfMetering", self._metering)))
