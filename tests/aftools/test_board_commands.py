@@ -58,6 +58,13 @@ def test_run_says_what_it_chose_and_records(afcore):
     assert CliRunner().invoke(app, ["replay", "run.mcap"]).exit_code == 0
 
 
+def test_run_succeeds_when_its_first_frame_is_in_focus():
+    close = ["--limits", "5.95,6.05", "--window", "0.47,0.45,0.06,0.1"]
+    args = ["run", "--emulate", "dual-pixel", "--mode", "auto", "--json", *close]
+    result = CliRunner().invoke(app, args)
+    assert (result.exit_code, json.loads(result.stdout)["frames_to_focus"]) == (0, 0)
+
+
 @pytest.mark.parametrize("command", [("run", "--mode", "auto"), ("capture", "-o", "wall.jpg")])
 def test_a_blank_wall_exits_1_with_no_picture(afcore, tmp_path, command):
     pi = RaspberryPi(module_for(Scene.flat(np.ones(SHAPE), 4.0)))

@@ -36,7 +36,9 @@ class Status:
         self.frames, self.dropped = self.frames + 1, self.dropped + step.dropped
         self._stamps.append((frame.index, frame.timestamp_ns))
         self._decide_ns.append(step.decide_ns)
-        if state is State.SCANNING and self._search_began is None:
+        if state is State.FOCUSED and self.decision is None:
+            self.frames_to_focus = 0  # the lens began in focus
+        elif state is State.SCANNING and self._search_began is None:
             self._search_began = frame.index
         elif state is not State.SCANNING and self._search_began is not None:
             if state is State.FOCUSED:
