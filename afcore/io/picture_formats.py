@@ -88,7 +88,7 @@ def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
         if image.format in ("JPEG", "MPO") and image.mode == "RGB" and not grey:
             # Four times as quick as Pillow, in a third of the memory, but blind to truncation.
             encoded = page.path.read_bytes()
-            if encoded.endswith(_JPEG_END):
+            if encoded.find(_JPEG_END, image.fp.tell()) >= 0:
                 import imagecodecs
 
                 return np.asarray(imagecodecs.jpeg8_decode(encoded, outcolorspace="RGB"))

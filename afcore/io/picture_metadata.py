@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from afcore.io.picture_formats import DESCRIPTION_TAG, EXIF_TAG, ORIENTATION_TAG, Page
-from afcore.io.picture_tags import position_in_description
 
 ICC_TAG = 0x8773
 _GPS_TAG = 0x8825
@@ -17,6 +16,8 @@ _MAIN_TAGS = (DESCRIPTION_TAG, 0x10F, 0x110, 0x11A, 0x11B, 0x128, 0x131, 0x132, 
 # The subject's distance and place no longer hold; the maker's note and the interoperability
 # pointer hold offsets into the old file.
 _STALE_TAGS = (0x9206, 0x9214, 0xA214, 0x927C, 0xA005)
+# These give a lens position or a layout of pages.
+_MACHINE_DESCRIPTIONS = ("{", "<", "ImageJ=")
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,15 @@ def read_metadata(page: Page) -> Metadata:
     with warnings.catch_warnings(action="ignore"), page.path.open("rb") as file:
         if suffix in (".tif", ".tiff", ".dng"):  # Pillow reads their tags, if not all their pixels
             exif = Image.Exif()
-            if file.read(4) in (b"II+\0", b"MM\0+"):
-                exif.bigtiff = True
+            head = file.read(4)
+            if head == b"MM\0+":  # big-endian BigTIFF, which it cannot read
+                import tifffile
+
+                with tifffile.TiffFile(page.path) as tiff:
+                    return Metadata({}, tiff.pages.first.tags.valueof(ICC_TAG))
+            exif.endian, exif.bigtiff = "<" if head[:2] == b"II" else ">", b"+" in head
             file.seek(0)
-            exif.load_from_fp(file)
+            exif.load_from_fp(file, page.offset or None)
             profile = None if suffix == ".dng" else exif.get(ICC_TAG)
         else:
             image = Image.open(file)
@@ -57,7 +63,7 @@ def read_metadata(page: Page) -> Metadata:
             inner = {t: v for t, v in exif.get_ifd(directory).items() if t not in _STALE_TAGS}
             if inner := _writable(inner, directory):
                 tags[directory] = inner
-    if position_in_description(tags.get(DESCRIPTION_TAG)) is not None:
+    if str(tags.get(DESCRIPTION_TAG)).startswith(_MACHINE_DESCRIPTIONS):
         del tags[DESCRIPTION_TAG]
     return Metadata(tags, profile or None)
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from afcore.imaging.planes import Plane
+from afcore.imaging.planes import Plane, strips
 from afcore.io.atomic import PathLike
 from afmodels.session import WEIGHTS, OnnxModel
 
 KIND = "fusion-1"
+_REACH_CELLS = 12
 
 
 class FusionNetwork:
@@ -22,5 +23,8 @@ class FusionNetwork:
         _, rows, columns = features.shape
         if rows % 2 or columns % 2:
             features = np.pad(features, ((0, 0), (0, rows % 2), (0, columns % 2)), mode="edge")
-        (correction,) = self._model.run(features=features[None])
-        return correction[0, 0, :rows, :columns]
+        correction = np.empty(features.shape[1:], np.float32)
+        for band, padded, inner in strips(len(correction), _REACH_CELLS):  # to bound the memory
+            (found,) = self._model.run(features=np.ascontiguousarray(features[None, :, padded]))
+            correction[band] = found[0, 0, inner]
+        return correction[:rows, :columns]

@@ -39,25 +39,28 @@ def placed(pixels: Pixels, placement: Placement, box: Box) -> Pixels:
 def blend(frames: Frames, survey: Survey, placements: list[Placement], weights: Weights) -> Pixels:
     """If no frame is moved, pixels where one frame alone counts are copied exactly."""
     to_cell = np.linalg.inv(block_to_pixel(survey.cell))
-    total: Plane = np.empty(0, np.float32)
+    total: Pixels = np.empty(0)
     for number, pixels in frames.each("blending", survey.order, frames.read):
         if not total.size:
-            total, kind = np.zeros(pixels.shape, np.float32), pixels.dtype
+            kind = pixels.dtype
+            # Sums of 8-bit pixels are kept in fixed point, in half the memory of floats.
+            unit, depth = (256, cv2.CV_16U) if kind == np.uint8 else (1, cv2.CV_32F)
+            total = np.zeros(pixels.shape, np.uint16 if kind == np.uint8 else np.float32)
         weight = weights[number]
         for box in _boxes(weight, survey.cell):
             part = placed(pixels, placements[number], box).astype(np.float32)
             share = _shares(weight, shifted(to_cell, box[1].start, box[0].start), part)
-            cv2.accumulateProduct(part, share, total[box])
+            cv2.add(total[box], cv2.multiply(part, share, scale=unit, dtype=depth), total[box])
         del pixels
-    if not any(placement.is_moved for placement in placements):
-        return in_type(total, kind)
 
-    # Resampling costs a little of the finest detail. It is put back where it is not noise.
     picture = np.empty(total.shape, kind)
+    is_resampled = any(placement.is_moved for placement in placements)
     for rows, padded, inner in strips(len(total), margin=1):
-        curvature = cv2.Laplacian(total[padded], -1, scale=-_RESTORED_DETAIL)[inner]
-        share = _shares(weights.confidence, shifted(to_cell, 0, rows.start), curvature)
-        picture[rows] = in_type(total[rows] + curvature * share, kind)
+        values = total[padded] * np.float32(1 / unit)
+        if is_resampled:  # that costs a little of the finest detail; put back what is not noise
+            share = _shares(weights.confidence, shifted(to_cell, 0, padded.start), values)
+            values -= cv2.Laplacian(values, -1, scale=_RESTORED_DETAIL) * share
+        picture[rows] = in_type(values[inner], kind)
     return picture
 
 
@@ -70,12 +73,12 @@ def _boxes(weight: Plane, cell: int) -> Iterator[Box]:
     """Runs of tiles, in pixels, that hold all of the weight."""
     side = _TILE_PX // cell
     reached = cv2.dilate((weight > 0).view(np.uint8), np.ones((3, 3), np.uint8))
-    rows, columns = (np.arange(0, n, side) for n in weight.shape)
-    for row in rows.tolist():
-        used = np.maximum.reduceat(reached[row : row + side].max(axis=0), columns)
-        ends = np.flatnonzero(np.diff(used, prepend=0, append=0)).reshape(-1, 2) * side
-        for left, right in ends.tolist():
-            yield _span(row, row + side, len(weight), cell), _span(left, right, len(weight.T), cell)
+    rows, columns = weight.shape
+    bands = np.array([reached[row : row + side].max(axis=0) for row in range(0, rows, side)])
+    used = np.maximum.reduceat(bands, np.arange(0, columns, side), axis=1)
+    ends = np.argwhere(np.diff(used, prepend=0, append=0)).reshape(-1, 4) * side
+    for top, left, _, right in ends.tolist():
+        yield _span(top, top + side, rows, cell), _span(left, right, columns, cell)
 
 
 def _span(start: int, stop: int, cells: int, cell: int) -> slice:

@@ -10,6 +10,7 @@ from afcore.imaging.planes import GuidedFilter, Plane, block_to_pixel, smoothed,
 
 _FILL_REACHES = (1.5, 6.0, 24.0, 96.0)
 _FILL_SHARE = 0.05
+_NOISE_CLARITY = 2.5
 
 
 def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -> Plane:
@@ -27,7 +28,9 @@ def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -
         moment += pull * np.float32(frames.positions[number] - frames.positions[0])
     depth = np.asarray(cv2.medianBlur(moment / total, 5))
 
-    trust = weights.confidence**4 + np.float32(1e-6)
+    # Noise alone makes one frame look a little better than the rest.
+    clarity = smoothed(evidence.most_energy / (evidence.least_energy + evidence.noise), 1.0)
+    trust = weights.confidence**4 * np.clip(clarity - _NOISE_CLARITY, 0, 1) + np.float32(1e-9)
     known, support = trust * depth, trust.copy()
     for step, reach in enumerate(_FILL_REACHES):
         known += _FILL_SHARE**step * smoothed(trust * depth, reach)

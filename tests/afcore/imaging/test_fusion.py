@@ -139,6 +139,17 @@ def test_deep_tiffs_keep_their_tags(tmp_path, kind, shape):
     assert np.allclose(tifffile.imread(tmp_path / "out.tif"), pixels, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "layout", [{"byteorder": ">"}, {"bigtiff": True}, {"byteorder": ">", "bigtiff": True}]
+)
+def test_a_tiff_passes_on_its_profile_but_not_its_layout(still, tmp_path, layout):
+    pages = np.array(still.frames)
+    tifffile.imwrite(tmp_path / "in.tif", pages, iccprofile=b"profile" * 20, **layout)
+    fuse(tmp_path / "in.tif").save(tmp_path / "out.tif")
+    with tifffile.TiffFile(tmp_path / "out.tif") as file:
+        assert (file.pages.first.iccprofile, file.pages.first.description) == (b"profile" * 20, "")
+
+
 @given(
     shape=st.tuples(st.integers(8, 140), st.integers(8, 140)),
     channels=st.sampled_from([(), (3,)]),
