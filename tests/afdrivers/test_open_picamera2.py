@@ -246,3 +246,21 @@ def test_no_af_range_widens_the_limits(make_pi, af_range):
         run(picam2, 20)
         assert focus.loop.controller.limits == (3.0 if af_range == 1 else 2.0, 5.0)
         assert focus.lens_position <= 5.0
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [[{"AfTrigger": 1}], [{"AfPause": 0}, {"AfMode": 1}, {"AfMode": 2}]],
+    ids=["cancel", "pause, then another mode"],
+)
+def test_continuous_focus_outlives_what_it_outlives_in_libcamera(make_pi, calls):
+    pi = make_pi()
+    with open_picamera2(host=pi) as (picam2, focus):
+        picam2.start()
+        for controls in calls:
+            picam2.set_controls(controls)
+            run(picam2, 1)
+        frames_until_focused(picam2, focus)
+        assert abs(pi.module.defocus()) < 0.35
+        with pytest.raises(InputError, match="AfMode"):
+            picam2.set_controls({"AfMode": 7})

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from afcore.autofocus import Autofocus
-from afcore.decision import Decision, State
+from afcore.decision import Decision, Mode, State
 from afcore.devices import Camera
 from afcore.errors import AfcoreError, DeviceError, FrameTimeoutError
 from afcore.frame import Frame
@@ -68,6 +68,11 @@ class Focus:
         if self.error:
             return State.FAILED
         return self.decision.state if self.decision else State.IDLE
+
+    @property
+    def mode(self) -> Mode:
+        """The mode last asked for."""
+        return self._checker.settings.mode
 
     @property
     def lens_position(self) -> float | None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from afcore.checks import check_count
+from afcore.decision import Mode
 from afcore.window import Window
 from afdrivers.picamera.focus import Focus
 from afdrivers.picamera.statistics import Rectangle
@@ -12,7 +14,7 @@ FOCUS_CONTROLS = frozenset(
     | {"LensPosition"}
 )
 
-_MODES = ("manual", "auto", "continuous")
+_MODES = (Mode.MANUAL, Mode.AUTO, Mode.CONTINUOUS)
 _RESUME, _CANCEL, _MACRO = 2, 1, 1
 _MACRO_FROM_DIOPTRES = 3.0
 
@@ -29,7 +31,10 @@ class StockControls:
         """Act on the focus controls among `controls`. `crop` is the field of the picture."""
         focus = self._focus
         if "AfMode" in controls:
-            focus.set_mode(_MODES[_number(controls["AfMode"])])
+            mode = _MODES[check_count("AfMode", _number(controls["AfMode"]), 0, len(_MODES) - 1)]
+            if mode is not focus.mode:
+                focus.set_mode(mode)
+                focus.send("resume")  # as in libcamera, a pause ends with its mode
         if "AfRange" in controls:
             far, near = focus.limits  # no range may widen them
             if _number(controls["AfRange"]) == _MACRO and near > _MACRO_FROM_DIOPTRES:
@@ -44,7 +49,10 @@ class StockControls:
         if "AfPause" in controls:
             focus.send("resume" if _number(controls["AfPause"]) == _RESUME else "pause")
         if "AfTrigger" in controls:
-            focus.send("cancel" if _number(controls["AfTrigger"]) == _CANCEL else "trigger")
+            if _number(controls["AfTrigger"]) != _CANCEL:
+                focus.trigger()
+            elif focus.mode is Mode.AUTO:  # libcamera never lets it stop continuous focus
+                focus.send("cancel")
 
 
 def _number(value: Any) -> int:
