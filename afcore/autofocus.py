@@ -62,6 +62,8 @@ class Autofocus:
     ) -> None:
         if not isinstance(profile, CameraProfile):
             raise InputError(f"profile must be a CameraProfile, not {type(profile).__name__}")
+        if estimator is not None and not hasattr(estimator, "estimate"):
+            raise InputError(f"estimator must be an object such as AnccDefocus, not {estimator!r}")
         self.profile, self.estimator, self.contrast_measure = profile, estimator, contrast_measure
         self.settings = Settings()
         self.memory = Memory(SubjectFilter.for_profile(profile))
@@ -132,7 +134,7 @@ class Autofocus:
     def cancel(self) -> None:
         """Stop where the lens is and go idle. Continuous mode starts again on `trigger`."""
         self.memory.stage = None
-        self._hold(State.IDLE)
+        self._hold()
 
     def pause(self) -> None:
         """Hold the lens until `resume` or `trigger`."""
@@ -157,10 +159,11 @@ class Autofocus:
             self._restart()
 
     def move_to(self, dioptres: float) -> None:
-        """Switch to manual mode and send the lens there, or to the nearest limit."""
+        """Unless locked, go to manual mode and send the lens there, or to the nearest limit."""
         target = check_number("lens position", dioptres)
-        self.set_mode(Mode.MANUAL)
-        self.memory.outcome = Outcome(target, State.IDLE)
+        if not self.memory.locked:
+            self.set_mode(Mode.MANUAL)
+            self.memory.outcome = Outcome(target, State.IDLE)
 
     def set_mode(self, mode: Mode | str) -> None:
         """Change mode. Continuous starts by itself; the others wait."""
@@ -202,6 +205,7 @@ class Autofocus:
             stage.window_jumped |= jumped
         elif jumped:
             self._restart()
+        if jumped:
             self._drop_verdict()
 
     @property
@@ -240,15 +244,16 @@ class Autofocus:
     def _drop_verdict(self) -> None:
         """A `focused` that no longer describes the window or the lens must not stand."""
         if self.memory.outcome and self.memory.outcome.state is State.FOCUSED:
-            self._hold(State.IDLE)
+            self._hold()
 
     def _freeze(self) -> None:
         outcome = self.memory.outcome
         if isinstance(self.memory.stage, Acquisition) or (
             outcome and outcome.state is State.SCANNING
         ):
-            self._hold(State.IDLE)
+            self._hold()
 
-    def _hold(self, state: State) -> None:
-        target = self.memory.lens.target
-        self.memory.outcome = None if target is None else Outcome(target, state)
+    def _hold(self) -> None:
+        target, outcome = self.memory.lens.target, self.memory.outcome
+        if outcome is None or outcome.state is not State.IDLE:  # keep a manual move
+            self.memory.outcome = None if target is None else Outcome(target, State.IDLE)

@@ -19,7 +19,7 @@ LEAST_WINDOW_PX = 48
 _SEARCH_MARGIN = 1.45  # a unit's gain and lens offset may both exceed the profile's
 _LEAST_SEARCH_PX = 16.0
 _LEAST_SIGMA_PX = 0.025
-_BEND_GROWTH_PX = 30.0
+_BEND_GROWTH_PX = 25.0
 _SHARED_CELLS = 1.8
 _GARBAGE_SHARE = 0.15  # cells that scatter over this much of the travel hold no phase at all
 
@@ -73,7 +73,7 @@ class AnccDefocus:
 
     def _with_bend(self, defocus: Floats, sigma: Floats) -> Floats:
         """Add the doubt in the disparity curve, which bends more as the blur grows."""
-        growth = np.minimum(0.45 + np.abs(defocus * self._gain) / _BEND_GROWTH_PX, 0.8)
+        growth = np.minimum(0.45 + np.abs(defocus * self._gain) / _BEND_GROWTH_PX, 0.9)
         total: Floats = np.hypot(sigma, self.profile.tuning.phase_nonlinearity * growth * defocus)
         return total
 

@@ -105,6 +105,11 @@ class Frame:
     readout_us: float | None = None
 
     def __post_init__(self) -> None:
+        for name in ("index", "timestamp_ns", "lens_position"):
+            if not isinstance(value := getattr(self, name), (int, float, np.number)):
+                raise InputError(f"a frame's {name} must be a number, not {value!r}")
+        if not isinstance(self.phase, PhaseMap | None):
+            raise InputError(f"phase must be a PhaseMap, not {type(self.phase).__name__}")
         if self.left is not None and self.right is not None:
             check_pair(self.left, self.right)
         elif self.left is not None or self.right is not None:

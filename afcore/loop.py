@@ -78,6 +78,12 @@ class FocusLoop:
         self._timeout_s, self._retries = timeout_s, retries
         self._controls: SimpleQueue[Control] = SimpleQueue()
         self._applied: list[Control] = []
+        # A controller that plans for travel which the lens lacks waits for moves that never come.
+        far, near = wanted = getattr(controller, "limits", lens.limits)
+        reachable = max(far, lens.limits[0]), min(near, lens.limits[1])
+        slack = controller.profile.focus_tolerance / 4
+        if max(abs(a - b) for a, b in zip(wanted, reachable, strict=True)) > slack:
+            self.send("set_limits", reachable)
 
     def send(self, name: str, *args: Any) -> None:
         """Queue a call on the controller for just before the next frame. Safe from any thread."""

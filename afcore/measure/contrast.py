@@ -19,7 +19,7 @@ _BAND_NOISE = _LAPLACIAN_GAIN / 4.0 ** np.arange(BANDS)
 _ENERGY_SCATTER = 1.9  # an energy's relative error times the root of its count of samples
 _CLIP_SHARE = 0.97
 _SOFT_SIGMAS = 2.5
-_OCTAVE_DOWN = 0.45
+_OCTAVES_DOWN = np.array([0.55, 1.0])  # factors on the least fineness
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,18 @@ class Bands:
     def looks_soft(self, tiles: Floats, least_fineness: float) -> bool:
         """Whether the tiles weighted clearly lack the fine detail of a picture in focus."""
         fineness, error = self.fineness(tiles)
-        # Heavy blur leaves nothing to measure fineness on, so look an octave down as well.
+        # Heavy blur leaves nothing to measure fineness on, so look one and two octaves down too.
         contrast, errors = self.contrast()
-        fine = tiles @ contrast[:, 0] + _SOFT_SIGMAS * np.linalg.norm(tiles * errors[:, 0])
-        blurred = fine < _OCTAVE_DOWN * least_fineness * (tiles @ contrast[:, 2])
+        pooled, doubt = tiles @ contrast, _SOFT_SIGMAS * np.sqrt(tiles**2 @ errors**2)
+        blurred = (pooled[:2] + doubt[:2] < _OCTAVES_DOWN * least_fineness * pooled[2:]).any()
         return bool(blurred or fineness + _SOFT_SIGMAS * error < least_fineness)
+
+    def looks_sharp(self, tiles: Floats, least_fineness: float) -> bool:
+        """Whether the tiles weighted clearly have the detail that heavy blur would have removed."""
+        contrast, errors = self.contrast()
+        pooled, doubt = tiles @ contrast, _SOFT_SIGMAS * np.sqrt(tiles**2 @ errors**2)
+        least = _OCTAVES_DOWN * least_fineness * np.maximum(pooled[2:], 0)
+        return bool((pooled[:2] - doubt[:2] > least * (1, 2)).any())
 
     def soft_share(self, least_fineness: float) -> float:
         """Of the tiles with clear coarse detail, the share that clearly lack the finest."""

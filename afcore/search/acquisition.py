@@ -23,6 +23,7 @@ class Acquisition:
     contrast: ContrastSearch = field(default_factory=ContrastSearch)
     phase: PhaseSearch = field(default_factory=PhaseSearch)
     frames: int = 0
+    began_at: float = 0.0
     by_phase: bool = False
     """Whether phase gave, or agreed with, the last outcome."""
     doubted: float | None = None
@@ -34,6 +35,7 @@ class Acquisition:
 
     def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome:
         """Take in a frame."""
+        self.began_at = self.began_at if self.frames else view.lens.resting
         self.frames += 1
         self.contrast.observe(view)
         reading = self.phase.observe(view, subject)
@@ -45,8 +47,10 @@ class Acquisition:
         if outcome is None and self.contrast.curve.positions:
             outcome = self._follow_contrast(view, trust)
         outcome = outcome or self._look_for_phase(view)
+        if outcome.failure is Failure.NO_DETAIL:
+            return outcome._replace(target=view.reachable(self.began_at))
         if outcome.state is State.SCANNING and self.frames >= self.max_frames:
-            best = view.lens.resting if outcome.subject is None else outcome.subject
+            best = view.reachable(self.began_at if outcome.subject is None else outcome.subject)
             return outcome._replace(target=best, state=State.FAILED, failure=Failure.OUT_OF_FRAMES)
         return outcome
 

@@ -24,6 +24,7 @@ from afcore.settings import Prefer
 
 _UNSEEN_CHANCE = 0.12  # the sweep goes on while the subject is this likely to be elsewhere
 
+_EXPOSURE_DRIFT = 0.04
 _CRISP = 1.5  # times the least fineness: a picture that looks this sharp is no side lobe
 
 
@@ -42,10 +43,18 @@ class ContrastSearch:
     must_sweep: tuple[float, float] | None = None
     """A range that has to be swept before any verdict."""
 
+    exposure: float = 1.0
+    """Time times gain, for the curve's first sample."""
+
     def observe(self, view: View) -> None:
         """Take this frame's contrast, if it has any."""
         contrast = view.one_view_contrast if self.one_view else view.contrast
         if contrast is not None:
+            exposure = (view.frame.exposure_us or 1.0) * (view.frame.gain or 1.0)
+            if self.curve.figures and abs(exposure - self.exposure) > _EXPOSURE_DRIFT * exposure:
+                self.curve = ContrastCurve()  # nothing says how a figure depends on exposure
+            if not self.curve.positions:
+                self.exposure = exposure
             self.curve.add((view.lens.position, view.lens.sigma), contrast)
 
     def propose(self, view: View) -> Outcome:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.frame import Frame
 from afcore.profile import CameraProfile
@@ -42,7 +43,8 @@ class LensModel:
                 f"frame {frame.index} has lens_position {told}, but the lens travels from "
                 f"{far:g} to {near:g}"
             )
-        index, timestamp_ns = int(frame.index), int(frame.timestamp_ns)
+        index = int(check_number("a frame's index", frame.index))
+        timestamp_ns = int(frame.timestamp_ns) if math.isfinite(frame.timestamp_ns) else 0
         if self.index is None:
             self.position = self.resting = self.command = told
         advance = 1 if self.index is None else index - self.index

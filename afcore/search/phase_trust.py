@@ -20,6 +20,8 @@ class PhaseTrust:
     """What contrast has shown of this camera's phase. It outlasts a search."""
 
     refuted: bool = False
+    responsive: bool = False
+    """Whether phase has been seen to follow the lens into focus."""
     sharp_fineness: float | None = None
     """How a soft-looking picture looked when contrast last proved it in focus."""
 
@@ -39,7 +41,12 @@ class PhaseTrust:
             return False
         if self.refuted or self.looks_soft(view, tiles):
             return True
-        series = curve.series()
+        series, bands = curve.series(), view.contrast
+        self.responsive |= bool(np.ptp(series.positions) > 2 * view.tolerance)
+        if not self.responsive and isinstance(bands, Bands):
+            # Dead phase reads zero too, so before any move the picture has to vouch for it.
+            least = view.profile.tuning.least_fineness
+            return not bands.looks_sharp(fit_tiles(tiles, bands.noise.size), least)
         if curve.clipped and series.from_bands:
             return False  # clipped highlights can have more contrast out of focus
         series = series.pooled(fit_tiles(tiles, series.values.shape[1]))
@@ -54,7 +61,7 @@ class PhaseTrust:
 
     def learn(self, view: View, agreed: bool, tiles: Floats | None) -> None:
         """Note how contrast's own answer, reached on this frame, compared with that of phase."""
-        self.refuted = not agreed
+        self.refuted, self.responsive = not agreed, agreed
         if isinstance(bands := view.contrast, Bands):
             self.sharp_fineness = bands.fineness(fit_tiles(tiles, bands.noise.size))[0]
 

@@ -32,6 +32,7 @@ class Tracking:
     rival_s: float = 0.0
     """How long a preferred object has shared the window with the subject."""
     age_s: float = 0.0
+    evidence_at_s: float = 0.0
     noise_factor: float = 1.0
     """How much noisier readings have proved than their sigmas say, as a ratio of variances."""
     last_error: float | None = None
@@ -42,6 +43,8 @@ class Tracking:
     def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
         """Take in a frame. None asks for a new search."""
         self.age_s += view.lens.elapsed_s
+        if view.has_phase or view.contrast is not None:
+            self.evidence_at_s = self.age_s
         if self.window_jumped:
             self.window_jumped, self.watch = False, ContrastWatch()
             # Without phase, only a new window that looks as sharp as the old can be left alone.
@@ -116,10 +119,14 @@ class Tracking:
 
     def _watch(self, view: View) -> Outcome | None:
         crossing_s = view.profile.tuning.crossing_s
-        if self.held.failure is Failure.OUT_OF_FRAMES and self.age_s > _RETRY_S:
+        # Without pixels, a subject that arrives far from focus changes nothing that we can see.
+        unseeing = self.held.failure is Failure.NO_DETAIL and view.frame.shape is None
+        if (unseeing or self.held.failure is Failure.OUT_OF_FRAMES) and self.age_s > _RETRY_S:
             return None
         if view.contrast is None and not view.has_phase:
-            return self.held
+            # Statistics often skip frames, but a verdict cannot outlive them for long.
+            stale = self.age_s - self.evidence_at_s > crossing_s
+            return self._wait(view, crossing_s) if stale else self.held
         if self.by_phase:
             # Phase has fallen silent. Only a picture that looks as it did still vouches for focus.
             if view.contrast is None or self.watch.reference is None or self.watch.changed(view):

@@ -243,3 +243,52 @@ print(len(loads.buffer))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "0\n", result.stderr
+
+
+def test_a_search_that_finds_nothing_puts_the_lens_back():
+    _, _, loop = rig(scene=Scene.flat(np.ones((64, 64)), 5), start=2.0)
+    verdict = loop.focus().decision
+    assert (verdict.failure, verdict.lens_position) == (Failure.NO_DETAIL, 2.0)
+
+
+@pytest.mark.parametrize("subject", [3.0, 6.0, 9.0])
+def test_the_same_view_twice_is_not_taken_for_focus(subject):
+    module, _, loop = rig(subject)
+    read = module.camera.read
+    module.camera.read = lambda timeout_s: replace(frame := read(), right=frame.left)
+    assert loop.focus().decision.state == "focused"
+    assert abs(module.defocus()) < 0.2
+
+
+def test_focused_does_not_outlive_its_evidence():
+    _, af, loop = rig(mode="continuous")
+    held = run(loop, 10)[-1]
+    after = [af.step(Frame(i, i * 33_333_333, held.lens_position)).state for i in range(11, 60)]
+    assert (held.state, after[0]) == ("focused", "focused")
+    assert "focused" not in after[20:]
+
+
+def test_a_new_window_is_not_called_focused_while_paused():
+    _, af, loop = rig(mode="continuous")
+    run(loop, 10)
+    af.pause()
+    af.set_window((0, 0, 0.3, 0.3))
+    assert loop.step().decision.state == "idle"
+
+
+def test_a_figure_is_not_compared_across_exposures():
+    module, _, loop = rig(7.0, outputs=Output.CONTRAST)
+    module.gain = 1.0
+    loop.send("trigger")
+    for index, step in enumerate(loop):
+        module.exposure_us = 16_000 * (1 + 3 * 0.6 ** min(index, 9))
+        if step.decision.state != "scanning":
+            break
+    assert step.decision.state == "focused"
+    assert abs(module.defocus()) < 0.2
+
+
+def test_a_lens_with_less_travel_than_the_profile_reports_its_limit():
+    module, _, _ = rig(subject=14)
+    af = Autofocus(replace(module.profile, lens_range=(0, 15)))
+    assert FocusLoop(module.camera, module.lens, af).focus().decision.failure == Failure.NEAR_LIMIT

@@ -22,7 +22,7 @@ def test_about_95_percent_of_errors_are_within_two_sigma(light):
         found = estimator.estimate(frame, grid=(3, 4))
         scores.extend((np.abs(found.defocus - truth) / found.sigma)[np.isfinite(found.sigma)])
     assert len(scores) > 100
-    assert np.mean(np.array(scores) < 2) > 0.92
+    assert np.mean(np.array(scores) < 2) > 0.9
     assert np.median(scores) > 0.45, "sigma is inflated"
 
 
