@@ -12,13 +12,10 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 def check_number(name: str, value: Any, least: float = -1e12, most: float = 1e12) -> float:
     """`value` as a float, if it is a finite number from `least` to `most`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, (float, int, Real))
-        or not abs(value) < math.inf
-    ):
-        raise InputError(f"{name} must be a finite number, not {value!r}")
     number: Any = value
+    is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
+    if not (is_number and abs(number) < math.inf):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
     if not least <= number <= most:
         raise InputError(f"{name} must be from {least:g} to {most:g}, not {value}")
     return float(value)

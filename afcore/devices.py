@@ -36,7 +36,10 @@ class Camera(Device, Protocol):
 
 
 class Lens(Device, Protocol):
-    """A focus actuator. Closing parks it, unless it was opened to hold."""
+    """A focus actuator. Closing parks it, unless it was opened to hold.
+
+    A subclass gives `limits` and `position` as properties, or declares them as class attributes.
+    """
 
     @property
     def limits(self) -> tuple[float, float]:

@@ -16,7 +16,8 @@ def sample_field_map(
     values = np.array(field_map, dtype=float)
     down = _weights(values.shape[0], grid[0], window.y, window.height)
     across = _weights(values.shape[1], grid[1], window.x, window.width)
-    return down @ values @ across.T
+    sampled: Floats = down @ values @ across.T
+    return sampled
 
 
 @lru_cache(maxsize=32)

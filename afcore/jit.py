@@ -1,4 +1,4 @@
-"""The one way that afcore compiles a hot loop.
+"""How afcore compiles a hot loop: on first use, and kept on disk if any cache folder is writable.
 
 numba's disk cache does not notice a change in another file, so a kernel may call only kernels and
 constants of its own module.
@@ -11,14 +11,27 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning, but
-# reordering defeats `isfinite`, so kernels test `abs(x) < inf`.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, and keep the result on disk if any cache folder is writable."""
+    """Compile with leave to reorder arithmetic, which lets sums vectorise.
+
+    NaN and infinity keep their meaning, but reordering defeats `isfinite`: test `abs(x) < inf`.
+    """
+    return _compile(function, {"reassoc", "contract", "nsz"})
+
+
+def exact_kernel(function: Function) -> Function:
+    """Compile as written, for all that decisions rest on but plain sums.
+
+    Reordered arithmetic can round differently when freshly compiled and when read from the cache,
+    which would spoil exact replay.
+    """
+    return _compile(function, False)
+
+
+def _compile(function: Function, fastmath: set[str] | bool) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**options)(function))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import exact_kernel, kernel
 from afcore.measure.raster import Raster
 
 BANDS = 4
@@ -18,7 +18,7 @@ CORNER, BRIGHTNESS, CLIPPED, LEVELS_COUNT, QUANTITIES = range(FINEST_COUNT + 1, 
 _ENOUGH_SAMPLES = 40_000  # for any tile grid; larger windows skip rows
 
 
-@kernel
+@exact_kernel
 def _load_mean(first: Raster, second: Raster, paired: bool, y: int, out: Floats) -> None:
     a, b = first.flat[y * first.pitch :], second.flat[y * second.pitch :]
     if paired:
@@ -29,29 +29,34 @@ def _load_mean(first: Raster, second: Raster, paired: bool, y: int, out: Floats)
             out[x] = a[x]
 
 
-@kernel
+@exact_kernel
 def _lower(a: Any, b: Any) -> Any:
     return a if a < b else b
 
 
-@kernel
+@exact_kernel
 def _upper(a: Any, b: Any) -> Any:
     return a if a > b else b
 
 
 @kernel
+def _sum(values: Floats) -> Any:
+    total = np.float32(0)
+    for i in range(values.size):
+        total += values[i]
+    return total
+
+
+@exact_kernel
 def _flush(columns: Floats, width: int, out: Floats) -> None:
     """Add a row of column sums to the tiles that they lie in, and clear it."""
     for tile in range(out.size):
         part = columns[tile * width // out.size : (tile + 1) * width // out.size]
-        total = np.float32(0)
-        for x in range(part.size):
-            total += part[x]
-        out[tile] += total
+        out[tile] += _sum(part)
     columns[:width] = 0
 
 
-@kernel
+@exact_kernel
 def _count(rows: int, width: int, out: Floats) -> None:
     """Count the samples of `rows` rows, less the first and last column, in each tile."""
     for tile in range(out.size):
@@ -59,14 +64,14 @@ def _count(rows: int, width: int, out: Floats) -> None:
         out[tile] += rows * max(min(last, width - 1) - max(first, 1), 0)
 
 
-@kernel
+@exact_kernel
 def _inner_rows(tile_row: int, tile_rows: int, height: int, step: int) -> range:
     """A tile's rows, less the picture's first and last."""
     top = max(tile_row * height // tile_rows, 1)
     return range(top, min((tile_row + 1) * height // tile_rows, height - 1), step)
 
 
-@kernel
+@exact_kernel
 def _finest(first: Raster, second: Raster, paired: bool, lines: Floats, sums: Floats) -> None:
     """Full-resolution curvature along the axes, and across corners, where there is only noise.
 
@@ -95,12 +100,12 @@ def _finest(first: Raster, second: Raster, paired: bool, lines: Floats, sums: Fl
         _count(len(rows), width, sums[FINEST_COUNT, tile_row])
 
 
-@kernel
+@exact_kernel
 def _middle_two(a: Any, b: Any, c: Any, d: Any) -> Any:
     return _upper(_lower(a, b), _lower(c, d)) + _lower(_upper(a, b), _upper(c, d))
 
 
-@kernel
+@exact_kernel
 def _first_level(first: Raster, second: Raster, paired: bool, level: Floats) -> None:
     """Bin by the mean of the middle two of each four pixels, which drops hot and dead ones."""
     width, single = first.width // 2, np.float32
@@ -124,7 +129,7 @@ def _first_level(first: Raster, second: Raster, paired: bool, level: Floats) -> 
                 out[x] = single(0.5) * middle
 
 
-@kernel
+@exact_kernel
 def _band(level: Floats, height: int, width: int, band: int, energy: Floats, sums: Floats) -> None:
     tile_rows, four = sums.shape[1], np.float32(4)
     # The filter is three rows tall, so even on every other row it misses no edge.
@@ -140,7 +145,7 @@ def _band(level: Floats, height: int, width: int, band: int, energy: Floats, sum
         _count(len(rows), width, sums[BANDS + band, tile_row])
 
 
-@kernel
+@exact_kernel
 def _levels(
     level: Floats, height: int, width: int, white: float, lines: Floats, sums: Floats
 ) -> None:
@@ -165,7 +170,7 @@ def _levels(
         _count(len(rows), width, sums[LEVELS_COUNT, tile_row])
 
 
-@kernel
+@exact_kernel
 def sum_bands(
     first: Raster,
     second: Raster,

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import exact_kernel
 from afcore.measure.raster import Raster
 
 GROUP = 4
@@ -22,7 +22,7 @@ _OUTLIER_STEPS = 3.0  # times the mean difference between neighbouring pixels
 _PEDESTAL = 0.25  # of the mean signal: keeps read noise in the shadows from being magnified
 
 
-@kernel
+@exact_kernel
 def brightest(view: Raster) -> float:
     """The largest value on every fourth row, which is the clip level if anything is clipped."""
     top = -math.inf
@@ -36,7 +36,7 @@ def brightest(view: Raster) -> float:
     return top
 
 
-@kernel
+@exact_kernel
 def _survey(view: Raster, black_level: float) -> tuple[float, float]:
     """The level that square roots start from, and the gap that makes a pixel an outlier."""
     low, total, steps, count = black_level, 0.0, 0.0, 0
@@ -51,7 +51,7 @@ def _survey(view: Raster, black_level: float) -> tuple[float, float]:
     return low - _PEDESTAL * (total / count - low), _OUTLIER_STEPS * steps / count
 
 
-@kernel
+@exact_kernel
 def _sum_of_four(a: Any, b: Any, c: Any, d: Any, gap: Any, white: Any) -> Any:
     """An outlier counts as its nearest neighbour in value. NaN if clipped or not numbers."""
     first, second = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
@@ -63,7 +63,7 @@ def _sum_of_four(a: Any, b: Any, c: Any, d: Any, gap: Any, white: Any) -> Any:
     return np.float32(np.nan) if unusable else (lowest + lower) + (upper + highest)
 
 
-@kernel
+@exact_kernel
 def _take_roots(sums: Floats, count: int, floor: float) -> None:
     scale, base = np.float32(1 / count), np.float32(floor)
     for i in range(sums.size):
@@ -71,7 +71,7 @@ def _take_roots(sums: Floats, count: int, floor: float) -> None:
         sums[i] = np.sqrt(np.float32(0) if value < 0 else value)
 
 
-@kernel
+@exact_kernel
 def bin_rows(
     view: Raster,
     starts: NDArray[np.int64],
@@ -102,7 +102,7 @@ def bin_rows(
                 out[np.uint64(x * lanes)] = line[x]
 
 
-@kernel
+@exact_kernel
 def bin_columns(
     view: Raster,
     starts: NDArray[np.int64],

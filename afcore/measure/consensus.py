@@ -5,21 +5,21 @@ import math
 import numpy as np
 
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import exact_kernel
 
 _AGREEMENT_SIGMAS = 3.0
 _MOST_CANDIDATES = 64
 _CHANCE_AGREEMENT = 2.5  # readings: fewer than this can agree by luck
 
 
-@kernel
+@exact_kernel
 def _agreement(apart: float, sigma: float) -> float:
     """Tukey's weight: 1 for a perfect match, and 0 for an outlier."""
     share = (apart / (_AGREEMENT_SIGMAS * sigma)) ** 2
     return (1 - share) ** 2 if share < 1 else 0.0
 
 
-@kernel
+@exact_kernel
 def consensus(
     values: Floats, sigmas: Floats, votes: Floats, slack: Floats, members: Floats
 ) -> tuple[float, float]:
@@ -62,7 +62,7 @@ def consensus(
     return centre, math.sqrt(max(noise, scatter)) / weights
 
 
-@kernel
+@exact_kernel
 def pool_cells(
     values: Floats, sigmas: Floats, grid: tuple[int, int], slack: float
 ) -> tuple[Floats, Floats]:

@@ -113,7 +113,7 @@ class ContrastMeter:
         rasters = [as_raster(view, scratch, f"view {n}") for n, view in enumerate(views)]
         height, width = views[0].shape
         white = math.inf if white_level is None else white_level
-        sums = np.empty((bands.QUANTITIES, *grid))
+        sums: Floats = np.empty((bands.QUANTITIES, *grid))
         bands.sum_bands(
             rasters[0],
             rasters[-1],

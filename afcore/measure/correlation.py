@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import exact_kernel, kernel
 
 Span = tuple[int, int]
 
@@ -27,7 +27,7 @@ _ALIAS_SHARE = 0.25  # a level that falls this much faster holds only what leake
 _MOST_MASKED = 0.35  # beyond this, the holes that both views share outweigh a tile's detail
 
 
-@kernel
+@exact_kernel
 def _gradient(strip: Floats, length: int, lanes: int, out: Floats) -> int:
     """Write the gradient at every pixel. Returns how many of its samples are unusable."""
     size = (length - 3) * lanes
@@ -40,7 +40,7 @@ def _gradient(strip: Floats, length: int, lanes: int, out: Floats) -> int:
     return int(masked)
 
 
-@kernel
+@exact_kernel
 def _mask(gradient: Floats, size: int, lanes: int, spare: Floats) -> None:
     """Blank a view wherever it is unusable, and for one lane and four pixels around."""
     for i in range(size):
@@ -53,14 +53,14 @@ def _mask(gradient: Floats, size: int, lanes: int, spare: Floats) -> None:
             values[i] = _HOLE if flags[i] else values[i]
 
 
-@kernel
+@exact_kernel
 def _smooth(source: Floats, length: int, lanes: int, out: Floats) -> None:
     a, b, c = source, source[lanes:], source[2 * lanes :]
     for i in range((length - 2) * lanes):
         out[i] = np.float32(0.25) * (a[i] + c[i]) + np.float32(0.5) * b[i]
 
 
-@kernel
+@exact_kernel
 def _halve(level: Floats, length: int, lanes: int, new_lanes: int, spare: Floats) -> None:
     """Replace a level by the next, which is half as long, and has its lanes paired if fewer."""
     _smooth(level, length, lanes, spare)
@@ -97,7 +97,7 @@ def _moments(values: Floats, start: int, stop: int) -> tuple[float, float]:
     return float(total), float(squares)
 
 
-@kernel
+@exact_kernel
 def _slide(
     values: Floats, window: tuple[int, int, float, float], first: int, last: int
 ) -> tuple[int, int, float, float]:
@@ -111,7 +111,7 @@ def _slide(
     return first, last, total, squares
 
 
-@kernel
+@exact_kernel
 def _correlate_tile(
     left: Floats, right: Floats, length: int, lanes: int, start: int, stop: int, out: Floats
 ) -> None:
@@ -142,17 +142,16 @@ def _correlate_tile(
         out[reach + shift, SAMPLES] = count
 
 
-@kernel
+@exact_kernel
 def _even_out(
     level: Floats, length: int, lanes: int, noise: float, spare: Floats, out: Floats
 ) -> None:
     """Weigh down strong detail, so that no one edge or highlight outvotes the rest of a tile."""
     size, margin = length * lanes, 2 * lanes
     energy = spare[margin:]
-    total = np.float32(0)
+    total = _dot(level, 0, level, 0, size)
     for i in range(size):
         energy[i] = level[i] * level[i]
-        total += energy[i]
     spare[:margin] = energy[:margin]
     energy[size : size + margin] = energy[size - margin : size]
     floor = np.float32(9 * (_EVEN_FLOOR * total / size + _NOISE_FLOOR * noise) + 1e-30)
@@ -163,7 +162,7 @@ def _even_out(
         out[i] = level[i] * np.sqrt(floor / (local + floor))
 
 
-@kernel
+@exact_kernel
 def _columns(tile: int, tiles: int, length: int, origin: int, halvings: int, count: int) -> Span:
     """A tile's columns in a level of `count`, whose first lies at pixel `origin`."""
     first = -((origin - tile * length // tiles) >> halvings)
@@ -171,7 +170,7 @@ def _columns(tile: int, tiles: int, length: int, origin: int, halvings: int, cou
     return min(max(first, 0), count), min(max(last, 0), count)
 
 
-@kernel
+@exact_kernel
 def _energy(level: Floats, lanes: int, columns: Span) -> float:
     start, size = columns[0] * lanes, (columns[1] - columns[0]) * lanes
     return float(_dot(level, start, level, start, size)) / max(size, 1)
@@ -186,7 +185,7 @@ def _mismatch(left: Floats, right: Floats, size: int) -> float:
     return float(total) / (2 * size)
 
 
-@kernel
+@exact_kernel
 def _masked_share(level: Floats, lanes: int, columns: Span) -> float:
     a = level[columns[0] * lanes : columns[1] * lanes]
     zeros = np.int32(0)
@@ -195,7 +194,7 @@ def _masked_share(level: Floats, lanes: int, columns: Span) -> float:
     return float(zeros) / max(a.size, 1)
 
 
-@kernel
+@exact_kernel
 def correlate_strips(
     left_strips: Floats,
     right_strips: Floats,

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import exact_kernel
 
 _PRODUCT, _LEFT_ENERGY, _RIGHT_ENERGY, _SAMPLES = range(4)  # as in `correlation`
 
@@ -31,7 +31,7 @@ _LEAN = 1.5  # a tile has errors that its sigma cannot see, such as shading acro
 _NOTHING, _AMBIGUOUS, _FOUND = range(3)
 
 
-@kernel
+@exact_kernel
 def _interpolate(curve: Floats, at: int) -> tuple[float, float, float]:
     """A peak's offset, height and curvature: a cosine through three samples, bent to meet five."""
     before, peak, after = curve[at - 1], curve[at], curve[at + 1]
@@ -51,7 +51,7 @@ def _interpolate(curve: Floats, at: int) -> tuple[float, float, float]:
     return offset, min(max(height, peak), 1.4 * peak, 1.0), curvature
 
 
-@kernel
+@exact_kernel
 def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
     """One level's verdict, shift and variance in samples, and significance in sigmas."""
     shifts = curve.size
@@ -95,7 +95,7 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
     return _FOUND, shift, variance, significance
 
 
-@kernel
+@exact_kernel
 def _read_tile(sums: Floats, curve: Floats, found: Floats) -> tuple[float, float]:
     """A tile's disparity and sigma in pixels. Sigma is infinite if the disparity is a guess."""
     shifts, noise, doubt = found[0], found[1], found[2]
@@ -134,7 +134,7 @@ def _read_tile(sums: Floats, curve: Floats, found: Floats) -> tuple[float, float
     return shifts[anchor] + mean, math.sqrt(variance)
 
 
-@kernel
+@exact_kernel
 def read_peaks(sums: Floats, disparity: Floats, sigma: Floats) -> None:
     """Fill flat `disparity` and `sigma` from `sums[tile, level, shift, quantity]`."""
     curve, found = np.empty(sums.shape[2]), np.zeros((3, sums.shape[1]))
@@ -142,7 +142,7 @@ def read_peaks(sums: Floats, disparity: Floats, sigma: Floats) -> None:
         disparity[tile], sigma[tile] = _read_tile(sums[tile], curve, found)
 
 
-@kernel
+@exact_kernel
 def lean_on_neighbours(disparity: Floats, sigma: Floats) -> Floats:
     """Draw each tile of a grid toward its neighbours, as far as it is unsure and they agree."""
     rows, columns = disparity.shape

@@ -12,6 +12,7 @@ from afcore.search.view import View
 
 _LOCK_CHANCE = 0.9
 _PLATEAU = 0.94  # of the top: a sample above this is not yet on a slope
+_STANDS_OUT = 1.4
 _CLEAN = 60.0  # a figure this far above its noise can be climbed without the model
 
 
@@ -32,6 +33,11 @@ def close_in(view: View, series: Series, peak: Peak) -> Outcome:
 
     at_limit = min(place - limits[0], limits[1] - place) < tolerance
     chance = peak.chance_within(place, (1.5 if at_limit else 0.85) * tolerance)
+    if at_limit and series.from_bands and chance <= _LOCK_CHANCE:
+        # One slope needs a second point to show whether it has levelled off.
+        halfway = place + reach * (0.5 if place < sum(limits) / 2 else -0.5)
+        if np.abs(seen - halfway).min() > 0.3 * reach:
+            return Outcome(halfway if np.abs(planned - halfway).min() > 0.3 * reach else place)
     beyond = at_limit and abs(peak.position - place) > tolerance + peak.sigma
     if view.contrast is not None and steady[-1] and view.lens.stays_within(place, tolerance / 2):
         # At a limit only one slope can be seen, so the highest sample need not be the top.
@@ -71,6 +77,8 @@ def _plan(
     # Bands have a known width, and a reach that held still spares asking for new flanks.
     usual = 3.5 * tolerance if series.from_bands else max(0.6 * peak.width, 2.5 * tolerance)
     reach = 1.5 * tolerance if beaten else usual
+    # Compression gives a blank wall a little contrast, which wanders and has no peak.
+    stands_out = not series.from_bands or top > _STANDS_OUT * series.values[band].min()
     # Flanks belong on the slopes, so they move out for as long as samples find the top flat.
     plateau = np.abs(seen - place)[values > _PLATEAU * top + noise].max(initial=0)
-    return place, min(max(reach, 2.3 * plateau), sweep_step(view)), bool(beaten)
+    return place, min(max(reach, 2.3 * plateau), sweep_step(view)), bool(beaten and stands_out)

@@ -26,6 +26,7 @@ _UNSEEN_CHANCE = 0.12  # the sweep goes on while the subject is this likely to b
 
 _EXPOSURE_DRIFT = 0.04
 _CRISP = 1.5  # times the least fineness: a picture that looks this sharp is no side lobe
+_RAZOR = 3.0  # and one that looks this sharp is within a pixel or two of no blur
 
 
 @dataclass
@@ -73,6 +74,11 @@ class ContrastSearch:
             self.must_sweep = view.limits
         point = self._unexplored(view, series, peak, planned)
         outcome = close_in(view, series, peak) if point is None else Outcome(point)
+        if outcome.state is State.FAILED and series.from_bands and not view.profile.has_optics:
+            # Without optics the model cannot judge a peak at a limit, but the picture can.
+            fineness, error = self.curve.bands[-1].fineness(tiles)
+            if fineness - error > _RAZOR * view.profile.tuning.least_fineness:
+                outcome = Outcome(outcome.target, State.FOCUSED)
         if outcome.state is not State.SCANNING:
             self.must_sweep = self.must_sweep or self._may_hide_better(view, series)
             step = sweep_step(view)

@@ -11,10 +11,10 @@ import math
 import numpy as np
 
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import exact_kernel
 
 
-@kernel
+@exact_kernel
 def fit_peaks(
     positions: Floats,
     values: Floats,

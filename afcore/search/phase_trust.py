@@ -43,10 +43,13 @@ class PhaseTrust:
             return True
         series, bands = curve.series(), view.contrast
         self.responsive |= bool(np.ptp(series.positions) > 2 * view.tolerance)
-        if not self.responsive and isinstance(bands, Bands):
+        if not self.responsive:
             # Dead phase reads zero too, so before any move the picture has to vouch for it.
             least = view.profile.tuning.least_fineness
-            return not bands.looks_sharp(fit_tiles(tiles, bands.noise.size), least)
+            return not (
+                isinstance(bands, Bands)
+                and bands.looks_sharp(fit_tiles(tiles, bands.noise.size), least)
+            )
         if curve.clipped and series.from_bands:
             return False  # clipped highlights can have more contrast out of focus
         series = series.pooled(fit_tiles(tiles, series.values.shape[1]))

@@ -47,7 +47,8 @@ def _gain_prior(profile: CameraProfile) -> Floats:
     if profile.disparity_per_dioptre is not None:
         known = (GAINS > 0) * np.exp(-0.5 * (size / max(profile.gain_uncertainty, 0.04)) ** 2)
         prior = known / known.sum() + _WRONG_PROFILE_CHANCE * prior
-    return prior / prior.sum()
+    prior /= prior.sum()
+    return prior
 
 
 @dataclass

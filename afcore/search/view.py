@@ -123,7 +123,7 @@ class View:
                 crops, self.grid, profile.black_level, profile.white_level
             )
         if crops and measure is not None:
-            mean = np.mean(crops, axis=0, dtype=np.float32)
+            mean = np.asarray(np.mean(crops, axis=0, dtype=np.float32))
             figures = np.array([float(measure(mean - np.float32(profile.black_level)))])
         elif (regions := self.frame.contrast) is not None:
             figures = regions[self.window.slices(regions.shape)].astype(float).ravel()

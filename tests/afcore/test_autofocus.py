@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afcore import Autofocus, Failure, FocusLoop, Frame, InputError, PhaseMap, State
+from afcore import Autofocus, CameraProfile, Failure, FocusLoop, Frame, InputError, PhaseMap, State
 from afcore.loop import Control
 from afsim import CAMERA_MODULE_3, Layer, ModuleSpec, Output, Scene, SimulatedModule, textures
 from aftools.episodes import SCENARIOS, Ours, run_row
@@ -292,3 +292,14 @@ def test_a_lens_with_less_travel_than_the_profile_reports_its_limit():
     module, _, _ = rig(subject=14)
     af = Autofocus(replace(module.profile, lens_range=(0, 15)))
     assert FocusLoop(module.camera, module.lens, af).focus().decision.failure == Failure.NEAR_LIMIT
+
+
+@pytest.mark.parametrize("subject", [0.0, 2.0])
+def test_without_optics_a_sharp_picture_at_a_limit_is_focused(subject):
+    module, _, _ = rig(subject, outputs=Output.IMAGE)
+    nominal = CameraProfile(black_level=64, lens_range=(0, 2))
+    assert (
+        FocusLoop(module.camera, module.lens, Autofocus(nominal)).focus().decision.state
+        == "focused"
+    )
+    assert abs(module.defocus()) < 0.2

@@ -36,9 +36,9 @@ def _metres(folder: Path, shape: tuple[int, ...]) -> Floats:
     if folder.name == "f4":
         return np.full(shape, int(folder.parent.name) / 1000)
     if folder.parent.name == "orbbec":
-        return np.asarray(_read(folder / "d.png", cv2.IMREAD_UNCHANGED), float) / 1000
+        return np.asarray(_read(folder / "d.png", cv2.IMREAD_UNCHANGED) / 1000, float)
     grey = cv2.resize(_read(folder / "d.png"), shape[::-1], interpolation=cv2.INTER_NEAREST)
-    return np.asarray(grey, float) / 25.5
+    return np.asarray(grey / 25.5, float)
 
 
 def canon_captures(data: Path) -> list[Capture]:
