@@ -12,8 +12,6 @@ from afcore.window import WHOLE_FRAME, Window
 from afmodels.features import USUAL_SPLIT
 from afmodels.mobilenet import MobileNetDefocus
 
-_SURE_SHARE_OF_TOLERANCE = 1.0
-
 
 class CascadeDefocus:
     """Asks `MobileNetDefocus` only when ANCC is unsure of most tiles: in dim light, or far from
@@ -32,7 +30,9 @@ class CascadeDefocus:
         """Defocus for a grid of tiles over `window`."""
         if frame.left is not None:
             found = self._ancc.estimate(frame, grid, window)
-            sure = found.sigma < _SURE_SHARE_OF_TOLERANCE * self.profile.focus_tolerance
-            if 2 * np.count_nonzero(sure) >= sure.size:
+            sure = found.sigma < self.profile.focus_tolerance
+            # Where ANCC finds no match at all, as on stripes, the network is too easily fooled.
+            silent = found.whole is not None and found.whole[1] == np.inf
+            if silent or 2 * np.count_nonzero(sure) >= sure.size:
                 return found
         return self._network.estimate(frame, grid, window)

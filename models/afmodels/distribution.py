@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from afcore.frame import Floats
 from afcore.jit import kernel
 from afmodels.features import BIN_STEP, BINS, BLUR_PX, bin_of
 
-_WITHIN_TWO_SIGMA = 0.95
+# Training has far more depth edges, glare and wrong gains than one camera meets, so the tails are
+# too heavy: this much of a distribution holds about 95% of the errors on ordinary patches.
+_WITHIN_TWO_SIGMA = 0.83
 _USELESS_SIGMA_PX = 13.0
 _EDGES_PX = 2 * np.sinh(np.append(BINS, BINS[-1] + BIN_STEP) - BIN_STEP / 2)
 
@@ -30,13 +33,22 @@ class DefocusDistribution:
         """[..., bin]: the dioptres that each probability belongs to."""
         return self.dioptres_per_px[..., None] * BLUR_PX
 
+    def replaced(
+        self, tiles: NDArray[np.bool_], other: "DefocusDistribution"
+    ) -> "DefocusDistribution":
+        """With these tiles taken from another."""
+        return DefocusDistribution(
+            np.where(tiles[..., None], other.probability, self.probability),
+            np.where(tiles, other.dioptres_per_px, self.dioptres_per_px),
+        )
+
     def unsigned(self) -> "DefocusDistribution":
         """The distribution of the size of the defocus."""
         folded = (self.probability + self.probability[..., ::-1]) * (np.sign(BINS) + 1) / 2
         return DefocusDistribution(folded, self.dioptres_per_px)
 
     def summary(self) -> tuple[Floats, Floats]:
-        """The median, and a sigma such that two of them either way hold 95%.
+        """The median, and a sigma such that about 95% of errors are within two.
 
         Sigma is infinite where it would span most of the range, as for a blank tile.
         """

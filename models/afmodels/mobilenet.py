@@ -22,6 +22,9 @@ DEFOCUS_WEIGHTS = WEIGHTS / "defocus.onnx"
 _MOST_BLUR_PX = 72.0
 _SURE_BLUR_PX = 55.0
 _MOST_BINNING_STEP = 4
+_EXPECTED_SPREAD_PX, _EXPECTED_SPREAD = 2.0, 0.25
+_PUPIL_SPREAD = 0.12
+_LEAST_GAP_PX = 0.1
 _SPLIT_DOUBTS = (0.02, 0.5)  # as trained
 
 
@@ -38,9 +41,9 @@ def _shipped() -> OnnxModel:
 class MobileNetDefocus:
     """Defocus from a dual-pixel pair, or its size from a plain image, by a MobileNetV2.
 
-    The network answers in pixels of blur, which the profile's optics turn into dioptres. Without
-    optics its answer for disparity is used, with the profile's gain. `model` is an ONNX file from
-    `afcore train`, by default the one that ships.
+    The network answers in pixels of blur and of disparity, which the profile's optics and gain turn
+    into dioptres. Either will do; with both, blur size overrules a gain that is clearly wrong.
+    `model` is an ONNX file from `afcore train`, by default the one that ships.
     """
 
     def __init__(self, profile: CameraProfile, model: PathLike | None = None) -> None:
@@ -65,8 +68,9 @@ class MobileNetDefocus:
             sigma = sigma + defocus
         count, whole = math.prod(tiles.grid), (float(defocus[-1]), float(sigma[-1]))
         defocus, sigma = (values[:count].reshape(tiles.grid) for values in (defocus, sigma))
-        scale = self.profile.blur_px_per_dioptre * USUAL_SPLIT  # it works in pixels of disparity
-        return DefocusMap(lean_on_neighbours(defocus * scale, sigma * scale) / scale, sigma, whole)
+        if count > 1 and tiles.paired:
+            defocus, sigma = self._as_neighbours(defocus, sigma)
+        return DefocusMap(defocus, sigma, whole)
 
     def distribution(
         self, frame: Frame, grid: tuple[int, int] = (3, 4), window: Window = WHOLE_FRAME
@@ -78,36 +82,58 @@ class MobileNetDefocus:
             found.probability.reshape(*tiles.grid, -1), found.dioptres_per_px.reshape(tiles.grid)
         )
 
+    def _as_neighbours(self, defocus: Floats, sigma: Floats) -> tuple[Floats, Floats]:
+        """Weak tiles lean on those around. Their sigma grows, so that a search can pool them:
+        what they say is partly the network's expectation, which is the same for all of them."""
+        px_per_dioptre = self.profile.blur_px_per_dioptre
+        expected = (_EXPECTED_SPREAD_PX / px_per_dioptre) + _EXPECTED_SPREAD * np.abs(defocus)
+        own_share = 1 - np.minimum(sigma / expected, 1) ** 2
+        scale = px_per_dioptre * USUAL_SPLIT  # to pixels of disparity
+        with np.errstate(divide="ignore"):
+            return lean_on_neighbours(defocus * scale, sigma * scale) / scale, sigma / own_share
+
     def _distribution(self, tiles: Tiles) -> DefocusDistribution:
-        profile, gains, count = self.profile, tiles.gains(), len(tiles.boxes)
-        px_per_dioptre = np.full(count, profile.blur_px_per_dioptre)
-        splits, doubt, output = np.full(count, USUAL_SPLIT * tiles.paired), UNKNOWN_SPLIT_DOUBT, 0
-        if tiles.paired and split_of(profile):
-            splits = np.abs(gains) / px_per_dioptre
-            doubt = min(max(profile.gain_uncertainty, _SPLIT_DOUBTS[0]), _SPLIT_DOUBTS[1])
-        elif tiles.paired and profile.disparity_per_dioptre:
-            px_per_dioptre, output = np.abs(gains) / USUAL_SPLIT, 1
-
-        def ask(binning: int) -> Floats:
-            features, signs = network_input(tiles.spectra(binning), splits, np.full(count, doubt))
-            answer = self._run(features)[:, output]
-            if not tiles.paired:
-                return (answer + answer[:, ::-1]) / 2
-            return np.where(((signs < 0) != (gains < 0))[:, None], answer[:, ::-1], answer)
-
-        # A lens that can blur more than the network knows is looked at binned first, and then more
-        # finely wherever the blur allows.
-        travel_px = px_per_dioptre[-1] * (profile.lens_range[1] - profile.lens_range[0])
+        """A lens that can blur more than the network knows is looked at binned first, and then
+        more finely wherever the blur allows."""
+        profile = self.profile
+        px_per_dioptre = profile.blur_px_per_dioptre
+        if tiles.paired and profile.disparity_per_dioptre and not split_of(profile):
+            px_per_dioptre = abs(profile.disparity_per_dioptre) / USUAL_SPLIT
+        travel_px = px_per_dioptre * (profile.lens_range[1] - profile.lens_range[0])
         binning = min(math.ceil(travel_px / _MOST_BLUR_PX), tiles.most_binning())
-        probability, binnings = ask(binning), np.full(count, binning)
+        found, fits = self._ask(tiles, binning), np.ones(len(tiles.boxes), bool)
         while binning > 1:
-            finer = math.ceil(binning / _MOST_BINNING_STEP)
-            fits = probability @ (np.abs(BLUR_PX) * binning < _SURE_BLUR_PX * finer) > 0.5
-            fits &= binnings == binning
+            binning = math.ceil(binning / _MOST_BINNING_STEP)
+            within = np.abs(found.defocus) * px_per_dioptre < _SURE_BLUR_PX * binning
+            fits &= np.sum(found.probability * within, axis=1) > 0.5
             if fits.any():
-                probability[fits], binnings[fits] = ask(finer)[fits], finer
-            binning = finer
-        return DefocusDistribution(probability, binnings / px_per_dioptre)
+                found = found.replaced(fits, self._ask(tiles, binning))
+        return found
+
+    def _ask(self, tiles: Tiles, binning: int) -> DefocusDistribution:
+        profile, gains, each = self.profile, tiles.gains(), np.ones(len(tiles.boxes))
+        splits, doubt = each * USUAL_SPLIT * tiles.paired, UNKNOWN_SPLIT_DOUBT
+        if knows_both := tiles.paired and split_of(profile):
+            splits = np.abs(gains) / profile.blur_px_per_dioptre
+            doubt = min(max(profile.gain_uncertainty, _SPLIT_DOUBTS[0]), _SPLIT_DOUBTS[1])
+        features, signs = network_input(tiles.spectra(binning), splits, each * doubt)
+        answers = self._run(features)
+        if tiles.paired:
+            turned = (signs < 0) != (gains < 0)
+            answers = np.where(turned[:, None, None], answers[..., ::-1], answers)
+        else:
+            answers = (answers + answers[..., ::-1]) / 2
+
+        by_size = DefocusDistribution(answers[:, 0], each * binning / profile.blur_px_per_dioptre)
+        if not (tiles.paired and profile.disparity_per_dioptre):
+            return by_size
+        by_gain = DefocusDistribution(answers[:, 1], binning * USUAL_SPLIT / np.abs(gains))
+        if not knows_both:
+            return by_gain
+        # A real pupil changes size over the field, so only a larger gap shows the gain to be wrong.
+        sized, matched = by_size.summary()[0], by_gain.summary()[0]
+        slack = _PUPIL_SPREAD * np.abs(sized) + _LEAST_GAP_PX / profile.blur_px_per_dioptre
+        return by_size.replaced(np.abs(sized - matched) < slack, by_gain)
 
     def _run(self, features: Floats) -> Floats:
         logarithms = self.model.run(features=features)[0]

@@ -26,9 +26,9 @@ FREQUENCIES = np.geomspace(0.009, 0.42, 32)
 AS_THEY_ARE, ALIGNED = range(2)
 """The views before and after the whole-pixel shift that matches them best."""
 ALONG, GRADIENT, DIFFERENCE, CROSS, SKEW = range(5)
-"""The power of the gradient along the split, of the whole gradient and of left minus right; then the
-product of the first and the last. Its real part is the first's power times the disparity, and its
-imaginary part shows one view to be more blurred than the other."""
+"""The power of the gradient along the split, of the whole gradient and of left minus right; then
+the product of the first and the last. Its real part is the first's power times the disparity, and
+its imaginary part shows one view to be more blurred than the other."""
 AREA, SIDE, CLIPPED, LIGHT, SHIFT, MATCH, CORRELATION = range(7)
 """Pixels measured, the side of a block, the share that was clipped and the mean level; then the
 aligning shift, the disparity by matching, and the height of its peak."""

@@ -1,5 +1,6 @@
 """`--estimator`, for every command that runs one. Importing this loads nothing heavy."""
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -44,6 +45,19 @@ def make_estimator(choice: str | None, profile: "CameraProfile") -> "Estimator |
         return None
     from afmodels import CascadeDefocus, MobileNetDefocus
 
-    if name == CASCADE:
-        return CascadeDefocus(profile)
-    return MobileNetDefocus(profile, model_file(choice))
+    model = model_file(choice)
+    estimator = CascadeDefocus(profile) if name == CASCADE else MobileNetDefocus(profile, model)
+    _warm_up()
+    return estimator
+
+
+@cache
+def _warm_up() -> None:
+    """Compile the network's kernels now, so that no live frame waits for them."""
+    import numpy as np
+
+    from afcore import CameraProfile, Frame
+    from afmodels import MobileNetDefocus
+
+    view = np.zeros((64, 64), np.uint16)
+    MobileNetDefocus(CameraProfile()).estimate(Frame(0, 0, 0.0, view, view), (1, 2))

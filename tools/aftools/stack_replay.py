@@ -59,9 +59,9 @@ def replay_stack(
     profile: CameraProfile,
     settings: Mapping[str, Any],
     measure: str | None,
-    estimator: str | None,
     start: int,
     trace: bool,
+    estimator: str | None = None,
 ) -> Outcome:
     """Run one search, and set it beside the answer from looking at every slice."""
     profile, positions = fit_to_stack(profile, stack.positions, measured=bool(stack.positions_from))

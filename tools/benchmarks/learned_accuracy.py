@@ -42,6 +42,7 @@ def on_rendered(data: Path, count: int, model: str | None) -> None:
     """Errors in dioptres, and as a share of ZNCC's."""
     pictures = Pictures.in_folder(data / "middlebury")
     lenses = {"Pixel 4": rendered.pixel_4_lens(data), "simulator's": rendered.simulated_lens()}
+    lenses["uncalibrated units'"] = rendered.uncalibrated_lens()
     for lens, (profile, kernels) in lenses.items():
         for electrons in (1000, 5):
             print(f"Simulated: Middlebury, {lens} kernels, {electrons} electrons, {count} patches")

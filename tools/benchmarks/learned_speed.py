@@ -110,9 +110,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         paper = paper_ms(Path(name))
         models = {"float32": None, "int8": quantised(Path(name), list(frames[:100]))}
-        print(
-            f"The paper's network: {paper:.1f} ms. Ours is {DEFOCUS_WEIGHTS.stat().st_size:,} bytes."
-        )
+        print(f"Paper's network: {paper:.1f} ms. Ours, {DEFOCUS_WEIGHTS.stat().st_size:,} bytes:")
         ratios = {}
         for kind, model in models.items():
             estimator = MobileNetDefocus(profile, model)

@@ -1,4 +1,4 @@
-"""Photographs blurred by measured or simulated kernels, and the textbook matcher's error on them."""
+"""Photographs blurred by measured or simulated kernels, and ZNCC's error on them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -33,6 +33,14 @@ def simulated_lens() -> tuple[CameraProfile, Kernels]:
     split = (profile.disparity_per_dioptre or 0) / profile.blur_px_per_dioptre
     pupil = Pupil().with_disparity_per_blur(split)
     return profile, lambda blur_px, _: pupil.kernels(blur_px)
+
+
+def uncalibrated_lens() -> tuple[CameraProfile, Kernels]:
+    """The same, but each patch is from another unit, whose gain is off by up to 30%."""
+    profile = CAMERA_MODULE_3
+    split = (profile.disparity_per_dioptre or 0) / profile.blur_px_per_dioptre
+    pupils = [Pupil().with_disparity_per_blur(split * f) for f in np.linspace(0.7, 1.3, 13)]
+    return profile, lambda blur_px, rng: pupils[rng.integers(len(pupils))].kernels(blur_px)
 
 
 def pixel_4_lens(data: Path) -> tuple[CameraProfile, Kernels]:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from aftools.estimator_options import EstimatorOption
+
 
 def hil(
     rig: Annotated[
@@ -16,6 +18,7 @@ def hil(
     profile: Annotated[
         str | None, typer.Option(metavar="FILE", help="A profile to use in place of the rig's.")
     ] = None,
+    estimator: EstimatorOption = None,
     test: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run only this test. May be repeated.")
     ] = None,
@@ -57,6 +60,7 @@ def hil(
     run = run_session(
         bench,
         profile=profile,
+        estimator=estimator,
         serial_number=serial,
         tests=test or (),
         folder=out,

@@ -79,7 +79,7 @@ def replay(
         camera = options.profile_with(profile, own_profile, **changes)
         notes = list(chosen.notes)
         camera = check_against_stack(camera, chosen, notes, find_split=not (split or profile))
-        outcome = replay_stack(chosen, camera, settings, measure, estimator, start or 0, trace)
+        outcome = replay_stack(chosen, camera, settings, measure, start or 0, trace, estimator)
         outcome.summary["notes"] = notes
         failed = outcome.summary["state"] != "focused"
     options.print_notes(outcome.summary["notes"])

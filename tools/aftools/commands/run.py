@@ -11,6 +11,7 @@ from afcore.decision import Mode, State, Strategy
 from afcore.errors import InputError
 from aftools.analysis_options import JsonOption, WindowOption, parse_window, print_json
 from aftools.boards import options
+from aftools.estimator_options import EstimatorOption, make_estimator
 from aftools.recording_options import RecordLastOption, RecordOption, recording
 
 _EMULATED_FRAME_S = 1 / 30
@@ -24,6 +25,7 @@ def run(
         str, typer.Option(metavar="NAME", help="continuous, or auto to focus once and stop.")
     ] = "continuous",
     strategy: options.StrategyOption = "hybrid",
+    estimator: EstimatorOption = None,
     window: WindowOption = None,
     limits: options.LimitsOption = None,
     frames: Annotated[
@@ -59,7 +61,9 @@ def run(
     with ExitStack() as stack:
         board = open_from_options(stack, devices, window=area, limits=reach, contrast=contrast)
         status = Status(board, quiet=json)
-        loop = board.loop(Autofocus(board.profile, strategy, mode, area, limits=reach), [status])
+        reader = make_estimator(estimator, board.profile)
+        controller = Autofocus(board.profile, strategy, mode, area, reader, limits=reach)
+        loop = board.loop(controller, [status])
         stack.enter_context(recording(loop, record, record_last))
         stack.callback(status.finish)
         if mode == Mode.AUTO:

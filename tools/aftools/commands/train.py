@@ -57,7 +57,7 @@ def train(
 ) -> None:
     """Train the defocus network, or fine-tune it. After an interruption, run it again."""
     if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('training needs torch and onnx: pip install ".[torch]" in the checkout')
+        raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
     if output.suffix.lower() != ".onnx":
         raise InputError(f"cannot write {output}: name it .onnx")
     options.check_output(output)

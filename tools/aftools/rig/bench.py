@@ -15,6 +15,7 @@ from afcore.checks import check_number
 from afcore.decision import State
 from afcore.devices import Camera, Lens
 from afcore.errors import InputError
+from afcore.estimators import Estimator
 from afcore.frame import Frame
 from afcore.loop import FocusLoop
 from afcore.profile import CameraProfile
@@ -53,6 +54,7 @@ class Bench:
     operator: Operator
     board: "Board | None" = None
     simulation: "Simulation | None" = None
+    estimator: Estimator | None = None
 
     def __post_init__(self) -> None:
         self.judge = EdgeJudge(self.rig, self.profile.black_level)
@@ -107,7 +109,7 @@ class Bench:
 
     def loop(self, **options: Any) -> FocusLoop:
         """A fresh loop on this bench. `options` go to `Autofocus`."""
-        autofocus = Autofocus(self.profile, **options)
+        autofocus = Autofocus(self.profile, **{"estimator": self.estimator, **options})
         if self.board is not None:
             return self.board.loop(autofocus)
         return FocusLoop(self.camera, self.lens, autofocus)

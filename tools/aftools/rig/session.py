@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from aftools.estimator_options import make_estimator
 from aftools.rig.bench import Bench
 from aftools.rig.opening import open_bench
 from aftools.rig.outcomes import Outcome, Status
@@ -33,6 +34,7 @@ def run_session(
     rig: Rig,
     *,
     profile: str | None = None,
+    estimator: str | None = None,
     serial_number: str | None = None,
     tests: Sequence[str] = (),
     folder: Path,
@@ -48,6 +50,7 @@ def run_session(
     run = None
     try:
         with open_bench(rig, profile) as bench:
+            bench.estimator = make_estimator(estimator, bench.profile)
             run = Run(serial_number or bench.serial_number or _UNKNOWN_MODULE, describe(bench))
             for outcome in run_tests(bench, names):
                 run.outcomes.append(outcome)
