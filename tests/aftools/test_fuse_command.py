@@ -146,3 +146,12 @@ def test_capture_fuses_its_stack(afcore, board):
 def test_capture_of_one_frame_is_its_own_fusion(afcore, board):
     afcore("capture --fuse --range 6,6.001 -o stack --emulate pi5")
     assert np.array_equal(read_picture("stack/fused.jpg"), read_picture("stack/frame_000.jpg"))
+
+
+@pytest.mark.parametrize(
+    "words", ["-o a.png --record in/../a.png", "--stack -o a.png --record a_001.png"]
+)
+def test_capture_never_writes_a_picture_over_its_recording(afcore, board, tmp_path, words):
+    with pytest.raises(InputError, match="would replace the recording"):
+        afcore(f"capture --emulate pi5 {words}")
+    assert not list(tmp_path.glob("a*"))

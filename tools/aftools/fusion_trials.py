@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from afcore.errors import AfcoreError
-from afcore.imaging.planes import Pixels
+from afcore.imaging.fusion import Fused
+from afcore.imaging.planes import Pixels, corner_shift
 from afcore.io.pictures import read_picture
 from afcore.io.rgbd import RgbdFiles, read_rgbd
 from afsim.focal_stacks import RenderedStack, photo_surfaces, render_stack
@@ -70,6 +71,15 @@ def psnr_db(picture: Pixels, stack: RenderedStack, reference: int) -> tuple[floa
     inner = (slice(_BORDER_PX, -_BORDER_PX),) * 2
     errors = ((picture - stack.truth(reference)) ** 2)[inner]
     near_edges = errors[stack.edge_band(reference)[inner]]
-    return float(10 * np.log10(255**2 / errors.mean())), float(
-        10 * np.log10(255**2 / near_edges.mean())
+    whole, band = (float(10 * np.log10(255**2 / part.mean())) for part in (errors, near_edges))
+    return whole, band
+
+
+def worst_corner_px(fused: Fused, stack: RenderedStack) -> float:
+    """The largest error of registration in any frame."""
+    to_scene = [np.vstack([matrix, [0, 0, 1]]) for matrix in stack.to_scene]
+    back = np.linalg.inv(to_scene[fused.reference])
+    return max(
+        corner_shift(back @ matrix @ placement.matrix, stack.frames[0].shape)
+        for placement, matrix in zip(fused.placements, to_scene, strict=True)
     )

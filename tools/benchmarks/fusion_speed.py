@@ -49,10 +49,11 @@ def time_pairs() -> None:
         options: dict[str, Any] = {"model": FusionNetwork() if method == "network" else None}
         times = []
         for pair in pairs * 2:
-            start = time.perf_counter()
+            start = np.array([time.perf_counter(), time.process_time()])
             fuse(pair, method=method, **options)
-            times.append(time.perf_counter() - start)
-        print(f"520x520 pair, {method}: median {1e3 * np.median(times):.1f} ms in-process")
+            times.append([time.perf_counter(), time.process_time()] - start)
+        wall_ms, cpu_ms = 1e3 * np.median(times, axis=0)
+        print(f"520x520 pair, {method}: {wall_ms:.1f} ms, {cpu_ms:.1f} CPU ms, in-process")
 
 
 def twelve_megapixels() -> None:

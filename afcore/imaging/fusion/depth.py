@@ -10,16 +10,18 @@ from afcore.imaging.planes import GuidedFilter, Plane, block_to_pixel, smoothed,
 
 _FILL_REACHES = (1.5, 6.0, 24.0, 96.0)
 _FILL_SHARE = 0.05
-_NOISE_CLARITY = 2.5
+_NOISE_CLARITY = 3.0
+_UNCHOSEN_SHARE = 0.3
 
 
 def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -> Plane:
     """In the frames' positions, at full size. Plain areas take the depth of what surrounds them."""
     chosen, most, total, moment = (np.zeros_like(evidence.guide) for _ in range(4))
     for number in range(len(frames)):
-        weight = weights[number]
-        chosen[weight > most] = number
-        np.maximum(most, weight, out=most)
+        # A frame may have weight just for lacking a halo, so its detail has to speak too.
+        claim = smoothed(evidence.view(number).energy * (weights[number] + _UNCHOSEN_SHARE), 2.0)
+        chosen[claim > most] = number
+        np.maximum(most, claim, out=most)
     # The detail in the frames on either side places the peak between frames.
     for number in frames.counted("measuring depth", range(len(frames))):
         excess = np.maximum(evidence.view(number).energy - evidence.least_energy, 0)

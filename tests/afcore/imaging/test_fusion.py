@@ -144,10 +144,14 @@ def test_deep_tiffs_keep_their_tags(tmp_path, kind, shape):
 )
 def test_a_tiff_passes_on_its_profile_but_not_its_layout(still, tmp_path, layout):
     pages = np.array(still.frames)
-    tifffile.imwrite(tmp_path / "in.tif", pages, iccprofile=b"profile" * 20, **layout)
+    profile = (34675, "B", 140, b"profile" * 20, False)
+    tifffile.imwrite(tmp_path / "in.tif", pages, extratags=[profile], **layout)
     fuse(tmp_path / "in.tif").save(tmp_path / "out.tif")
     with tifffile.TiffFile(tmp_path / "out.tif") as file:
-        assert (file.pages.first.iccprofile, file.pages.first.description) == (b"profile" * 20, "")
+        assert (file.pages.first.tags[34675].value, file.pages.first.description) == (
+            b"profile" * 20,
+            "",
+        )
 
 
 @given(

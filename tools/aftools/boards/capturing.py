@@ -69,6 +69,10 @@ class Capture:
             report(f"{path}  {describe_position(position, board.profile)}")
         return summary
 
+    def writes(self, path: Path) -> bool:
+        """Whether a picture, or its folder, may get that name."""
+        return path.resolve() in {one.resolve() for one in (self.output, *self._bracket_paths())}
+
     def fuse_files(self, files: list[Path], report: Callable[[str], None]) -> str | None:
         """Make one sharp picture of a bracket, and return its name."""
         from aftools.fusing import Fusion
@@ -83,6 +87,10 @@ class Capture:
         else:
             report("\n".join(Fusion(path).run(files).lines))
         return str(path)
+
+    def _bracket_paths(self) -> list[Path]:
+        frames = [self._path(number) for number in range(bracket.MOST_PICTURES)]
+        return [*frames, self._fused_path()] if self.fuse else frames
 
     def _fused_path(self) -> Path:
         return self.output if self.output.suffix.lower() in _SUFFIXES else self.output / "fused.jpg"
@@ -113,7 +121,6 @@ class Capture:
         """An earlier bracket's frames would be lost, or mixed in with the new ones."""
         if not is_picture and (self.output.is_file() or not self.output.absolute().parent.is_dir()):
             raise InputError(f"cannot make the folder {self.output}")
-        paths = [self._path(number) for number in range(bracket.MOST_PICTURES)]
-        for path in paths + ([self._fused_path()] if self.fuse and not is_picture else []):
-            if path.exists():
+        for path in self._bracket_paths():
+            if path.exists() and path != self.output:
                 raise InputError(f"{path} is from an earlier bracket: choose another --output")

@@ -80,6 +80,8 @@ def capture(
         step=step if step is None else check_number("--step", step, 1e-3),
         full_size=size is None,
     )
+    if record and job.writes(record):
+        raise InputError(f"a picture would replace the recording {record}: rename one of them")
     devices = options.Devices(
         camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
     )
