@@ -31,7 +31,7 @@ class DefocusDistribution:
     @property
     def defocus(self) -> Floats:
         """[..., bin]: the dioptres that each probability belongs to."""
-        return self.dioptres_per_px[..., None] * BLUR_PX
+        return np.asarray(self.dioptres_per_px[..., None] * BLUR_PX)
 
     def replaced(
         self, tiles: NDArray[np.bool_], other: "DefocusDistribution"

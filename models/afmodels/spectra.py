@@ -7,7 +7,7 @@ whatever size, becomes the same few hundred numbers. The split runs along the ro
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -67,7 +67,8 @@ def measure_spectra(
                 for block in product(_blocks(rows, height), _blocks(columns, width))
             )
             blocks = [cleaned(pair, float(black_level), float(clip_level)) for pair in pairs]
-            match, correlation = best_match(sum(correlation_sums(*block) for block in blocks))
+            sums = reduce(np.add, (correlation_sums(*block) for block in blocks))
+            match, correlation = best_match(sums)
             offset, shift = 0.0 if offsets_px is None else offsets_px[number], round(match)
             power[number], facts[number, :LIGHT] = _measure(blocks, 0, offset)
             if shift:
@@ -145,7 +146,7 @@ def _level_and_taper(plane: Floats, weights: Floats) -> None:
     """Take off the best tilted plane, which is where shading goes, and apply the weights."""
     rows, columns = weights.shape
     xs = np.arange(columns).astype(np.float32) - np.float32((columns - 1) / 2)
-    total = mean = x_slope = x_norm = y_slope = y_norm = 1e-20
+    total = mean = x_slope = x_norm = y_slope = y_norm = np.float64(1e-20)
     for y in range(rows):
         row, weight, down = plane[y], weights[y], y - (rows - 1) / 2
         mass = level = moment = spread = np.float32(0)

@@ -37,10 +37,10 @@ class Tiles:
             raise InputError(f"the network needs {LEAST_FRAME_PX} pixels each way, not {size}")
         self._profile, self._window = profile, window
         self._whole = whole = window.slices(frame.shape, LEAST_FRAME_PX)
-        self.grid = check_grid(grid, self._views[0][whole].shape)
+        self.grid = rows, columns = check_grid(grid, self._views[0][whole].shape)
         if math.prod(self.grid) > MAX_TILES:
             raise InputError(f"a grid may have at most {MAX_TILES} tiles, not {grid}")
-        self.boxes: list[Box] = list(product(*map(_cut, whole, self.grid)))  # type: ignore[assignment]
+        self.boxes: list[Box] = list(product(_cut(whole[0], rows), _cut(whole[1], columns)))
         self.boxes += [whole] * (len(self.boxes) > 1)
         self.paired = len(self._views) == 2
 
@@ -105,7 +105,7 @@ def _binned(
     for view in views:
         light = np.where(view[crop] < clip, view[crop], np.float32(np.nan)).astype(np.float32)
         rows = light.reshape(counts[0], factor, -1).sum(axis=1)
-        small.append(sum(rows[:, n::factor] for n in range(factor)) / np.float32(factor**2))
+        small.append(np.sum([rows[:, n::factor] for n in range(factor)], axis=0) / factor**2)
 
     def shrunk(span: slice, first: int) -> slice:
         return slice(span.start // factor - first, span.stop // factor - first)

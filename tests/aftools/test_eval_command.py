@@ -56,6 +56,12 @@ def test_every_problem_and_output(afcore_command, simulated, tmp_path, cache):
     assert by_task["single-slice", "ancc"]["cases"] == 3 * 49
     for problem in ("focal-stack", "single-slice", "multi-step"):
         assert by_task[problem, "ancc"]["mae"] < 5  # guessing scores 16
+        assert by_task[problem, "mobilenet"]["mae"] < 5
+    one, two, every = (
+        by_task[problem, "mobilenet_plain"]["mae"]
+        for problem in ("single-slice", "multi-step", "focal-stack")
+    )
+    assert every < 5 and two < one  # a second slice gives the sign
     ours, theirs = by_task["closed-loop", "hybrid"], by_task["closed-loop", "libcamera"]
     assert ours["frames_median"] < theirs["frames_median"]
 

@@ -72,7 +72,7 @@ def on_real(data: Path, model: str | None) -> None:
             truth = [pair.truth[use] for pair, use in zip(pairs, known, strict=True)]
             fitted, absolute = {}, {}
             for name, estimator in estimators(profile, model).items():
-                maps = [estimator.estimate(pair.frame, pair.truth.shape[:2]) for pair in pairs]  # type: ignore[arg-type]
+                maps = [estimator.estimate(pair.frame, pair.truth.shape[:2]) for pair in pairs]
                 found = [one.defocus[use] for one, use in zip(maps, known, strict=True)]
                 sigma = [one.sigma[use] for one, use in zip(maps, known, strict=True)]
                 fitted[name] = np.concatenate(list(map(rendered.errors_after_line, found, truth)))

@@ -24,7 +24,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 def draw_picture(rng: np.random.Generator, photographs: Sequence[Floats] = ()) -> Floats:
     """A square of linear light with a mean of 1."""
     if photographs and rng.random() < _PHOTOGRAPH_SHARE:
-        return _piece(rng, photographs[rng.integers(len(photographs))])
+        return _piece(rng, photographs[int(rng.integers(len(photographs)))])
     kind = rng.random()
     if kind < 0.55:
         return _clutter(rng)

@@ -147,7 +147,7 @@ def _draw_light(rng: np.random.Generator, pictures: list[Floats], shape: tuple[i
     light = light / light.mean()
     kind = rng.random()
     if kind < 0.025:
-        return np.ones_like(light)
+        return np.ones(shape, np.float32)
     if kind < 0.25:
         contrast = np.float32(log_uniform(rng, 0.05, 1))
         light = 1 - contrast + contrast * light
@@ -161,7 +161,7 @@ def _draw_cover(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
     """The outline of whatever stands in front."""
     knots = rng.standard_normal(rng.integers(2, 6, 2), np.float32)
     field = cv2.resize(knots, shape[::-1], interpolation=cv2.INTER_CUBIC)
-    return np.clip(field * 60 + 0.5, 0, 1).astype(np.float32)
+    return np.asarray(np.clip(field * 60 + 0.5, 0, 1), np.float32)
 
 
 def _through_lens(
@@ -247,6 +247,8 @@ def _draw_tiles(rng: np.random.Generator, shape: tuple[int, int]) -> list[Box]:
     sizes += [(128, 128), (128, 160), (28, 64)] * (shape[1] > 128)
     for low, high in sizes:
         height, width = (int(rng.integers(low, high + 1)) for _ in range(2))
-        top, left = rng.integers(shape[0] - height + 1), rng.integers(shape[1] - width + 1)
+        top, left = (
+            int(rng.integers(spare + 1)) for spare in (shape[0] - height, shape[1] - width)
+        )
         tiles.append((slice(top, top + height), slice(left, left + width)))
     return tiles

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.signal import fftconvolve
 
-from afcore.frame import Floats, Frame
+from afcore.frame import Floats, Frame, Pixels
 from afcore.optics import Pupil
 from afcore.profile import CameraProfile
 from afsim import CAMERA_MODULE_3, SensorSpec
@@ -85,7 +85,9 @@ def patches(
 
 def zncc_errors(frames: list[Frame], truth: Floats, smoothing_px: float = 0) -> Floats:
     """With the straight line and the search range that do best on these very patches."""
-    views = [[np.asarray(view, np.float32) for view in (f.left, f.right)] for f in frames]
+    views: list[list[Pixels]] = [
+        [np.asarray(view, np.float32) for view in (f.left, f.right)] for f in frames
+    ]
     if smoothing_px:
         views = [[cv2.GaussianBlur(view, (0, 0), smoothing_px) for view in pair] for pair in views]
     found = (

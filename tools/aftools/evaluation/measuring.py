@@ -174,7 +174,7 @@ def _matcher(
     def blur(views: Views) -> tuple[float, float]:
         """In pixels, with its standard error."""
         plain = name == known.MOBILENET_PLAIN
-        frame = frame_of((np.mean(views, axis=0, dtype=np.float32),) if plain else views)
+        frame = frame_of((np.asarray(np.mean(views, axis=0), np.float32),) if plain else views)
         found = network.distribution(frame, (1, 1))
         summary = (found.unsigned() if plain else found).summary()
         return _stored(*(value.item() * profile.blur_px_per_dioptre for value in summary))
