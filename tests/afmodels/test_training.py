@@ -97,7 +97,7 @@ def test_a_tiny_run_learns(torch, afcore_command, tmp_path, cache):
         "train", "-o", "a.onnx", "--exposures", 300, "--steps", 120, "--batch", 32, "--json"
     )
     assert run.returncode == 0, run.stderr
-    assert json.loads(run.stdout)["held_out"]["simulated"]["loss"] < 7.0
+    assert json.loads(run.stdout)["held_out"]["simulated"]["loss"] < 6.35  # untrained, about 6.6
     assert MobileNetDefocus(CAMERA_MODULE_3, tmp_path / "a.onnx").model_sha256
     assert not list(cache.iterdir())
 

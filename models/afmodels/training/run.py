@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from afcore.checks import check_count
 from afcore.frame import Floats
@@ -36,7 +37,7 @@ class Recipe:
     schedule: Schedule
     exposures: int
     """Simulated ones, of two to five tiles each."""
-    batch: int = 256
+    batch: int = 128
 
     def __post_init__(self) -> None:
         check_count("exposures", self.exposures, 0, MAX_EXAMPLES // 4)
@@ -86,9 +87,15 @@ def train(
 
     described = json.dumps(asdict(recipe) | {"start": start and start.sha256})
     key = _digest([np.frombuffer(described.encode(), np.uint8), *(e.facts for e in sets.values())])
+
+    def batch_loss(rng: np.random.Generator) -> Tensor:
+        # Fine-tuning keeps the batch norms' statistics, which a few stacks would skew.
+        network.train(start is None)
+        return soft_ordinal_loss(network, draw_batch(training, recipe.batch, rng))
+
     fit(
         network,
-        lambda rng: soft_ordinal_loss(network, draw_batch(training, recipe.batch, rng)),
+        batch_loss,
         recipe.schedule,
         work / f"checkpoint-{key}.npz",
         lambda done, loss: tell(f"step {done} of {recipe.schedule.steps}: loss {loss:.3f}"),

@@ -11,7 +11,7 @@ from aftools import analysis_options as options
 from aftools.estimator_options import MOBILENET
 
 _AFRESH = {"exposures": 84_000, "steps": 32_000, "rate": 5e-3}
-_FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 3e-4}
+_FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4}
 
 
 def train(
@@ -33,7 +33,7 @@ def train(
     ] = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Tiles in each step.")] = 128,
     learning_rate: Annotated[
-        float | None, typer.Option(metavar="RATE", help="Default: 0.005, or 0.0003 with --from.")
+        float | None, typer.Option(metavar="RATE", help="Default: 0.005, or 0.0001 with --from.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
     photos: Annotated[
