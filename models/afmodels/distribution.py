@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from afcore.frame import Floats
 from afcore.jit import kernel
-from afmodels.features import BIN_STEP, BINS, BLUR_PX, bin_of
+from afmodels.features import BIN_STEP, BINS, BLUR_PX
 
 # Training has far more depth edges, glare and wrong gains than one camera meets, so the tails are
 # too heavy: this much of a distribution holds about 95% of the errors on ordinary patches.
@@ -57,11 +57,6 @@ class DefocusDistribution:
         sigma = np.where(reach / 2 < _USELESS_SIGMA_PX, reach / 2, np.inf)
         shape, scale = self.dioptres_per_px.shape, self.dioptres_per_px
         return median.reshape(shape) * scale, sigma.reshape(shape) * scale
-
-    def density(self, defocus: Floats) -> Floats:
-        """One tile's probability per dioptre at each defocus."""
-        per_dioptre = self.probability / (np.diff(_EDGES_PX) * self.dioptres_per_px)
-        return np.asarray(np.interp(bin_of(defocus / self.dioptres_per_px), BINS, per_dioptre))
 
 
 @kernel
