@@ -26,6 +26,7 @@ BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/test_board_commands.py
 
 bench: $(VENV)/.core
 	$(BIN)/python tools/benchmarks/real_captures.py
+	$(BIN)/python tools/benchmarks/sigma_coverage.py
 	-$(BIN)/python tools/benchmarks/phase_speed.py
 	$(BIN)/python tools/benchmarks/frames_to_focus.py
 
