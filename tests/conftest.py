@@ -8,7 +8,9 @@ from hypothesis import Phase, settings
 
 # Shrinking a failure that runs the loop takes minutes.
 UNSHRUNK = (Phase.explicit, Phase.generate)
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=UNSHRUNK)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=UNSHRUNK
+)
 settings.load_profile("seeded")
 
 
