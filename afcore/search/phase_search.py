@@ -11,6 +11,7 @@ from afcore.search.view import View
 
 _MOST_STRIKES = 3
 _MOST_SILENT_FRAMES = 2
+_MOST_EARNED_FRAMES = 4
 _LOCK_CHANCE = 0.9
 _PATIENCE_ROUND_TRIPS = 8
 
@@ -22,6 +23,8 @@ class PhaseSearch:
     led_frames: int = 0
     streak: int = 0
     """Readings in a row that agree."""
+    fitting: int = 0
+    """Readings that the filter foresaw, since it last started."""
     strikes: int = 0
     """Times that phase has contradicted itself, or led nowhere."""
     silent_frames: int = 0
@@ -41,7 +44,9 @@ class PhaseSearch:
     def worn_out(self, view: View) -> bool:
         """Whether phase has had its chance."""
         patience = _PATIENCE_ROUND_TRIPS * view.profile.latency_frames
-        return self.discredited or self.led_frames > max(patience, 16)
+        # Faint phase that has never contradicted itself is only slow, and contrast would be slower.
+        patience = max(patience, 16) * (1 if self.strikes else 2)
+        return self.discredited or self.led_frames > patience
 
     def observe(self, view: View, subject: SubjectFilter) -> Group | None:
         """Take this frame's reading of the subject, if it has one."""
@@ -52,11 +57,13 @@ class PhaseSearch:
         reading = self._pick(view, subject)
         if subject.started and subject.plausibility(reading, lens, profile) > 1:
             subject.update(reading, lens)
+            self.fitting += 1
             self.streak += 1
         else:
             # Among several depths, turning to another is no fault of the phase.
             self.strikes += subject.started and len(view.candidates) == 1
             subject.start(reading, lens, profile)
+            self.fitting = 0
             self.streak = 1
         self.silent_frames, self.read_at = 0, lens.position
         return reading
@@ -92,7 +99,8 @@ class PhaseSearch:
         if reading is None:
             closer = abs(now.position - lens.position) < abs(now.position - self.read_at) / 2
             self.silent_frames += (arrived or closer) and view.has_phase
-            if self.silent_frames < _MOST_SILENT_FRAMES + (now.sigma < tolerance):
+            # Faint phase comes and goes, so each reading that fitted earns it another frame.
+            if self.silent_frames < _MOST_SILENT_FRAMES + min(self.fitting, _MOST_EARNED_FRAMES):
                 return outcome
             self.strikes += 1
             subject.forget_subject()
