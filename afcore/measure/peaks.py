@@ -19,6 +19,7 @@ _NOISE_CURVATURE = 0.9  # of white noise's own correlation, per sample squared
 _CHANCE_SIGMAS = 4.2
 _RIVAL_SIGMAS = 2.0
 _RIVAL_HEIGHT = 0.85
+_BEYOND_ALIAS = 0.12
 _INTERPOLATION_ERROR = 0.012  # samples
 _LEVEL_BIAS = 0.08
 _FINE_LEVEL_BIAS = 0.02
@@ -99,15 +100,21 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
 def _read_tile(sums: Floats, curve: Floats, found: Floats) -> tuple[float, float]:
     """A tile's disparity and sigma in pixels. Sigma is infinite if the disparity is a guess."""
     shifts, noise, doubt = found[0], found[1], found[2]
-    guess, guess_significance, anchor = 0.0, 0.0, -1
+    guess, guess_significance, anchor, least_energy = 0.0, 0.0, -1, 0.0
     for level in range(sums.shape[0]):
         verdict, shift, variance, significance = _propose(sums[level], curve)
         scale, strong = 2 << level, significance > 2 * _CHANCE_SIGMAS
         doubt[level] = math.inf
+        unshifted = sums[level, sums.shape[1] // 2]
+        energy = unshifted[_LEFT_ENERGY] / max(unshifted[_SAMPLES], 1)
+        if energy < least_energy:
+            continue
         if significance > guess_significance:
             guess, guess_significance = shift * scale, significance
         if verdict == _AMBIGUOUS and strong:
-            anchor = -1  # finer levels cannot have told the repeats apart; a coarser one still may
+            # Finer levels cannot have told the repeats apart. A coarser one may, if it holds more
+            # than their alias.
+            anchor, least_energy = -1, _BEYOND_ALIAS * energy
         if verdict == _FOUND:
             # The views differ in kernel, not by a shift: detail finer than the blur misleads.
             bias = abs(shift) * (_LEVEL_BIAS + _FINE_LEVEL_BIAS * abs(shift))

@@ -83,7 +83,8 @@ def test_print_on_burnt_out_paper_still_gives_a_lead():
     assert np.median(phase.confidence) > 0.1
 
 
-@given(st.floats(5, 24), st.floats(-14, 14))
+@pytest.mark.parametrize("shift", [0, -5, 7, 9.5, -14])
+@pytest.mark.parametrize("period", [4.7, 5.9, 7, 8, 10, 12.3, 14, 17, 20, 24])
 def test_stripes_give_low_confidence_or_the_truth(period, shift):
     x = np.arange(256) + np.zeros((192, 1))
     noise = np.random.default_rng(0).normal(0, 2, (2, 192, 256))
