@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from afcore.checks import check_count, check_number
+from afcore.checks import check_count, check_number, clamp_number
 from afcore.decision import Decision, Mode, State, Strategy
 from afcore.errors import InputError
 from afcore.estimators import Estimator
@@ -111,7 +111,7 @@ class Autofocus:
         if isinstance(stage, Tracking):
             if outcome := stage.step(view, memory.subject, memory.trust):
                 return outcome
-            stage = self._begin(stage.held.target if stage.held.state is State.FOCUSED else None)
+            stage = self._begin(stage.seed)
         outcome = stage.step(view, memory.subject, memory.trust)
         if outcome.state is not State.SCANNING:
             continuous = self.settings.mode is Mode.CONTINUOUS
@@ -124,7 +124,7 @@ class Autofocus:
         `seed` is where to look first, in dioptres. After `max_frames` the search fails.
         """
         if seed is not None:
-            seed = min(max(check_number("seed", seed), self.limits[0]), self.limits[1])
+            seed = clamp_number("seed", seed, self.limits)
         if max_frames is not None:
             check_count("max_frames", max_frames, 1, 100_000)
         if self.settings.mode is not Mode.MANUAL and not self.memory.locked:
@@ -237,7 +237,7 @@ class Autofocus:
         """Search again, if a search or tracking was under way."""
         stage = self.memory.stage
         if isinstance(stage, Tracking):
-            self._begin(stage.held.target if stage.held.state is State.FOCUSED else None)
+            self._begin(stage.seed)
         elif stage is not None:
             self._begin(stage.contrast.seed, stage.max_frames)
 

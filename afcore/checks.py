@@ -21,6 +21,11 @@ def check_number(name: str, value: Any, least: float = -1e12, most: float = 1e12
     return float(value)
 
 
+def clamp_number(name: str, value: Any, limits: tuple[float, float]) -> float:
+    """`value`, if it is a finite number, brought within `limits`."""
+    return min(max(check_number(name, value), limits[0]), limits[1])
+
+
 def check_count(name: str, value: Any, least: int, most: int) -> int:
     """`value` as an int, if it is a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, (int, Integral)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any, NamedTuple, Protocol
 
-from afcore.checks import check_number
+from afcore.checks import clamp_number
 from afcore.decision import Decision, State
 from afcore.devices import Camera, Lens
 from afcore.errors import EndOfFramesError, FrameTimeoutError, InputError
@@ -143,8 +143,7 @@ class FocusLoop:
         return self.camera.read(self._timeout_s)
 
     def _move(self, dioptres: float) -> None:
-        far, near = self.lens.limits
-        dioptres = min(max(check_number("lens command", dioptres), far), near)
+        dioptres = clamp_number("lens command", dioptres, self.lens.limits)
         if dioptres != self.timeline.last_command:
             self.lens.move(dioptres)
             self.timeline.note_command(dioptres, self.camera.clock_ns())

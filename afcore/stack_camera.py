@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from afcore.checks import check_count, check_number
+from afcore.checks import check_count, clamp_number
 from afcore.decision import Decision, State
 from afcore.devices import Camera, Lens
 from afcore.errors import InputError
@@ -39,8 +39,7 @@ class StackLens(Lens):
 
     def move(self, dioptres: float) -> None:
         """Go there, within `limits`."""
-        far, near = self._limits
-        self._position = min(max(check_number("lens command", dioptres), far), near)
+        self._position = clamp_number("lens command", dioptres, self._limits)
 
     def close(self) -> None:
         """There is nothing to park."""

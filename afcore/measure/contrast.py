@@ -57,17 +57,20 @@ class Bands:
         """Whether the tiles weighted clearly lack the fine detail of a picture in focus."""
         fineness, error = self.fineness(tiles)
         # Heavy blur leaves nothing to measure fineness on, so look one and two octaves down too.
-        contrast, errors = self.contrast()
-        pooled, doubt = tiles @ contrast, _SOFT_SIGMAS * np.sqrt(tiles**2 @ errors**2)
+        pooled, doubt = self._pooled(tiles)
         blurred = (pooled[:2] + doubt[:2] < _OCTAVES_DOWN * least_fineness * pooled[2:]).any()
         return bool(blurred or fineness + _SOFT_SIGMAS * error < least_fineness)
 
     def looks_sharp(self, tiles: Floats, least_fineness: float) -> bool:
         """Whether the tiles weighted clearly have the detail that heavy blur would have removed."""
-        contrast, errors = self.contrast()
-        pooled, doubt = tiles @ contrast, _SOFT_SIGMAS * np.sqrt(tiles**2 @ errors**2)
+        pooled, doubt = self._pooled(tiles)
         least = _OCTAVES_DOWN * least_fineness * np.maximum(pooled[2:], 0)
         return bool((pooled[:2] - doubt[:2] > least * (1, 2)).any())
+
+    def _pooled(self, tiles: Floats) -> tuple[Floats, Floats]:
+        """Each band's contrast over the tiles weighted, and how far noise could have moved it."""
+        contrast, errors = self.contrast()
+        return tiles @ contrast, _SOFT_SIGMAS * np.sqrt(tiles**2 @ errors**2)
 
     def soft_share(self, least_fineness: float) -> float:
         """Of the tiles with clear coarse detail, the share that clearly lack the finest."""

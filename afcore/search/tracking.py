@@ -40,6 +40,11 @@ class Tracking:
     """How fine the window's detail looked while it was held in focus by contrast."""
     window_jumped: bool = False
 
+    @property
+    def seed(self) -> float | None:
+        """Where the next search should look first."""
+        return self.held.target if self.held.state is State.FOCUSED else None
+
     def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
         """Take in a frame. None asks for a new search."""
         self.age_s += view.lens.elapsed_s

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from afcore.checks import check_number
+from afcore.checks import check_number, clamp_number
 from afcore.devices import Camera, Lens
 from afcore.errors import DeviceError
 from afcore.frame import Floats, Frame, PhaseMap, Pixels
@@ -51,7 +51,7 @@ class SimulatedModule:
         self.clock = VirtualClock()
 
         far, near = profile.lens_range
-        start = min(max(check_number("start", start), far), near)
+        start = clamp_number("start", start, profile.lens_range)
         stops = spec.coil.stops_dioptres or (far - (near - far) / 2, near + (near - far) / 2)
         focal_length_mm = profile.focal_length_mm or CAMERA_MODULE_3.focal_length_mm or 0
         self.coil = Coil(spec.coil, focal_length_mm, stops, start)
@@ -189,8 +189,7 @@ class SimulatedLens(Lens):
 
     def move(self, dioptres: float) -> None:
         """Start a move, within `limits`."""
-        far, near = self.limits
-        self.drive(min(max(check_number("lens command", dioptres), far), near))
+        self.drive(clamp_number("lens command", dioptres, self.limits))
 
     def drive(self, dioptres: float) -> None:
         """Start a move that only the mechanical stops limit, as an emulated driver chip would."""

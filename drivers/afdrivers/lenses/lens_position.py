@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from afcore.checks import check_number
+from afcore.checks import clamp_number
 from afcore.devices import Lens
 from afcore.errors import DeviceError
 from afdrivers.faults import FaultLog
@@ -55,8 +55,7 @@ class LensPositionLens(Lens):
     def move(self, dioptres: float) -> None:
         if not self._is_open:
             raise DeviceError("the lens is closed")
-        far, near = self._limits
-        self._position = min(max(check_number("lens position", dioptres), far), near)
+        self._position = clamp_number("lens position", dioptres, self._limits)
         self._in_flight.append((self._index, self._position))
         self._send()
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from afcore.checks import check_number
+from afcore.checks import clamp_number
 from afcore.errors import InputError
 from afcore.profile import CameraProfile
 
@@ -32,7 +32,7 @@ class CodeScale:
 
     def clamp(self, dioptres: float) -> float:
         """The nearest position within the limits."""
-        return min(max(check_number("lens position", dioptres), self.limits[0]), self.limits[1])
+        return clamp_number("lens position", dioptres, self.limits)
 
     def code(self, dioptres: float) -> int:
         """The driver's nearest code."""
