@@ -20,9 +20,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-# Each module of `commands` holds a function of its own name.
+# Each module of `commands` holds a function, or a group of them, of its own name.
 for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(getattr(import_module(f"aftools.commands.{module.name}"), module.name))
+    command = getattr(import_module(f"aftools.commands.{module.name}"), module.name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=module.name, no_args_is_help=True)
+    else:
+        app.command(module.name)(command)
 
 
 def main() -> None:
