@@ -1,0 +1,57 @@
+"""Gains over the field that make the two views of a pair equally bright.
+
+All planes here are coarse and in linear light, grey or with channels last.
+"""
+
+import cv2
+import numpy as np
+from numpy.polynomial.legendre import legvander2d
+
+from afcore.errors import InputError
+from afcore.field import sample_field_map
+from afcore.imaging.planes import Plane
+from afcore.profile import FieldMap
+
+GAIN_CELL_PX = 16
+_DARKEST_FLAT_SHARE = 0.02
+_MOST_IMBALANCE = 0.8
+_DEGREE = 4
+_CELLS_PER_DEGREE = 6
+
+
+def flat_field_gains(left: Plane, right: Plane) -> list[Plane]:
+    """Gains that make a sheet's two views even, and as bright as their mean is in the middle."""
+    rows, columns = left.shape[:2]
+    middle = (left + right)[rows // 3 : -(rows // 3), columns // 3 : -(columns // 3)]
+    level = middle.mean(axis=(0, 1)) / 2
+    if min(np.median(left), np.median(right), level.min()) <= 0:
+        raise InputError("the flat fields are no brighter than the black level")
+    return [level / np.maximum(view, _DARKEST_FLAT_SHARE * level) for view in (left, right)]
+
+
+def balancing_gains(left: Plane, right: Plane, known_ratio: FieldMap | None) -> list[Plane]:
+    """Gains that bring both views to their mean, by the profile's ratio or else by their own."""
+    if known_ratio is None:
+        channels = zip(cv2.split(left), cv2.split(right), strict=True)
+        excess = [_smooth_excess(*map(np.asarray, views)) for views in channels]
+    else:
+        ratio = sample_field_map(known_ratio, left.shape[:2])
+        excess = [(ratio - 1) / (ratio + 1)] * left[0, 0].size
+    share = np.dstack(excess).reshape(left.shape).clip(-_MOST_IMBALANCE, _MOST_IMBALANCE)
+    return [(1 / (1 + sign * share)).astype(np.float32) for sign in (1, -1)]
+
+
+def _smooth_excess(left: Plane, right: Plane) -> Plane:
+    """(left - right) / (left + right) as a polynomial, too stiff to follow the scene's edges."""
+    total = np.maximum(left + right, 1e-9).ravel().astype(float)
+    excess = np.clip((left - right).ravel() / total, -1, 1)
+    y, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in left.shape), indexing="ij")
+    degrees = [min(n // _CELLS_PER_DEGREE, _DEGREE) for n in left.shape]
+    terms = legvander2d(y.ravel(), x.ravel(), degrees)
+    weights = brightness = np.minimum(total / total.mean(), 1)
+    for _ in range(4):
+        weighted = terms.T * weights
+        ridge = 1e-6 * weights.sum() * np.eye(terms.shape[1])
+        fitted = terms @ np.linalg.solve(weighted @ terms + ridge, weighted @ excess)
+        weights = brightness / np.maximum(100 * np.abs(excess - fitted), 1)
+    return np.asarray(fitted.reshape(left.shape))

@@ -1,0 +1,175 @@
+"""A dual-pixel exposure made ready for depth, bokeh, deblurring and reflection removal."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.checks import check_number
+from afcore.errors import InputError
+from afcore.frame import Split
+from afcore.imaging.balance import GAIN_CELL_PX, balancing_gains, flat_field_gains
+from afcore.imaging.planes import Pixels, Plane, in_type, shrunk
+from afcore.io.pictures import DISPLAY_GAMMA, describe_pixels, to_grey
+from afcore.profile import CameraProfile
+
+MAX_PAIR_PIXELS = 64_000_000
+LEAST_SIDE_PX = 32
+_CLIP_SHARE = 0.985  # sensors go soft just under the white level
+
+
+class DualPixelPair:
+    """Two views, grey or RGB, as they were stored, and the way to their linear light.
+
+    8-bit views are taken to be processed (gamma 2.2) and deeper ones to be linear, unless `gamma`
+    says otherwise. `flat` is a pair of an evenly lit sheet, stored like the views. `split`,
+    `black_level` and `white_level` overrule the profile's.
+
+    Every plane that it hands out is *turned*, so that the split runs along its rows.
+    """
+
+    def __init__(
+        self,
+        left: Pixels,
+        right: Pixels,
+        profile: CameraProfile | None = None,
+        *,
+        split: Split | None = None,
+        black_level: float | None = None,
+        white_level: float | None = None,
+        gamma: float | None = None,
+        flat: tuple[Pixels, Pixels] | None = None,
+    ) -> None:
+        self._views = _checked((left, right), "view")
+        profile = profile or CameraProfile()
+        self.profile = replace(
+            profile,
+            split=profile.split if split is None else split,
+            black_level=profile.black_level if black_level is None else black_level,
+            white_level=profile.white_level if white_level is None else white_level,
+        )
+        self.dtype = self._views[0].dtype
+        usual_gamma = DISPLAY_GAMMA if self.dtype == np.uint8 else 1.0
+        self.gamma = usual_gamma if gamma is None else check_number("gamma", gamma, 0.2, 5)
+        self.channels = self._views[0][0, 0].size
+        self.shape: tuple[int, ...] = self._views[0].shape[:2][:: -1 if self.is_vertical else 1]
+        """Rows and columns, turned."""
+        self.white_level = self._white_level()
+        self._gains = self._evening_gains(flat)
+
+    @property
+    def is_vertical(self) -> bool:
+        """Whether the views shift up and down."""
+        return self.profile.split == "vertical"
+
+    def light(self, channel: int | None = None) -> tuple[Plane, Plane]:
+        """Both views in linear light, equally bright, with black at 0 and white near 1.
+
+        All channels, or just the one asked for. Each call makes new arrays.
+        """
+        return self._light(0, channel), self._light(1, channel)
+
+    def grey(self) -> tuple[Plane, Plane]:
+        """The luma of `light`."""
+        return to_grey(self._light(0, None)), to_grey(self._light(1, None))
+
+    def combined(self) -> Plane:
+        """The ordinary picture: the mean of both views' `light`."""
+        left, right = self.light()
+        return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left))
+
+    def clipped(self) -> NDArray[np.bool_]:
+        """Where any channel of either view has reached the white level."""
+        black = self.profile.black_level
+        over = np.maximum(*self._views) >= black + _CLIP_SHARE * (self.white_level - black)
+        return self.turned(over if over.ndim == 2 else over[..., 0] | over[..., 1] | over[..., 2])
+
+    def turned(self, picture: Pixels) -> Pixels:
+        """An upright picture with its split along the rows, or such a picture upright again."""
+        if not self.is_vertical:
+            return picture
+        if picture.dtype == np.bool_:
+            return self.turned(picture.view(np.uint8)).view(np.bool_)
+        return cv2.transpose(picture)
+
+    def stored(self, light: Plane) -> Pixels:
+        """Linear light in the views' own type, gamma and levels."""
+        black = self.profile.black_level
+        shares = light if self.gamma == 1 else cv2.pow(np.maximum(light, 0), 1 / self.gamma)
+        return in_type(shares * np.float32(self.white_level - black) + black, self.dtype)
+
+    def displayed(self, light: Plane) -> Pixels:
+        """Linear light in 8 bits. Processed views keep their exposure; raw ones are given one."""
+        is_raw = self.gamma == 1
+        top = max(float(np.percentile(light[::4, ::4], 99.5)), 1e-9) if is_raw else 1.0
+        shares = cv2.pow(np.maximum(light, 0), 1 / (DISPLAY_GAMMA if is_raw else self.gamma))
+        return cv2.convertScaleAbs(shares, alpha=255 / top ** (1 / DISPLAY_GAMMA))
+
+    def _light(self, side: int, channel: int | None) -> Plane:
+        view, gains = self._views[side], self._gains[side]
+        if channel is not None and view.ndim == 3:
+            view, gains = view[..., channel], gains[..., channel]
+        light = self._linear(self.turned(np.ascontiguousarray(view)))
+        light *= cv2.resize(self.turned(np.ascontiguousarray(gains)), self.shape[::-1])
+        return light
+
+    def _linear(self, stored: Pixels) -> Plane:
+        if stored.dtype == np.uint8:
+            return np.asarray(cv2.LUT(stored, self._linear(np.arange(256, dtype=np.float32))))
+        black = self.profile.black_level
+        shares = np.subtract(stored, black, dtype=np.float32)
+        shares *= 1 / (self.white_level - black)
+        return shares if self.gamma == 1 else np.maximum(shares, 0) ** np.float32(self.gamma)
+
+    def _white_level(self) -> float:
+        black = self.profile.black_level
+        brightest = float(max(view.max() for view in self._views))
+        if brightest <= black:
+            raise InputError(f"the views hold nothing above the black level of {black:g}")
+        return self.profile.white_level or (255.0 if self.dtype == np.uint8 else brightest)
+
+    def _evening_gains(self, flat: tuple[Pixels, Pixels] | None) -> list[Plane]:
+        """Each view's factor over the field, upright, on a coarse grid."""
+        if flat is None:
+            return balancing_gains(*map(self._coarse, self._views), self.profile.flat_field)
+        flat = _checked(flat, "flat field")
+        found, needed = describe_pixels(flat[0]), describe_pixels(self._views[0])
+        if found != needed:
+            raise InputError(f"the flat fields are {found}, but the views are {needed}")
+        return flat_field_gains(*map(self._coarse, flat))
+
+    def _coarse(self, stored: Pixels) -> Plane:
+        rows, columns = (max(side // GAIN_CELL_PX, 4) for side in stored.shape[:2])
+        light = self._linear(shrunk(stored, 4))
+        return np.asarray(cv2.resize(light, (columns, rows), interpolation=cv2.INTER_AREA))
+
+
+def _checked(views: tuple[Pixels, Pixels], what: str) -> tuple[Pixels, Pixels]:
+    kept = []
+    for side, view in zip(("left", "right"), views, strict=True):
+        name = f"the {side} {what}"
+        if not isinstance(view, np.ndarray) or view.dtype.kind not in "uif":
+            raise InputError(f"{name} must be a numpy array of real numbers")
+        if view.ndim < 2 or view.shape[2:] not in ((), (3,)):
+            raise InputError(f"{name} must be grey or RGB, but has shape {view.shape}")
+        check_size(name, view.shape)
+        if view.dtype not in (np.uint8, np.uint16):
+            view = view.astype(np.float32, copy=False)
+            if not np.isfinite(view).all():
+                raise InputError(f"{name} holds values that are not finite")
+        kept.append(np.ascontiguousarray(view))
+    first, second = map(describe_pixels, kept)
+    if first != second:
+        raise InputError(f"the left {what} is {first}, but the right is {second}")
+    return kept[0], kept[1]
+
+
+def check_size(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse a view that is too small to match, or larger than any dual-pixel sensor's."""
+    rows, columns = shape[:2]
+    if min(rows, columns) < LEAST_SIDE_PX or rows * columns > MAX_PAIR_PIXELS:
+        raise InputError(
+            f"{name} is {columns}x{rows}; it needs at least {LEAST_SIDE_PX} pixels a side, "
+            f"and at most {MAX_PAIR_PIXELS:,} in all"
+        )
