@@ -66,6 +66,8 @@ class Replay:
     ) -> None:
         self.recording = recording
         self.comparison = Comparison()
+        self.controller: Autofocus | None = None
+        """The one that made the last decision."""
         self._profile, self._estimator, self._settings = profile, estimator, settings
         self._measure = _measure_for(recording.origin, contrast_measure)
         self._overruled = {_SETTERS.get(name) for name in settings}
@@ -83,6 +85,7 @@ class Replay:
                     raise InputError(f"cannot replay frame {step.frame.index}: {error}") from error
                 controller = self._afresh(step, f"{type(error).__name__}: {error}")
                 decision = self._decide(controller, step)
+            self.controller = controller
             self._compare(step, decision)
             yield step, decision
         if controller is None:

@@ -78,9 +78,9 @@ class SensorCamera(StreamingCamera):
             raise DeviceError("no frame has been read yet")
         return self._decoder.picture(self._data, *RAW_LEVELS)
 
-    def hold_exposure(self) -> None:
-        """Stop following the light."""
-        self._exposure.held = True
+    def hold_exposure(self, held: bool = True) -> None:
+        """Stop following the light, or start again."""
+        self._exposure.held = held
 
     def _frame(self, index: int, buffer: Buffer) -> Frame:
         embedded = self._partner(buffer)

@@ -41,6 +41,7 @@ class Picamera2Camera(Camera):
             settings["controls"] = {"FrameDurationLimits": (_FRAME_US, _FRAME_US)}
             if model:  # or a small picture may get a cropped mode
                 settings["sensor"] = {"output_size": size or model.mode, "bit_depth": 10}
+        self._preview_settings = settings
         self._start(self._picam2.create_preview_configuration(**settings))
 
     def read(self, timeout_s: float = 1.0) -> Frame:
@@ -74,10 +75,10 @@ class Picamera2Camera(Camera):
             return np.asarray(cv2.cvtColor(picture, getattr(cv2, str(encoding.colour))))
         return picture
 
-    def hold_exposure(self) -> None:
-        """Stop following the light and its colour."""
+    def hold_exposure(self, held: bool = True) -> None:
+        """Stop following the light and its colour, or start again."""
         offered = self._picam2.camera_controls
-        self._picam2.set_controls({n: False for n in ("AeEnable", "AwbEnable") if n in offered})
+        self._picam2.set_controls({n: not held for n in ("AeEnable", "AwbEnable") if n in offered})
 
     def use_full_size(self) -> None:
         """Change to the sensor's largest pictures, which come slowly and carry no luma."""
@@ -86,6 +87,12 @@ class Picamera2Camera(Camera):
         self._start(
             self._picam2.create_still_configuration(main={"format": self._format}, raw=None)
         )
+
+    def use_preview_size(self) -> None:
+        """Change back from `use_full_size`."""
+        self.close()
+        self._least_timeout_s = 0.0
+        self._start(self._picam2.create_preview_configuration(**self._preview_settings))
 
     def clock_ns(self) -> int:
         return self._host.clock_ns()
