@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from afcore.frame import DefocusMap as DefocusMap
     from afcore.frame import Frame as Frame
     from afcore.frame import PhaseMap as PhaseMap
+    from afcore.frame import RangeMap as RangeMap
     from afcore.latency import measure_latency as measure_latency
     from afcore.loop import FocusLoop as FocusLoop
     from afcore.loop import Step as Step
@@ -37,7 +38,7 @@ _NAMES_BY_MODULE = {
     "devices": ["Camera", "Lens", "Stage"],
     "errors": ["AfcoreError", "DeviceError", "InputError"],
     "estimators": ["AnccDefocus", "Estimator"],
-    "frame": ["DefocusMap", "Frame", "PhaseMap"],
+    "frame": ["DefocusMap", "Frame", "PhaseMap", "RangeMap"],
     "latency": ["measure_latency"],
     "settings": ["Prefer"],
     "loop": ["FocusLoop", "Step"],

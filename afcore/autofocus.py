@@ -17,6 +17,7 @@ from afcore.search.instruments import ContrastMeasure, Instruments
 from afcore.search.lens_model import LensModel
 from afcore.search.outcome import Outcome
 from afcore.search.phase_trust import PhaseTrust
+from afcore.search.ranging import Ranging
 from afcore.search.subject_filter import SubjectFilter
 from afcore.search.tracking import Tracking
 from afcore.search.view import View
@@ -38,6 +39,7 @@ class Memory:
     outcome: Outcome | None = None
     paused: bool = False
     locked: bool = False
+    ranging: Ranging = field(default_factory=Ranging)
 
 
 class Autofocus:
@@ -92,6 +94,7 @@ class Autofocus:
         self._instruments.prepare(frame)
         memory.lens.note_frame(frame, self.profile)
         view = View(frame, self.profile, self.settings, limits, memory.lens, self._instruments)
+        memory.ranging.observe(view)
         if memory.stage is not None and not self._frozen:
             memory.outcome = self._run_stage(view, memory.stage)
         outcome = memory.outcome or Outcome(memory.lens.resting, State.IDLE)
@@ -109,13 +112,14 @@ class Autofocus:
         memory = self.memory
         memory.subject.advance(view.lens.elapsed_s, self.profile)
         if isinstance(stage, Tracking):
-            if outcome := stage.step(view, memory.subject, memory.trust):
+            if outcome := stage.step(view, memory.subject, memory.trust, memory.ranging):
                 return outcome
             stage = self._begin(stage.seed)
-        outcome = stage.step(view, memory.subject, memory.trust)
+        outcome = stage.step(view, memory.subject, memory.trust, memory.ranging)
         if outcome.state is not State.SCANNING:
             continuous = self.settings.mode is Mode.CONTINUOUS
-            memory.stage = Tracking(outcome, stage.by_phase) if continuous else None
+            tracking = Tracking(outcome, stage.by_phase, by_range=stage.by_range)
+            memory.stage = tracking if continuous else None
         return outcome
 
     def trigger(self, seed: float | None = None, max_frames: int | None = None) -> None:
@@ -206,6 +210,7 @@ class Autofocus:
         elif jumped:
             self._restart()
         if jumped:
+            self.memory.ranging.dioptres = None
             self._drop_verdict()
 
     @property

@@ -86,6 +86,25 @@ class DefocusMap:
 
 
 @dataclass(frozen=True, eq=False)
+class RangeMap:
+    """Distance from outside the picture, as 1/m, on a grid that covers the frame evenly."""
+
+    dioptres: Floats
+    sigma: Floats
+    """Standard error. Infinite where the distance is unknown."""
+
+    def __post_init__(self) -> None:
+        for name in ("dioptres", "sigma"):
+            object.__setattr__(self, name, np.atleast_2d(getattr(self, name)))
+        check_pair(self.dioptres, self.sigma, ("dioptres", "sigma"))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Rows and columns of cells."""
+        return self.dioptres.shape
+
+
+@dataclass(frozen=True, eq=False)
 class Frame:
     """One exposure, with whichever evidence its camera has. All of it covers the same field."""
 
@@ -103,6 +122,7 @@ class Frame:
     exposure_us: float | None = None
     gain: float | None = None
     readout_us: float | None = None
+    range: RangeMap | None = None
 
     def __post_init__(self) -> None:
         for name in ("index", "timestamp_ns", "lens_position"):
@@ -110,6 +130,8 @@ class Frame:
                 raise InputError(f"a frame's {name} must be a number, not {value!r}")
         if not isinstance(self.phase, PhaseMap | None):
             raise InputError(f"phase must be a PhaseMap, not {type(self.phase).__name__}")
+        if not isinstance(self.range, RangeMap | None):
+            raise InputError(f"range must be a RangeMap, not {type(self.range).__name__}")
         if self.left is not None and self.right is not None:
             check_pair(self.left, self.right)
         elif self.left is not None or self.right is not None:

@@ -5,7 +5,7 @@ Reading is led by type annotations, so a file can never name a class to build or
 
 import math
 from collections import deque
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -96,11 +96,18 @@ def _dataclass(data: Any, kind: Any, arrays: Arrays) -> Any:
     types = _field_types(kind)
     if dict(data).get("$type", kind.__name__) != kind.__name__:
         raise TypeError
-    if changed := (set(data) - {"$type"}) ^ set(types):
+    # A field that a later release added starts from its default.
+    added = {
+        field.name: field.default if field.default_factory is MISSING else field.default_factory()
+        for field in fields(kind)
+        if field.name not in data and not field.default is field.default_factory is MISSING
+    }
+    if changed := (set(data) - {"$type"} | set(added)) ^ set(types):
         raise SnapshotMismatchError(f"{kind.__name__} differs in {', '.join(sorted(changed))}")
     value = object.__new__(kind)  # not by its constructor, which may derive or reset fields
     for name, annotation in types.items():
-        object.__setattr__(value, name, from_plain(data[name], annotation, arrays))
+        member = added[name] if name in added else from_plain(data[name], annotation, arrays)
+        object.__setattr__(value, name, member)
     return value
 
 

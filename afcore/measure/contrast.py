@@ -19,6 +19,7 @@ _BAND_NOISE = _LAPLACIAN_GAIN / 4.0 ** np.arange(BANDS)
 _ENERGY_SCATTER = 1.9  # an energy's relative error times the root of its count of samples
 _CLIP_SHARE = 0.97
 _SOFT_SIGMAS = 2.5
+_FAINTEST_DETAIL = 2e-5  # less is shading, or the sensor's own pattern
 _OCTAVES_DOWN = np.array([0.55, 1.0])  # factors on the least fineness
 
 
@@ -66,6 +67,11 @@ class Bands:
         pooled, doubt = self._pooled(tiles)
         least = _OCTAVES_DOWN * least_fineness * np.maximum(pooled[2:], 0)
         return bool((pooled[:2] - doubt[:2] > least * (1, 2)).any())
+
+    def looks_blank(self) -> bool:
+        """Whether no band stands clear of the noise."""
+        pooled, doubt = self._pooled(np.ones(self.noise.size))
+        return not (pooled > 2 * doubt + _FAINTEST_DETAIL * self.noise.size).any()
 
     def _pooled(self, tiles: Floats) -> tuple[Floats, Floats]:
         """Each band's contrast over the tiles weighted, and how far noise could have moved it."""

@@ -1,5 +1,9 @@
-"""Finding focus: by phase while it makes sense, and by contrast when it is absent or in doubt."""
+"""Finding focus: by phase while it makes sense, and by contrast when it is absent or in doubt.
 
+An outside range says where to look first, and has the last word only if the picture has none.
+"""
+
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,14 +14,17 @@ from afcore.search.groups import Group
 from afcore.search.outcome import Outcome
 from afcore.search.phase_search import PhaseSearch
 from afcore.search.phase_trust import PhaseTrust
+from afcore.search.ranging import Ranging
 from afcore.search.subject_filter import SubjectFilter
 from afcore.search.sweep import next_sweep_point, sweep_step
 from afcore.search.view import View
 
+_INFINITY_DOUBT = 2.0  # tolerances: how far a unit's dioptres may be from the ranger's
+
 
 @dataclass
 class Acquisition:
-    """One search, from trigger to verdict. Both kinds of evidence are gathered on every frame."""
+    """One search, from trigger to verdict. All evidence is gathered on every frame."""
 
     max_frames: int
     contrast: ContrastSearch = field(default_factory=ContrastSearch)
@@ -32,23 +39,41 @@ class Acquisition:
     """Contrast saw nothing to check phase by, so its word is taken."""
     visited: list[float] = field(default_factory=list)
     """Where phase has been looked for."""
+    by_range: bool = False
+    """Whether the range gave the last outcome."""
+    past_range: bool = False
+    """The lens has been to the range, and the picture is to judge from there."""
+    blank: bool = False
+    """The picture has been searched, and has no detail anywhere."""
 
-    def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome:
+    def step(
+        self, view: View, subject: SubjectFilter, trust: PhaseTrust, ranging: Ranging
+    ) -> Outcome:
         """Take in a frame."""
         self.began_at = self.began_at if self.frames else view.lens.resting
         self.frames += 1
         self.contrast.observe(view)
+        started = subject.started
         reading = self.phase.observe(view, subject)
+        if reading and not started and (position := ranging.position) is not None:
+            sigma = math.hypot(ranging.sigma, _INFINITY_DOUBT * view.tolerance)
+            subject.locate(position, sigma, view.profile)
         if view.has_phase:
             self.visited.append(view.lens.position)
 
         outcome = self._follow_phase(view, subject, reading, trust)
         self.by_phase = outcome is not None
+        outcome = outcome or self._follow_range(view, ranging)
+        self.by_range = outcome is not None and not self.by_phase
         if outcome is None and self.contrast.curve.positions:
             outcome = self._follow_contrast(view, trust)
         outcome = outcome or self._look_for_phase(view)
+        if outcome.state is State.FOCUSED and not self.by_range and len(view.candidates) < 2:
+            ranging.learn(view, outcome.target)
         if outcome.failure is Failure.NO_DETAIL:
-            return outcome._replace(target=view.reachable(self.began_at))
+            self.blank = True
+            best = view.reachable(self.began_at if ranging.position is None else ranging.position)
+            outcome = Outcome(best) if ranging.sure(view) else outcome._replace(target=best)
         if outcome.state is State.SCANNING and self.frames >= self.max_frames:
             best = view.reachable(self.began_at if outcome.subject is None else outcome.subject)
             return outcome._replace(target=best, state=State.FAILED, failure=Failure.OUT_OF_FRAMES)
@@ -81,6 +106,18 @@ class Acquisition:
         if not failed:
             subject.keep_gain(view.profile)
         return outcome
+
+    def _follow_range(self, view: View, ranging: Ranging) -> Outcome | None:
+        """None hands the frame to contrast."""
+        if not self.blank and (self.past_range or self.doubted is not None):
+            return None
+        outcome = ranging.propose(view)
+        if outcome is None or outcome.state is State.SCANNING:
+            return outcome
+        if ranging.sure(view) and (self.blank or self.contrast.curve.ends_blank):
+            return outcome
+        self.past_range, self.contrast.seed = True, outcome.target
+        return None
 
     def _doubt(self, view: View, position: float, reading: Group) -> None:
         """Have contrast check a position that phase has settled on."""

@@ -70,6 +70,11 @@ class ContrastCurve:
         """Whether any sample had burnt-out pixels."""
         return any(bands.clipped.any() for bands in self.bands)
 
+    @property
+    def ends_blank(self) -> bool:
+        """Whether the last sample, if any, showed no detail. A figure alone cannot show that."""
+        return self.bands[-1].looks_blank() if self.bands else not self.figures
+
     def series(self) -> Series:
         """The samples, with their noise."""
         if not self.bands:

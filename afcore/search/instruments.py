@@ -40,7 +40,7 @@ class Instruments:
         kind: tuple[int, ...] = tuple(
             0 if view is None else view.dtype.num for view in (pair, image)
         )
-        kind += (frame.phase is None,)
+        kind += (frame.phase is None, frame.range is None)
         if kind in self._ready:
             return
         self._ready.add(kind)
@@ -51,7 +51,7 @@ class Instruments:
                 if pixels is pair:
                     self.ancc.estimate(Frame(0, 0, left=blank, right=blank), (1, 1))
         one = np.ones(1)
-        if frame.phase is not None:
+        if frame.phase is not None or frame.range is not None:
             self.ancc.estimate(Frame(0, 0, phase=PhaseMap(one[None], one[None])), (1, 1))
         find_groups(one, one, one, one)
         fit_peaks(one, one[None], one[None], one, one, one, one, one)

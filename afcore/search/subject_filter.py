@@ -141,9 +141,7 @@ class SubjectFilter:
         """Each filter's error in dioptres, its variance, and the weight that it would leave."""
         error = lens.position + reading.value / GAINS - self.state[0]
         variance = self.state[2] + (reading.sigma / GAINS) ** 2 + lens.sigma**2
-        # Student's t with 6 degrees of freedom: sigmas are estimates too.
-        density = 0.383 * (1 + error**2 / (6 * variance)) ** -3.5 / np.sqrt(variance)
-        return error, variance, self.weights * density / np.abs(GAINS)
+        return error, variance, self.weights * _density(error, variance) / np.abs(GAINS)
 
     def plausibility(self, reading: Group, lens: LensModel, profile: CameraProfile) -> float:
         """The odds that a reading is of our subject, rather than of something else altogether."""
@@ -153,7 +151,16 @@ class SubjectFilter:
 
     def update(self, reading: Group, lens: LensModel) -> None:
         """Take in a reading of the subject."""
-        error, error_variance, weights = self._innovation(reading, lens)
+        self._correct(*self._innovation(reading, lens))
+
+    def locate(self, position: float, sigma: float, profile: CameraProfile) -> None:
+        """Take in a position that owes nothing to the gain, unless it is of something else."""
+        error, variance = position - self.state[0], self.state[2] + sigma**2
+        weights = self.weights * _density(error, variance)
+        if weights.sum() * (profile.lens_range[1] - profile.lens_range[0]) > 1:
+            self._correct(error, variance, weights)
+
+    def _correct(self, error: Floats, error_variance: Floats, weights: Floats) -> None:
         self.weights = weights / weights.sum()
         position, speed, variance, cross, speed_variance = self.state
         position_gain, speed_gain = variance / error_variance, cross / error_variance
@@ -175,6 +182,12 @@ class SubjectFilter:
         variance = weights @ (self.state[2, motion] + (positions - position) ** 2) / weights.sum()
         speed = float(share @ self.state[1, motion, side])
         return Belief(position, math.sqrt(variance), speed, bool(motion))
+
+
+def _density(error: Floats, variance: Floats) -> Floats:
+    """Student's t with 6 degrees of freedom: sigmas are estimates too."""
+    density: Floats = 0.383 * (1 + error**2 / (6 * variance)) ** -3.5 / np.sqrt(variance)
+    return density
 
 
 def _acceleration(profile: CameraProfile) -> float:

@@ -10,6 +10,7 @@ from afcore.search.contrast_watch import ContrastWatch
 from afcore.search.groups import LEAST_TILES, Group, pick_subject
 from afcore.search.outcome import Outcome, limit_failure
 from afcore.search.phase_trust import PhaseTrust
+from afcore.search.ranging import Ranging
 from afcore.search.subject_filter import SubjectFilter
 from afcore.search.view import View
 
@@ -17,6 +18,7 @@ _GONE_S = 0.12  # seeing something farther means that the subject has left, not 
 _RETRY_S = 10.0
 _AS_SHARP, _BLURRED = 0.65, 0.4  # of the fineness at the verdict
 _DEAD_BAND = 0.4  # of the tolerance
+_RANGE_JUMP = 4.0  # tolerances from one reading to the next: more is another object
 
 
 @dataclass
@@ -39,13 +41,16 @@ class Tracking:
     fineness: float | None = None
     """How fine the window's detail looked while it was held in focus by contrast."""
     window_jumped: bool = False
+    by_range: bool = False
 
     @property
     def seed(self) -> float | None:
         """Where the next search should look first."""
         return self.held.target if self.held.state is State.FOCUSED else None
 
-    def step(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome | None:
+    def step(
+        self, view: View, subject: SubjectFilter, trust: PhaseTrust, ranging: Ranging
+    ) -> Outcome | None:
         """Take in a frame. None asks for a new search."""
         self.age_s += view.lens.elapsed_s
         if view.has_phase or view.contrast is not None:
@@ -59,6 +64,10 @@ class Tracking:
                 or _fineness(view, -1) < _AS_SHARP * self.fineness
             ):
                 return None
+        if self.by_range:
+            return self._follow_range(view, ranging)
+        if self.held.failure is Failure.NO_DETAIL and ranging.sure(view):
+            return None
         if self.by_phase and view.groups:
             return self._track(view, subject, trust)
         return self._watch(view)
@@ -112,6 +121,20 @@ class Tracking:
             if trust.looks_soft(view, reading.tiles):
                 return self._wait(view, crossing_s)
         self.unsettled_s = 0.0
+        return outcome
+
+    def _follow_range(self, view: View, ranging: Ranging) -> Outcome | None:
+        """For as long as the picture has nothing better to say."""
+        crossing_s, bands = view.profile.tuning.crossing_s, view.contrast
+        blank = isinstance(bands, Bands) and bands.looks_blank()
+        woke = view.groups or (self.watch.changed(view) and not blank)
+        outcome = ranging.propose(view) if ranging.sure(view) else None
+        if outcome is None or woke:
+            return self._wait(view, crossing_s)
+        step = outcome.target - self.held.target
+        if abs(step) > _RANGE_JUMP * view.tolerance:
+            return self._wait(view, crossing_s if step > 0 else _GONE_S)
+        self.held, self.unsettled_s = outcome, 0.0
         return outcome
 
     def _gauge_noise(self, reading: Group, error: float, gain: float) -> None:

@@ -49,6 +49,11 @@ class View:
         carried = self.frame.left is not None or self.frame.phase is not None
         return carried and self.settings.strategy is not Strategy.CDAF
 
+    @property
+    def wants_range(self) -> bool:
+        """Whether an outside range is to be used. It needs positions that are real dioptres."""
+        return self.settings.strategy is Strategy.HYBRID and self.profile.has_optics
+
     def reachable(self, position: float) -> float:
         """The nearest position within the limits."""
         return min(max(position, self.limits[0]), self.limits[1])
