@@ -41,7 +41,7 @@ ifeq ($(shell $(PYTHON) -c "import importlib.util as u; print(bool(u.find_spec('
 VENV_OPTIONS := --system-site-packages
 PINS ?= numpy==$(shell $(PYTHON) -c "import numpy; print(numpy.__version__)")
 endif
-EXTRAS ?= test,cluster
+EXTRAS ?= test,cluster,web
 INSTALL := $(BIN)/python -m pip install --quiet $(PINS)
 
 $(BIN)/python:
@@ -58,5 +58,5 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.lint: pyproject.toml | $(BIN)/python
-	$(INSTALL) --editable ".[test,cluster,lint,train]"
+	$(INSTALL) --editable ".[test,cluster,lint,train,web]"
 	touch $@
