@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from scipy.optimize import brentq
@@ -15,6 +15,20 @@ from afcore.frame import Floats
 MAX_BLUR_PX = 1024.0
 _SAMPLES = 64
 _SOFTNESS_RANGE = (1e-3, 1e3)
+
+
+class PointSpread(Protocol):
+    """How a lens spreads a point over both views, at one place in its field."""
+
+    @property
+    def disparity_per_blur(self) -> float:
+        """The distance between the views' centroids, as a share of the blur diameter."""
+
+    def kernels(self, blur_px: float, *, in_focus_blur: bool = True) -> Floats:
+        """Left and right kernels, shape (2, n, n) with n odd, each summing to 1."""
+
+    def reach_px(self, blur_px: float | Floats) -> int:
+        """How far from their centre the kernels of any of these blurs reach."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +97,10 @@ class Pupil:
             spread = (outer * outer * outer - 4 * spread * spread * spread) / 6
         kernels: Floats = spread @ _sampled(self, samples) @ spread.T
         return kernels
+
+    def reach_px(self, blur_px: float | Floats) -> int:
+        """How far from their centre the kernels of any of these blurs reach."""
+        return kernel_radius(float(np.max(np.abs(blur_px))))
 
 
 def kernel_radius(blur_px: float) -> int:
