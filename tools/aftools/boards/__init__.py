@@ -1,1 +1,1 @@
-"""What `afcore run`, `capture` and `doctor` are made of."""
+"""What `afcore run`, `capture`, `doctor` and `serve` are made of."""

@@ -12,10 +12,10 @@ from afcore.errors import InputError
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import write_picture
 from afcore.loop import FocusLoop
-from afdrivers.board import Board
 from aftools.analysis_options import check_output
 from aftools.boards import bracket, shooting
-from aftools.boards.opening import describe_position
+from aftools.boards.protocols import AnyBoard
+from aftools.boards.status import describe_position
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 
@@ -42,7 +42,7 @@ class Capture:
             raise InputError(f"cannot write {self.output}: name it {', '.join(_SUFFIXES)}")
 
     def run(
-        self, board: Board, loop: FocusLoop, controller: Autofocus, report: Callable[[str], None]
+        self, board: AnyBoard, loop: FocusLoop, controller: Autofocus, report: Callable[[str], None]
     ) -> dict[str, Any]:
         """Take the pictures, and return what happened. Without focus there are none."""
         summary: dict[str, Any] = {
@@ -59,15 +59,27 @@ class Capture:
             summary["state"], focus = decision.state, decision.lens_position
             if decision.state is not State.FOCUSED:
                 return summary | {"failure": decision.failure or Failure.OUT_OF_FRAMES}
+        return summary | {"files": self.take(board, loop, controller, focus, report)}
+
+    def take(
+        self,
+        board: AnyBoard,
+        loop: FocusLoop,
+        controller: Autofocus,
+        focus: float,
+        report: Callable[[str], None],
+    ) -> list[dict[str, Any]]:
+        """Without focusing, write the picture or the bracket around `focus`, and list the files."""
+        files = []
         positions = self._positions(board, loop, controller, focus) if self.bracket else [None]
         shots = shooting.shoot(board, loop, positions, self.full_size)
         for number, (position, picture) in enumerate(shots):
             path = self._path(number)
             path.parent.mkdir(exist_ok=True)
             write_picture(path, picture, lens_position=position)
-            summary["files"].append({"path": str(path), "lens_position": position})
+            files.append({"path": str(path), "lens_position": position})
             report(f"{path}  {describe_position(position, board.profile)}")
-        return summary
+        return files
 
     def writes(self, path: Path) -> bool:
         """Whether a picture, or its folder, may get that name."""
@@ -96,7 +108,7 @@ class Capture:
         return self.output if self.output.suffix.lower() in _SUFFIXES else self.output / "fused.jpg"
 
     def _positions(
-        self, board: Board, loop: FocusLoop, controller: Autofocus, focus: float
+        self, board: AnyBoard, loop: FocusLoop, controller: Autofocus, focus: float
     ) -> list[float]:
         far = max(controller.limits[0], board.lens.limits[0])
         near = min(controller.limits[1], board.lens.limits[1])

@@ -59,14 +59,6 @@ def describe(board: Board, emulated: bool = False) -> str:
     )
 
 
-def describe_position(dioptres: float, profile: CameraProfile) -> str:
-    """A lens position, with its distance if positions are real dioptres."""
-    if not profile.has_optics:
-        return f"{dioptres:.2f} (nominal)"
-    distance = f"{1 / dioptres:.2f} m" if dioptres > 0.01 else "infinity"
-    return f"{dioptres:.2f} dioptres ({distance})"
-
-
 def _serial(stack: ExitStack, kind: str, port: str, hold: bool, ringing: bool | None) -> LensMaker:
     ports = stack.enter_context(ExitStack())  # entered first, so it outlives the lens
 

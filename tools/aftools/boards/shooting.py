@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from afcore.errors import DeviceError
 from afcore.frame import Pixels
 from afcore.loop import FocusLoop
-from afdrivers.board import Board
-from afdrivers.cameras.video import VideoCamera
 from afdrivers.lenses.coded import CodedLens
-from afdrivers.picamera.camera import Picamera2Camera
+from aftools.boards.protocols import AnyBoard, HoldsExposure, TakesStills
 
 _EXPOSURE_FRAMES = 12
 _MOST_WAIT_FRAMES = 200
@@ -24,14 +22,14 @@ def let_exposure_settle(loop: FocusLoop) -> None:
 
 
 def shoot(
-    board: Board, loop: FocusLoop, positions: Sequence[float | None], full_size: bool
+    board: AnyBoard, loop: FocusLoop, positions: Sequence[float | None], full_size: bool
 ) -> Iterator[tuple[float, Pixels]]:
     """A picture at each position, where None is the present one. Exposure is held if it can be."""
     camera = board.camera
     loop.send("set_mode", "manual")
-    if not isinstance(camera, VideoCamera):
+    if isinstance(camera, HoldsExposure):
         camera.hold_exposure()
-    if full_size and isinstance(camera, Picamera2Camera):
+    if full_size and isinstance(camera, TakesStills):
         _wait_until_settled(loop, positions[0])  # which also gives the hold time to arrive
         camera.use_full_size()
     for position in positions:
@@ -39,7 +37,15 @@ def shoot(
         yield loop.lens.position if position is None else position, camera.picture()
 
 
-def distinct(board: Board, positions: list[float]) -> list[float]:
+def resume_preview(board: AnyBoard, full_size: bool) -> None:
+    """Undo what `shoot` did to the camera."""
+    if full_size and isinstance(board.camera, TakesStills):
+        board.camera.use_preview_size()
+    if isinstance(board.camera, HoldsExposure):
+        board.camera.hold_exposure(False)
+
+
+def distinct(board: AnyBoard, positions: list[float]) -> list[float]:
     """The positions that the lens can really take, without repeats."""
     if isinstance(board.lens, CodedLens):
         scale = board.lens.scale

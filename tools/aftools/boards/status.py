@@ -8,18 +8,26 @@ from typing import Any
 
 from afcore.decision import Decision, State
 from afcore.loop import Step
-from afdrivers.board import Board
-from aftools.boards.opening import describe_position
+from afcore.profile import CameraProfile
+from aftools.boards.protocols import AnyBoard
 
 _RECENT_FRAMES = 300
 _REDRAW_NS = 100_000_000
 _BURST_LINES, _LINE_EVERY_NS = 10, 10_000_000_000
 
 
+def describe_position(dioptres: float, profile: CameraProfile) -> str:
+    """A lens position, with its distance if positions are real dioptres."""
+    if not profile.has_optics:
+        return f"{dioptres:.2f} (nominal)"
+    distance = f"{1 / dioptres:.2f} m" if dioptres > 0.01 else "infinity"
+    return f"{dioptres:.2f} dioptres ({distance})"
+
+
 class Status:
     """An observer. A terminal gets one live line; a log gets changes of state, rationed."""
 
-    def __init__(self, board: Board, quiet: bool = False) -> None:
+    def __init__(self, board: AnyBoard, quiet: bool = False) -> None:
         self.frames = self.dropped = 0
         self.frames_to_focus: int | None = None
         """Those of the last search that succeeded."""

@@ -1,0 +1,134 @@
+"""Checking what a viewer asks of the controller, and passing it on."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from afcore.autofocus import Autofocus
+from afcore.checks import check_number, check_pair_of_numbers, check_range
+from afcore.decision import Mode, Strategy
+from afcore.errors import InputError
+from afcore.estimators import Estimator
+from afcore.frame import Frame
+from afcore.window import Window
+from aftools.estimator_options import ANCC, CASCADE, MOBILENET, make_estimator, model_file
+from aftools.live.source import Source, UnavailableError
+
+SETTINGS = ("mode", "strategy", "estimator", "window", "range", "position")
+
+_OWN_MODEL = "custom"
+_POINT_SHARE = 0.16
+
+
+class Steering:
+    """A request is taken whole or not at all. All but `load` belongs to the loop's thread."""
+
+    def __init__(self, source: Source, estimator: str) -> None:
+        self._source = source
+        profile, lens = source.board.profile, source.board.lens
+        far, near = profile.lens_range if source.kind == "recording" else source.controller.limits
+        self.travel = max(far, lens.limits[0]), min(near, lens.limits[1])
+        """The widest range that a viewer may ask for."""
+        self.has_phase = self._has_pair = False
+        self._shape: tuple[int, ...] | None = None
+        self._estimator = _OWN_MODEL if model_file(estimator) else estimator.lower()
+        self._estimators = {self._estimator: make_estimator(estimator, profile)}
+        self._names = list(dict.fromkeys([ANCC, MOBILENET, CASCADE, self._estimator]))
+        self._use(self._estimator)
+
+    @property
+    def window(self) -> Window:
+        """The window in force."""
+        return self._source.controller.settings.window or Window.centre(self._shape)
+
+    def note_frame(self, frame: Frame) -> None:
+        """Learn what evidence this camera has."""
+        self._has_pair |= frame.left is not None
+        self.has_phase |= self._has_pair or frame.phase is not None
+        self._shape = frame.shape or self._shape
+
+    def describe(self) -> dict[str, Any]:
+        """The settings, and what they may be."""
+        controller = self._source.controller
+        return {
+            "mode": controller.settings.mode,
+            "strategy": controller.settings.strategy,
+            "estimator": self._estimator,
+            "window": self.window,
+            "range": controller.limits,
+            "travel": self.travel,
+            "estimators": self._names if self._has_pair else [self._estimator],
+            "has_phase": self.has_phase,
+        }
+
+    def load(self, name: Any) -> Estimator | None:
+        """An estimator by name, never by path. The first time is too slow for the loop's thread."""
+        if name not in self._names:
+            raise InputError(f"estimator must be one of {', '.join(self._names)}, not {name!r}")
+        if name not in self._estimators:
+            if name != ANCC and not self._has_pair:
+                raise UnavailableError(f"{name} needs dual-pixel views, and this camera has none")
+            self._estimators[name] = make_estimator(name, self._source.board.profile)
+        return self._estimators[name]
+
+    def change(self, given: dict[str, Any]) -> None:
+        """Apply any of `SETTINGS`. A position implies manual mode."""
+        changes = {name: given[name] for name in ("strategy", "mode") if name in given}
+        if "window" in given:
+            changes["window"] = _checked_window(given["window"])
+        if "range" in given:
+            changes["limits"] = self.checked_range(given["range"])
+        wanted = replace(self._source.controller.settings, **changes)
+        if changes.get("strategy") == Strategy.PDAF and not self.has_phase:
+            raise UnavailableError("pdaf needs phase, and this camera has none")
+        controls = [(f"set_{name}", getattr(wanted, name)) for name in changes]
+        if "position" in given:
+            self._source.need_lens()
+            if changes.get("mode", Mode.MANUAL) != Mode.MANUAL:
+                raise InputError(f"a position is for manual mode, not {wanted.mode}")
+            position = check_number("position", given["position"], *wanted.limits or self.travel)
+            controls.append(("move_to", position))
+        if given.get("estimator", self._estimator) != self._estimator:
+            self._use(given["estimator"])
+        for name, value in controls:
+            self._source.loop.send(name, value)
+
+    def focus(self, given: dict[str, Any]) -> None:
+        """Search at a `point` or in a `window`, if one is given. Manual mode gives way to auto."""
+        changes = dict(given)
+        if "point" in changes:
+            if "window" in changes:
+                raise InputError("give a point or a window, not both")
+            changes["window"] = self._around(changes.pop("point"))
+        if self._source.controller.settings.mode is Mode.MANUAL:
+            changes["mode"] = Mode.AUTO
+        self.change(changes)
+        self._source.loop.send("trigger")
+
+    def checked_range(self, value: Any) -> tuple[float, float]:
+        """Far and near within the travel, or for None all of it."""
+        far, near = self.travel if value is None else check_range("range", value)
+        return check_number("range", far, *self.travel), check_number("range", near, *self.travel)
+
+    def _around(self, point: Any) -> list[float]:
+        """A square window about a point, moved to lie within the frame."""
+        x, y = (check_number("point", at, 0, 1) for at in check_pair_of_numbers("point", point))
+        rows, columns = self._shape or (1, 1)
+        width, height = (_POINT_SHARE * min(rows, columns) / side for side in (columns, rows))
+        left, top = (min(max(at - size / 2, 0), 1 - size) for at, size in ((x, width), (y, height)))
+        return [left, top, width, height]
+
+    def _use(self, name: str) -> None:
+        """Carry on with another estimator, which takes another controller."""
+        estimator, before, loop = self.load(name), self._source.controller, self._source.loop
+        self._estimator = name
+        if estimator is not before.estimator:
+            after = Autofocus(before.profile, estimator=estimator, **asdict(before.settings))
+            after.memory, loop.controller = before.memory, after
+            if self._source.kind == "recording" or after.settings.mode is Mode.CONTINUOUS:
+                loop.send("trigger")
+
+
+def _checked_window(value: Any) -> Window | None:
+    if not isinstance(value, list | None):
+        raise InputError(f"window must be [x, y, width, height] or null, not {value!r}")
+    return None if value is None else Window.checked([check_number("window", v) for v in value])
