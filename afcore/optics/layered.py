@@ -11,9 +11,9 @@ from scipy import fft
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.optics.dense import render_dense
-from afcore.optics.pupil import Pupil, kernel_radius
+from afcore.optics.pupil import PointSpread, kernel_radius
 
-PupilField = Sequence[Sequence[Pupil]]
+PupilField = Sequence[Sequence[PointSpread]]
 """Pupils at the nodes of a grid that reaches the picture's corners; those between are blended."""
 
 _LARGEST_DIRECT_KERNEL = 9
@@ -42,7 +42,7 @@ def kernel_margin(blur_px: float | Floats) -> int:
 
 def render_layers(
     layers: Sequence[BlurLayer],
-    pupil: Pupil | PupilField,
+    pupil: PointSpread | PupilField,
     shape: tuple[int, int] | None = None,
     *,
     in_focus_blur: bool = True,
@@ -55,7 +55,7 @@ def render_layers(
     if not layers:
         raise InputError("there are no layers to render")
     rows, columns = shape or layers[0].light.shape[:2]
-    field = [[pupil]] if isinstance(pupil, Pupil) else pupil
+    field = pupil if isinstance(pupil, Sequence) else [[pupil]]
     views = np.zeros((2, rows, columns, *layers[0].light.shape[2:]), np.float32)
     for layer in layers:
         if layer.alpha is None:
@@ -71,7 +71,7 @@ def render_layers(
 def _blurred(
     plane: Floats, layer: BlurLayer, field: PupilField, shape: tuple[int, int], in_focus_blur: bool
 ) -> Floats:
-    margin = kernel_margin(layer.blur_px)
+    margin = max(pupil.reach_px(layer.blur_px) for row in field for pupil in row)
     plane = _fitted(plane, shape, margin)
     blur_px = np.asarray(layer.blur_px)
     if layer.dense and blur_px.ndim:
@@ -105,7 +105,7 @@ def _blur_nodes(blur_px: Floats) -> Iterator[tuple[float, float | Floats]]:
 
 def _pupil_nodes(
     field: PupilField, shape: tuple[int, int]
-) -> Iterator[tuple[Pupil, float | Floats]]:
+) -> Iterator[tuple[PointSpread, float | Floats]]:
     if len(field) == len(field[0]) == 1:
         yield field[0][0], 1.0
         return
