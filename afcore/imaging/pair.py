@@ -1,6 +1,8 @@
 """A dual-pixel exposure made ready for depth, bokeh, deblurring and reflection removal."""
 
+from copy import copy
 from dataclasses import replace
+from typing import Self
 
 import cv2
 import numpy as np
@@ -78,6 +80,12 @@ class DualPixelPair:
         """The ordinary picture: the mean of both views' `light`."""
         left, right = self.light()
         return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left))
+
+    def vignetted(self) -> Self:
+        """This pair with its views equally bright, but the lens's dark corners left as they are."""
+        pair, shading = copy(self), (1 / self._gains[0] + 1 / self._gains[1]) / 2
+        pair._gains = [gains * shading for gains in self._gains]
+        return pair
 
     def clipped(self) -> NDArray[np.bool_]:
         """Where any channel of either view has reached the white level."""
