@@ -25,7 +25,7 @@ _BLACK, _WHITE = 256.0, 4095.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class _UnevenPupil(Pupil):
+class UnevenPupil(Pupil):
     """Off axis a pupil is squashed, and coma makes one rim brighter than the other."""
 
     tilt: tuple[float, float] = (0.0, 0.0)
@@ -59,7 +59,7 @@ def simulate_examples(
     rng = np.random.default_rng(seed)
     count = math.ceil(exposures / _EXPOSURES_PER_PICTURE)
     pictures = [draw_picture(rng, photographs) for _ in range(count)]
-    sensors = {shape: [_draw_sensor(rng, shape) for _ in range(8)] for shape in _SHAPES}
+    sensors = {shape: [draw_sensor(rng, shape) for _ in range(8)] for shape in _SHAPES}
     parts = []
     for _ in range(exposures):
         shape = _SHAPES[rng.choice(len(_SHAPES), p=_SHAPE_SHARES)]
@@ -67,7 +67,7 @@ def simulate_examples(
     return Examples.joined(parts)
 
 
-def _draw_sensor(rng: np.random.Generator, shape: tuple[int, int]) -> Sensor:
+def draw_sensor(rng: np.random.Generator, shape: tuple[int, int]) -> Sensor:
     spec = SensorSpec(
         read_noise_e=log_uniform(rng, 0.8, 4),
         gain_spread=rng.uniform(0, 0.01),
@@ -95,11 +95,11 @@ def _expose(
     if slant:
         axis = rng.integers(2)
         ground += np.expand_dims(np.linspace(-slant, slant, padded[axis]), 1 - axis)
-    layers = [BlurLayer(_draw_light(rng, pictures, padded), ground if slant else blur)]
+    layers = [BlurLayer(draw_light(rng, pictures, padded), ground if slant else blur)]
     cover = np.zeros(padded, np.float32)
     if two_depths:
-        cover = _draw_cover(rng, padded)
-        layers.append(BlurLayer(_draw_light(rng, pictures, padded), other, cover))
+        cover = draw_cover(rng, padded)
+        layers.append(BlurLayer(draw_light(rng, pictures, padded), other, cover))
     leak = rng.uniform(0, 0.37) if rng.random() < (0.7 if shrunk else 0.12) else 0.0
     views, size, split = _through_lens(rng, layers, shape, leak)
     # Which view is called left, and so which sign is near, differs between cameras.
@@ -139,7 +139,7 @@ def _lamps(seed: int) -> Floats:
     return textures.lamps(seed, (SIDE_PX, SIDE_PX), count=3 + seed)
 
 
-def _draw_light(rng: np.random.Generator, pictures: list[Floats], shape: tuple[int, int]) -> Floats:
+def draw_light(rng: np.random.Generator, pictures: list[Floats], shape: tuple[int, int]) -> Floats:
     first, second = (_crop(rng, pictures[n], shape) for n in rng.integers(len(pictures), size=2))
     light = (
         first * (second + np.float32(log_uniform(rng, 0.3, 30))) if rng.random() < 0.3 else first
@@ -157,7 +157,7 @@ def _draw_light(rng: np.random.Generator, pictures: list[Floats], shape: tuple[i
     return np.asarray(light)
 
 
-def _draw_cover(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+def draw_cover(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
     """The outline of whatever stands in front."""
     knots = rng.standard_normal(rng.integers(2, 6, 2), np.float32)
     field = cv2.resize(knots, shape[::-1], interpolation=cv2.INTER_CUBIC)
@@ -173,7 +173,7 @@ def _through_lens(
     size = math.exp(rng.normal(0, 0.02 + 0.14 * off_axis)) / math.sqrt(squash)
     x, y, tilt_x, tilt_y, drift = (off_axis * rng.uniform(-1, 1, 5)).tolist()
     softness = log_uniform(rng, 0.45, 1.4) if rng.random() < 0.7 else log_uniform(rng, 0.03, 4)
-    pupil = _UnevenPupil(
+    pupil = UnevenPupil(
         softness=softness,
         dip=rng.uniform(-0.8, 0.9) if rng.random() < 0.6 else 0.0,
         split_at=min(max(1.5 * drift, -1), 1) * min(0.35 + 1.3 * softness, 1.9),
@@ -217,13 +217,13 @@ def _through_sensor(
     raw = sensor.read(views * np.float32(electrons), 16_000, gain)
     if processed:
         isp = rng.integers(2**32)
-        return np.stack([_developed(view, np.random.default_rng(isp)) for view in raw]), 0, 251
+        return np.stack([developed(view, np.random.default_rng(isp)) for view in raw]), 0, 251
     if rng.random() < 0.5:
         raw = raw >> 2 << 2
     return raw, _BLACK * (rng.random() < 0.95), _WHITE - 60
 
 
-def _developed(raw: Pixels, rng: np.random.Generator) -> Pixels:
+def developed(raw: Pixels, rng: np.random.Generator) -> Pixels:
     """Through an ISP: denoising, a tone curve, sharpening, 8 bits and perhaps JPEG."""
     light = np.maximum(raw.astype(np.float32) - np.float32(_BLACK), 0) / np.float32(_WHITE - _BLACK)
     light = cv2.GaussianBlur(light, (0, 0), log_uniform(rng, 0.2, 1))
