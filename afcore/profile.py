@@ -1,5 +1,6 @@
 """What afcore knows about a camera."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -12,6 +13,7 @@ from afcore.checks import check_count, check_number, check_pair_of_numbers, chec
 from afcore.errors import InputError
 from afcore.frame import Floats, Split
 from afcore.io.atomic import PathLike
+from afcore.ray_table import RayTable
 from afcore.tuning import Tuning
 
 FieldMap = tuple[tuple[float, ...], ...]
@@ -84,6 +86,9 @@ class CameraProfile:
 
     tuning: Tuning = field(default_factory=Tuning)
 
+    traced: RayTable | None = None
+    """The lens's rays, from `afcore lens export`: for kernels, not for the focus loop."""
+
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
             value = getattr(self, name)
@@ -93,6 +98,10 @@ class CameraProfile:
             raise InputError("white_level must be above black_level")
         if self.split not in ("horizontal", "vertical"):
             raise InputError(f"split must be horizontal or vertical, not {self.split!r}")
+        for name in ("focal_length_mm", "f_number") if self.traced else ():
+            own, traced = getattr(self, name), getattr(self.traced, name)
+            if not math.isclose(own or 0, traced, rel_tol=0.01):
+                raise InputError(f"{name} is {own}, but the lens was traced at {traced:g}")
 
     @property
     def has_optics(self) -> bool:
@@ -211,9 +220,9 @@ def _field_map(name: str, value: Any, least: float = -1e4) -> FieldMap:
     return tuple(tuple(check_number(name, cell, least, 1e4) for cell in row) for row in rows)
 
 
-def _tuning(name: str, value: Any) -> Tuning:
-    if not isinstance(value, Tuning):
-        raise InputError(f"{name} must be a Tuning, not {value!r}")
+def _instance(name: str, value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
     return value
 
 
@@ -246,5 +255,6 @@ _CHECKS: dict[str, Any] = {
     "offset_map": _field_map,
     "unmeasured": _keys,
     "uncertainty": _uncertainties,
-    "tuning": _tuning,
+    "tuning": lambda name, value: _instance(name, value, Tuning),
+    "traced": lambda name, value: _instance(name, value, RayTable),
 }

@@ -1,5 +1,6 @@
 """Profiles as versioned TOML."""
 
+import base64
 import difflib
 import re
 import tomllib
@@ -13,9 +14,11 @@ import tomli_w
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike, atomic_path
 from afcore.profile import CameraProfile
+from afcore.ray_table import RayTable
 from afcore.tuning import Tuning
 
 FORMAT_VERSION = 1
+RAY_TABLE_VERSION = 1
 MAX_FILE_BYTES = 8 << 20
 
 _NUMBERS_ON_LINES = re.compile(r"\[\n((?: +[-+.e\d]+,\n)+) *\]")
@@ -47,8 +50,9 @@ def check_keys(table: object, known: list[str], where: str = "") -> None:
 
 
 def profile_to_table(profile: CameraProfile) -> dict[str, Any]:
-    """The profile as plain data that TOML and JSON can both hold."""
+    """The profile as plain data that TOML and JSON can both hold, less any traced lens."""
     known = {key: value for key, value in asdict(profile).items() if value is not None}
+    known.pop("traced", None)
     return {"version": FORMAT_VERSION, **known}
 
 
@@ -68,6 +72,8 @@ def profile_from_table(
     check_keys(tuning, [field.name for field in fields(Tuning)], "tuning.")
     if isinstance(paths := values.get("path_latency_frames"), Mapping):
         values["path_latency_frames"] = {**base.path_latency_frames, **paths}
+    if "traced" in values:
+        values["traced"] = _ray_table(values["traced"])
     return replace(base, tuning=replace(base.tuning, **tuning), **values)
 
 
@@ -96,8 +102,27 @@ def write_profile(profile: CameraProfile, path: PathLike, inputs: Iterable[PathL
         if value not in ({}, (), "")
         and not (key in profile.unmeasured and value == default.get(key))
     }
+    if traced := profile.traced:
+        rays = base64.b64encode(traced.rays).decode()
+        kept["traced"] = {"version": RAY_TABLE_VERSION, **asdict(traced), "rays": rays}
     text = _NUMBERS_ON_LINES.sub(
         lambda row: f"[{' '.join(row[1].split()).rstrip(',')}]", tomli_w.dumps(kept)
     )
     with atomic_path(path, inputs) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def _ray_table(table: Any) -> RayTable:
+    keys = [field.name for field in fields(RayTable)]
+    if isinstance(table, Mapping) and table.get("version") not in (None, RAY_TABLE_VERSION):
+        raise InputError(
+            f"traced.version {table['version']!r} is not one this afcore reads; upgrade afcore"
+        )
+    check_keys(table, ["version", *keys], "traced.")
+    if missing := [key for key in keys if key not in table]:
+        raise InputError(f"traced.{missing[0]} is missing")
+    try:
+        rays = base64.b64decode(table["rays"])
+    except (TypeError, ValueError):
+        rays = b""
+    return RayTable(**{key: table[key] for key in keys} | {"rays": rays})

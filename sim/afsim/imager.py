@@ -1,5 +1,7 @@
 """The lens's picture of a scene: the light on each half pixel, before any noise."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -8,6 +10,7 @@ from afcore.optics import BlurLayer, Pupil, kernel_margin, render_layers
 from afcore.optics.layered import PupilField
 from afsim.scene import Layer, Scene
 from afsim.spec import CAMERA_MODULE_3, ModuleSpec
+from afsim.traced_field import TracedField
 
 _USUAL_DISPARITY_PER_BLUR = 1.35 / CAMERA_MODULE_3.blur_px_per_dioptre
 
@@ -17,7 +20,7 @@ class Imager:
 
     def __init__(self, spec: ModuleSpec) -> None:
         optics, profile = spec.optics, spec.profile
-        self._optics, self._shape = optics, spec.shape
+        self._optics, self._shape, self._breathing = optics, spec.shape, spec.breathing
         self._blur_per_dioptre = profile.blur_px_per_dioptre
         self._vertical = profile.split == "vertical"
         self._turned_shape = spec.shape[::-1] if self._vertical else spec.shape
@@ -25,15 +28,23 @@ class Imager:
         nominal = (
             profile.disparity_per_dioptre or _USUAL_DISPARITY_PER_BLUR * self._blur_per_dioptre
         )
+        self._traced = TracedField(profile, self._turned_shape) if profile.traced else None
+        if self._traced:
+            traced_gain = self._traced.centre.disparity_per_blur * self._blur_per_dioptre
+            nominal = math.copysign(traced_gain, nominal)
         self.disparity_per_dioptre = nominal * optics.gain_factor
-        share = abs(self.disparity_per_dioptre) / self._blur_per_dioptre
-        self._pupils = self._pupil_field(Pupil(dip=optics.pupil_dip).with_disparity_per_blur(share))
 
         rows, columns = self._turned_shape
         along = np.linspace(-1, 1, columns, dtype=np.float32)
         across = np.linspace(-1, 1, rows, dtype=np.float32)[:, None] * rows / columns
         self._half_offset_px = (optics.disparity_offset_px + optics.offset_slope_px * along) / 2
         self._crosstalk = optics.gain_falloff * along**2 / 2
+        if self._traced:
+            # A unit's gain is off because more light, or less, strays between its photodiodes.
+            self._crosstalk = (1 - abs(optics.gain_factor) * (1 - 2 * self._crosstalk)) / 2
+            return
+        share = abs(self.disparity_per_dioptre) / self._blur_per_dioptre
+        self._pupils = self._pupil_field(Pupil(dip=optics.pupil_dip).with_disparity_per_blur(share))
         ratio = np.linspace(*optics.imbalance, columns, dtype=np.float32)
         falloff = 1 - optics.vignetting * (along**2 + across**2) / (1 + (rows / columns) ** 2)
         self._shading = 2 * falloff / (1 + ratio) * np.stack([ratio, np.ones_like(ratio)])[:, None]
@@ -41,26 +52,30 @@ class Imager:
     def views(self, scene: Scene, focus: float, time_s: float) -> Floats:
         """Left and right, shape (2, rows, columns), with the lens truly focused at `focus`."""
         layers = [self._blur_layer(layer, focus, time_s) for layer in scene.layers]
-        views = render_layers(layers, self._pupils, self._turned_shape)
-        if self._optics.gain_falloff:
+        if self._traced:
+            views, shading = self._traced.render(layers), self._traced.shading
+        else:
+            views, shading = render_layers(layers, self._pupils, self._turned_shape), self._shading
+        if self._crosstalk.any():
             leak = self._crosstalk * (views[1] - views[0])
-            views = np.stack([views[0] + leak, views[1] - leak])
+            views = np.maximum([views[0] + leak, views[1] - leak], 0)
         if self.disparity_per_dioptre < 0:
-            views = views[::-1]
+            views, shading = views[::-1], shading[:: -1 if self._traced else 1]
         if self._half_offset_px.any():
             shift = self._half_offset_px
             views = np.stack([_shifted(views[0], -shift), _shifted(views[1], shift)])
-        views = views * self._shading
+        views = views * shading
         return np.ascontiguousarray(views.transpose(0, 2, 1) if self._vertical else views)
 
     def _blur_layer(self, layer: Layer, focus: float, time_s: float) -> BlurLayer:
-        zoom = 1 + self._optics.breathing * focus
+        zoom = 1 + self._breathing * focus
         middle = layer.dioptres_at(time_s) - focus
         defocus: float | Floats = middle
         tilt_x, tilt_y = self._optics.tilt_dioptres
         relief = 0 if layer.relief is None else np.abs(layer.relief).max()
         most = abs(middle) + abs(tilt_x) + abs(tilt_y) + relief
-        margin = kernel_margin(most * self._blur_per_dioptre)
+        reach_px = self._traced.reach_px if self._traced else kernel_margin
+        margin = reach_px(most * self._blur_per_dioptre)
         shape = (self._shape[0] + 2 * margin, self._shape[1] + 2 * margin)
         if tilt_x or tilt_y:
             y, x = (np.pad(np.linspace(-1, 1, n), margin, mode="edge") for n in self._shape)

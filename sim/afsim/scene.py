@@ -1,7 +1,7 @@
 """What the camera looks at: pictures at distances, which may move."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 import cv2
@@ -120,6 +120,18 @@ class Scene:
             alpha = None if level == used[0] else (levels[source] == level).astype(np.float32)
             cut.append(Layer(picture[source], subject + level * step, alpha, scale=scale))
         return cls(tuple(cut), used.index(0))
+
+    def moved(self, far: float, stretch: float) -> Self:
+        """This scene with each distance, in dioptres, times `stretch` and plus `far`."""
+
+        def moved(layer: Layer) -> Layer:
+            return replace(
+                layer,
+                dioptres=lambda time_s: far + stretch * layer.dioptres_at(time_s),
+                relief=None if layer.relief is None else layer.relief * stretch,
+            )
+
+        return replace(self, layers=tuple(map(moved, self.layers)))
 
     def subject_dioptres(self, time_s: float = 0.0) -> float:
         """The subject's distance then."""

@@ -41,7 +41,10 @@ class Output(Flag):
 
 @dataclass(frozen=True, kw_only=True)
 class OpticsSpec:
-    """Field effects grow from nothing in the middle to the value given at the edge or corner."""
+    """Field effects grow from nothing in the middle to the value given at the edge or corner.
+
+    A traced lens has its own pupil, vignetting, imbalance and breathing, which replace those here.
+    """
 
     gain_factor: float = 1.0
     """True disparity per dioptre over the profile's. Negative swaps the views."""
@@ -161,6 +164,31 @@ class ModuleSpec:
         check_number("exposure_us", self.exposure_us, 1)
         if self.profile.latency_frames + self.extra_latency_frames < 1:
             raise InputError("the true latency must be at least one frame")
+
+    @property
+    def breathing(self) -> float:
+        """Magnification gained per dioptre of focus."""
+        own = self.profile.breathing_per_dioptre if self.profile.traced else None
+        return self.optics.breathing if own is None else own
+
+    def refitted(self, profile: CameraProfile) -> Self:
+        """This unit as another model. Its errors of focus stay the same share of the travel."""
+        stretch = float(np.ptp(profile.lens_range) / np.ptp(self.profile.lens_range))
+        coil, (tilt_x, tilt_y) = self.coil, self.optics.tilt_dioptres
+        codes_per_dioptre = coil.codes_per_dioptre / stretch
+        coil = replace(
+            coil,
+            offset_dioptres=coil.offset_dioptres * stretch,
+            backlash_dioptres=coil.backlash_dioptres * stretch,
+            codes_per_dioptre=codes_per_dioptre,
+        )
+        code_map = ((0.0, coil.infinity_code), (1.0, coil.infinity_code + codes_per_dioptre))
+        return replace(
+            self,
+            profile=replace(profile, code_map=code_map),
+            optics=replace(self.optics, tilt_dioptres=(tilt_x * stretch, tilt_y * stretch)),
+            coil=coil,
+        )
 
     def random_unit(self, seed: int | np.random.Generator) -> Self:
         """Another unit off the same line: gain off by up to 30%, infinity by up to 0.5 dioptre."""

@@ -101,7 +101,7 @@ def _write_stack(root: Path, rendering: Rendering, job: tuple[int, RgbdFiles | N
         frame = module.camera.read()
         assert frame.left is not None and frame.right is not None
         stack.write_slice(slice_number, (frame.left, frame.right))
-    dioptres, confidence = _labels(scene, known, spec.optics.breathing)
+    dioptres, confidence = _labels(scene, known, spec.breathing)
     stack.write_depth(learnaf.dioptres_to_depth(dioptres, NEAR_M), confidence)
 
 

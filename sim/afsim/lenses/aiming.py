@@ -68,20 +68,27 @@ def field_angles_deg(lens: Prescription) -> Floats:
     return np.asarray(np.degrees(np.arctan(fields * per_mm)))
 
 
+def chief_heights_mm(
+    lens: Prescription, field_deg: Floats, dioptres: float | None = None
+) -> Floats:
+    """Where each field's chief ray lands, whatever the apertures. 0 if it cannot get through."""
+    dioptres = lens.dioptres if dioptres is None else dioptres
+    entries = _entries(lens, field_deg, np.zeros((2, 1)), dioptres)
+    launch = _launch(lens, field_deg, entries, dioptres)
+    return np.asarray(
+        np.abs(trace(lens.without_apertures(), launch, [lens.primary_um]).y_mm.ravel())
+    )
+
+
 def angles_reaching(
     lens: Prescription, heights_mm: ArrayLike, dioptres: float | None = None
 ) -> Floats:
     """The field angles whose chief rays land at those heights on the sensor."""
-    dioptres = lens.dioptres if dioptres is None else dioptres
     heights = np.asarray(heights_mm, float)
     # No lens needs a wider angle than an orthographic fisheye does.
     widest = math.degrees(math.asin(min(1.05 * heights.max() / lens.efl_mm + 1e-3, 1)))
     angles = np.linspace(0, min(widest, MAX_FIELD_DEG), 97)
-    entries = _entries(lens, angles, np.zeros((2, 1)), dioptres)
-    rays = trace(
-        lens.without_apertures(), _launch(lens, angles, entries, dioptres), [lens.primary_um]
-    )
-    landed = np.abs(rays.y_mm.ravel())
+    landed = chief_heights_mm(lens, angles, dioptres)
     rising = np.logical_and.accumulate(np.diff(landed, prepend=-1) > 0)
     if landed[rising][-1] < heights.max():
         raise InputError(

@@ -1,6 +1,7 @@
 """`afcore demo`: the main job, on the simulator."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +11,10 @@ import typer
 from afcore.checks import check_choice
 from afcore.decision import State, Strategy
 from afcore.errors import InputError
+from aftools.analysis_options import ProfileOption, profile_with
 from aftools.estimator_options import EstimatorOption
+from aftools.figure_files import check_figure_path
 from aftools.recording_options import RecordLastOption, RecordOption, recording
-
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 def demo(
@@ -26,6 +27,7 @@ def demo(
     ] = "card",
     strategy: Annotated[str, typer.Option(metavar="NAME", help="hybrid, pdaf or cdaf.")] = "hybrid",
     estimator: EstimatorOption = None,
+    profile: ProfileOption = None,
     seed: Annotated[int, typer.Option(min=0, help="Another unit, scene and noise.")] = 0,
     photo: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Look at this sharp photograph.")
@@ -52,9 +54,9 @@ def demo(
     ours = check_choice("--strategy", strategy, Strategy)
     if (depth and not photo) or (depth_unit and not depth):
         raise InputError("--depth needs --photo, and --depth-unit needs --depth")
-    if output.suffix.lower() not in _PICTURE_SUFFIXES:
-        raise InputError(f"cannot write {output}: name it {', '.join(_PICTURE_SUFFIXES)}")
+    check_figure_path(output)
 
+    from afsim import CAMERA_MODULE_3
     from aftools.demo.card import CARD
     from aftools.demo.figure import save_figure
     from aftools.demo.photo import photo_scenario
@@ -65,6 +67,9 @@ def demo(
     if scenario not in scenarios:
         raise InputError(f"--scenario must be one of {', '.join(scenarios)}, not {scenario!r}")
     chosen = scenarios[scenario]
+    if profile:
+        base = replace(CAMERA_MODULE_3, name=Path(profile).stem)
+        chosen = replace(chosen, profile=profile_with(profile, base))
     if photo:
         chosen = photo_scenario(chosen, photo, depth, depth_unit)
 
@@ -82,7 +87,8 @@ def demo(
         baselines = {other.name.replace(" ", "_"): other.summary() for other in runs[1:]}
         print(json.dumps(setting | result | baselines | {"picture": str(output)}))
     else:
-        print(f"Simulated Camera Module 3 at 30 fps: {chosen.title} (seed {seed})")
+        camera = chosen.profile.name if chosen.profile else "Camera Module 3"
+        print(f"Simulated {camera} at 30 fps: {chosen.title} (seed {seed})")
         for each in runs:
             print(f"  {each.name:15} {each.describe()}")
         print(f"Saved {output}")

@@ -9,9 +9,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from afcore.decision import Mode, State
-from afcore.io.atomic import atomic_path
 from aftools.demo.runs import Run
-from aftools.episodes.scores import SHARP_DIOPTRES
+from aftools.figure_files import write_figure
 from aftools.html_report import new_figure
 
 _COLOURS = ("#0b6fd6", "#d9730d", "#8c8c8c")
@@ -31,8 +30,7 @@ def save_figure(runs: Sequence[Run], path: Path, inputs: Iterable[Path] = ()) ->
     _show(axes["before"], ours, 0, white, "Before: frame 0")
     _show(axes["after"], ours, index, white, f"After: frame {index}, {ours.episode.states[index]}")
     _trace(axes["trace"], runs)
-    with atomic_path(path, inputs) as temporary:
-        figure.savefig(temporary)
+    write_figure(figure, path, inputs)
 
 
 def _show(axes: Axes, run: Run, index: int, white: float, title: str) -> None:
@@ -50,7 +48,8 @@ def _show(axes: Axes, run: Run, index: int, white: float, title: str) -> None:
 def _trace(axes: Axes, runs: Sequence[Run]) -> None:
     longest = max(runs, key=lambda run: len(run.pictures))
     frames, subject = np.arange(len(longest.pictures)), longest.episode.subject
-    band, label = (subject - SHARP_DIOPTRES, subject + SHARP_DIOPTRES), "sharp"
+    sharp = longest.episode.sharp_dioptres
+    band, label = (subject - sharp, subject + sharp), "sharp"
     if longest.depths is not None:
         band = tuple(np.percentile(longest.depths, [25, 75]))
         label = "the middle half of the window's depths"

@@ -44,7 +44,8 @@ def photo_scenario(
         raise InputError(f"{depth} and {photo} are not of the same proportions")
     dioptres = np.asarray(cv2.resize(dioptres, (columns, rows), interpolation=cv2.INTER_NEAREST))
     scene = Scene.from_depth(small, dioptres, layers=None)
-    return replace(base, title=f"{photo.name} with depth ({unit})", scene=lambda *_: scene)
+    title = f"{photo.name} with depth ({unit})"
+    return replace(base, title=title, scene=lambda *_: scene, true_distances=unit != "relative")
 
 
 def _read_dioptres(path: Path, unit: str | None) -> tuple[Floats, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from afcore.frame import Floats, Pixels
 from afcore.loop import FocusLoop, Step
 from aftools.episodes import Contender, Episode, Scenario, Score
 from aftools.episodes.runner import play
-from aftools.episodes.scores import SHARP_DIOPTRES
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +42,13 @@ class Run:
         if self.scenario.mode is Mode.AUTO:
             figures |= {"frames": index, "milliseconds": round(1000 * index / episode.frame_rate)}
         if self.depths is not None:
-            sharp = np.abs(self.depths - episode.focus[index]) <= SHARP_DIOPTRES
+            sharp = np.abs(self.depths - episode.focus[index]) <= episode.sharp_dioptres
             figures["sharp_share_of_window"] = round(float(sharp.mean()), 3)
         elif self.scenario.mode is Mode.CONTINUOUS:
             figures["sharp_share_of_frames"] = round(Score.of_tracks([episode]).success, 3)
         elif self.scenario.wanted is State.FOCUSED:
             figures["error_dioptres"] = round(float(episode.errors[index]), 3)
-            figures["sharp"] = bool(episode.errors[index] <= SHARP_DIOPTRES)
+            figures["sharp"] = bool(episode.errors[index] <= episode.sharp_dioptres)
         return figures
 
     def describe(self) -> str:
@@ -84,6 +83,8 @@ def run(
     loop = FocusLoop(module.camera, module.lens, contender(module, scenario), observers=[keep])
     with around(loop):
         episode = play(loop, module, scenario.mode, seed)
+    if scenario.profile:
+        episode = replace(episode, sharp_dioptres=scenario.profile.focus_tolerance)
     layer, depths = module.scene.layers[module.scene.subject], None
     if layer.relief is not None:
         depths = module.true_subject + layer.relief[scenario.window.slices(layer.relief.shape)]

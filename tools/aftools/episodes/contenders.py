@@ -19,6 +19,7 @@ _BEST_LOOP_GAIN_BY_ROW = {
     "slow": {"normal": 0.085, "fast": 0.1},
     "swinging": {"normal": 0.8, "fast": 0.8},
 }
+_IN_DIOPTRES = ("step_coarse", "step_fine", "pdaf_squelch", "max_slew")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Libcamera:
             profile = replace(profile, disparity_per_dioptre=module.true_gain)
         # A scan that sampled before the lens had moved would be no fair rival.
         tuning = replace(tuning, step_frames=max(tuning.step_frames, profile.latency_frames))
+        steps = {name: getattr(tuning, name) * scenario.stretch for name in _IN_DIOPTRES}
+        tuning = replace(tuning, **steps)
         best = _BEST_LOOP_GAIN_BY_ROW.get(scenario.name, {}).get(self.speed, _BEST_LOOP_GAIN)
         loop_gain = self.loop_gain or best
         return LibcameraAf(profile, tuning, scenario.mode, scenario.window, loop_gain=loop_gain)

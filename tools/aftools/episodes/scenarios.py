@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afcore.decision import Mode, State
+from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
 from afsim import CAMERA_MODULE_3, ModuleSpec, Output, SensorSpec, SimulatedModule
 from aftools.episodes import scenes
@@ -36,6 +37,16 @@ class Scenario:
     window: Window = WHOLE_FRAME
     start: float | None = None
     """Where the lens begins; None is anywhere."""
+    profile: CameraProfile | None = None
+    """Another camera than the Camera Module 3. The scene and start are spread over its travel."""
+    true_distances: bool = False
+    """Leave the scene where it is, whatever the camera."""
+
+    @property
+    def stretch(self) -> float:
+        """The camera's travel over the Camera Module 3's."""
+        travel = np.ptp((self.profile or CAMERA_MODULE_3).lens_range)
+        return float(travel / np.ptp(CAMERA_MODULE_3.lens_range))
 
     def module(self, seed: int, pictures: Pictures | None = None) -> SimulatedModule:
         """The camera and scene of one episode."""
@@ -57,6 +68,13 @@ class Scenario:
         )
         noise_seed = int(rng.integers(2**63))
         start = rng.uniform(far, near) if self.start is None else self.start
+        if other := self.profile:
+            extra_latency = self.latency_frames - CAMERA_MODULE_3.latency_frames
+            gain = other.disparity_per_dioptre if self.gain_known else None
+            latency = other.latency_frames + extra_latency
+            spec = spec.refitted(replace(other, latency_frames=latency, disparity_per_dioptre=gain))
+            start = other.lens_range[0] + self.stretch * start
+            scene = scene if self.true_distances else scene.moved(other.lens_range[0], self.stretch)
         return SimulatedModule(scene, spec, noise_seed, start, light=self.light)
 
 

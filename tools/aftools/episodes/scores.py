@@ -31,6 +31,7 @@ class Episode:
     subject: Floats
     """Where the subject truly was."""
     frame_rate: float
+    sharp_dioptres: float = SHARP_DIOPTRES
 
     @property
     def errors(self) -> Floats:
@@ -54,7 +55,7 @@ class Episode:
         first = self.verdict_frame
         if set(self.states[first:]) != {wanted}:
             return False
-        return wanted is State.FAILED or bool(self.errors[first:].max() <= SHARP_DIOPTRES)
+        return wanted is State.FAILED or bool(self.errors[first:].max() <= self.sharp_dioptres)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +92,7 @@ class Score:
     @classmethod
     def of_tracks(cls, episodes: Sequence[Episode]) -> Self:
         """Score episodes of continuous mode."""
-        sharp = [np.mean(e.errors[ACQUIRE_FRAMES:] <= SHARP_DIOPTRES) for e in episodes]
+        sharp = [np.mean(e.errors[ACQUIRE_FRAMES:] <= e.sharp_dioptres) for e in episodes]
         moves = [
             np.abs(np.diff(e.commands[ACQUIRE_FRAMES:])).mean() * e.frame_rate for e in episodes
         ]

@@ -44,8 +44,9 @@ def open_bench(
     with ExitStack() as stack:
         board = simulation = None
         if rig.camera.source == "sim":
-            from aftools.rig.simulation import simulate
+            from aftools.rig.simulation import designed_unit, simulate
 
+            spec = spec or designed_unit(rig, profile)
             camera = simulation = stack.enter_context(simulate(rig, spec))
             rig, lens_path = simulation.rig, EXTERNAL
             in_use = find_profile(profile, simulation.profile).for_lens_path(lens_path)

@@ -10,6 +10,7 @@ from afcore.devices import Camera
 from afcore.frame import Frame
 from afcore.profile import CameraProfile
 from afdrivers.lenses.chips import find_chip
+from afdrivers.profiles import ProfileChoice, find_profile
 from afsim import CAMERA_MODULE_3, CoilSpec, Layer, ModuleSpec, OpticsSpec, Scene, SimulatedModule
 from afsim.clock import VirtualClock
 from afsim.emulators.bus_pirate import BusPirateEmulator
@@ -53,6 +54,24 @@ def production_unit(seed: int, fault: Fault = "none") -> ModuleSpec:
         optics = replace(optics, gain_factor=1 + 0.25 * sign)
     extra_latency = int(fault == "extra-latency")
     return ModuleSpec(shape=_SHAPE, optics=optics, coil=coil, extra_latency_frames=extra_latency)
+
+
+def designed_unit(rig: Rig, choice: ProfileChoice) -> ModuleSpec | None:
+    """The rig's unit with the profile's ray-traced lens in it, if the profile has one."""
+    profile, unit = (
+        find_profile(choice, CAMERA_MODULE_3),
+        production_unit(rig.sim.seed, rig.sim.fault),
+    )
+    if profile.traced is None:
+        return None
+    # What calibration may have changed in the profile must not change the unit.
+    design = replace(
+        profile,
+        lens_range=(0.0, profile.traced.nearest_dioptres),
+        latency_frames=unit.profile.latency_frames,
+        disparity_per_dioptre=None,
+    )
+    return unit.refitted(design)
 
 
 class _SkippingClock:

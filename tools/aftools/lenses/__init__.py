@@ -1,0 +1,1 @@
+"""What `afcore lens` shows and exports."""
