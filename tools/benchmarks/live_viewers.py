@@ -64,7 +64,8 @@ def measure(port: int, pid: int, seconds: float) -> dict[str, float]:
         ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
         return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
-    request, resident_mb = connect(port), []
+    request = connect(port)
+    resident_mb: list[float] = []
     first, first_cpu_s, began_s = json.loads(request("status")), cpu_s(), time.monotonic()
     while time.monotonic() < began_s + seconds:
         request("focus", {"point": _POINTS[len(resident_mb) % 2]})

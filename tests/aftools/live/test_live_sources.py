@@ -89,3 +89,4 @@ def test_a_click_on_a_stack_finds_the_slice_that_is_sharp_there(serving, tmp_pat
             assert round(12 * (status["lens_position"] - far) / (near - far)) == number
         taken = live.post("capture")["files"][0]
         assert read_picture(tmp_path / "captures" / taken["name"]).shape == (200, 400, 3)
+        assert len(live.post("bracket", range=None)["files"]) == 13

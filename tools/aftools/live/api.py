@@ -155,10 +155,10 @@ class _Controls:
         return await self._shoot(".jpg")
 
     async def bracket(self, request: Request) -> Response:
-        given = await read_fields(request, "range", "step")
-        self._session.source.need_lens()
+        given, source = await read_fields(request, "range", "step"), self._session.source
+        source.need_lens()
         span = self._session.steering.checked_range(given["range"]) if "range" in given else None
-        step = check_number("step", given["step"], 1e-3) if "step" in given else None
+        step = check_number("step", given["step"], 1e-3) if "step" in given else source.bracket_step
         far, near = self._session.status["range"]
         if span and not (far <= span[0] and span[1] <= near):
             raise InputError(f"range must lie within the focus range, {far:g} to {near:g}")
@@ -171,7 +171,8 @@ class _Controls:
         if on:
             await self._call(recordings.start)
             return reply(self._session.status["recording"])
-        return reply(await asyncio.wrap_future(await self._call(recordings.stop)))
+        finishing = await self._call(recordings.stop)
+        return reply(await asyncio.wrap_future(finishing))
 
     async def _shoot(self, suffix: str, **options: Any) -> Response:
         source, folder = self._session.source, self._session.folder

@@ -32,7 +32,7 @@ class CaptureFolder:
         """The file of that name, unless it is not ours or is reached through a link."""
         path = self.path / name
         sound = _OURS.fullmatch(name) and os.path.realpath(path) == str(path)
-        return path if sound and os.path.isfile(path) else None  # noqa: PTH113, it never raises
+        return path if sound and os.path.isfile(path) else None  # noqa: PTH113 (never raises)
 
     def describe(self, path: Path) -> dict[str, Any]:
         """A file as the API gives it."""

@@ -58,6 +58,8 @@ class Source:
     scene: "CardScene | None" = None
     full_size: bool = True
     """Whether pictures are the sensor's largest, where that takes a change of mode."""
+    bracket_step: float | None = None
+    """In place of the depth of field, so that a stack gives every slice."""
 
     @property
     def controller(self) -> Autofocus:

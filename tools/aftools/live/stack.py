@@ -49,4 +49,5 @@ def open_focal_stack(
     )
     board = VirtualBoard(camera, slices.lens, fitted)
     name = name or path.absolute().name
-    return Source("stack", name, board, FocusLoop(camera, slices.lens, controller), Pacer())
+    loop, step = FocusLoop(camera, slices.lens, controller), np.ptp(positions) / (len(stack) - 1)
+    return Source("stack", name, board, loop, Pacer(), bracket_step=float(step))

@@ -72,7 +72,7 @@ class Steering:
 
     def change(self, given: dict[str, Any]) -> None:
         """Apply any of `SETTINGS`. A position implies manual mode."""
-        changes = {name: given[name] for name in ("strategy", "mode") if name in given}
+        changes = {name: value for name, value in given.items() if name in ("strategy", "mode")}
         if "window" in given:
             changes["window"] = _checked_window(given["window"])
         if "range" in given:
