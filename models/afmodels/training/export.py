@@ -26,14 +26,15 @@ def export_onnx(
     kind: str,
     free_axes: Mapping[int, str] | None = None,
     metadata: Mapping[str, str] | None = None,
+    axes_by_name: Mapping[str, Mapping[int, str]] | None = None,
 ) -> float:
     """Write a network with one output, if onnxruntime agrees with torch on `inputs`.
 
-    `free_axes` names the axes whose size may vary, by default the first. Returns the largest
-    difference, as a share of the largest output.
+    `free_axes` names the axes whose size may vary, by default the first; `axes_by_name` does so for
+    each input and for "output". Returns the largest difference, as a share of the largest output.
     """
     network.eval()
-    axes = dict(free_axes or {0: "batch"})
+    axes = axes_by_name or dict.fromkeys([*inputs, "output"], free_axes or {0: "batch"})
     traced = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that the exporter which needs no onnxscript is old
@@ -43,7 +44,7 @@ def export_onnx(
             traced,  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=["output"],
-            dynamic_axes=dict.fromkeys([*inputs, "output"], axes),
+            dynamic_axes={name: dict(free) for name, free in axes.items()},
             opset_version=_OPSET,
             # The parameters keep their names, for `load_weights`. onnxruntime folds them itself.
             do_constant_folding=False,
