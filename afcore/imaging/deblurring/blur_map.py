@@ -1,0 +1,79 @@
+"""The blur of each cell of the picture."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from afcore.frame import Floats
+from afcore.imaging.deblurring.kernels import KernelField
+from afcore.imaging.deblurring.likelihood import Windows, lowest
+from afcore.imaging.deblurring.threads import in_parallel
+
+_ONE_WAY = np.concatenate([np.arange(0.0, 12, 1.5), np.geomspace(12, 48, 15)])
+_BLURS = np.concatenate([-_ONE_WAY[:0:-1], _ONE_WAY])  # pixels, times the windows' unit
+_BLOCK_CELLS = 8  # they share one set of kernels
+# Costs are in units of log likelihood.
+_DOUBTED_COST = 150.0
+_STEP_COST = 10.0
+_JUMP_COST = 100.0
+_COST_PER_PX = 0.02  # with no evidence at all, leave the picture alone
+
+
+@dataclass(frozen=True, eq=False)
+class BlurMap:
+    """One value for each square cell."""
+
+    blur_px: Floats
+    """The signed diameter."""
+    evidence: Floats
+    """How much likelier the cell itself finds its best blur than a typical one, as a logarithm."""
+    cell_px: int
+
+
+def find_blurs(windows: Windows, field: KernelField, *, roughly: bool = False) -> BlurMap:
+    """The likeliest blurs. `roughly` uses the central kernels everywhere, which is quicker."""
+    blurs = _BLURS * windows.unit
+    central = windows.hypotheses(field.at(0, 0), blurs) if roughly else None
+    costs = np.empty((*windows.shape, len(blurs)), np.float32)
+
+    def weigh(block: tuple[slice, slice]) -> None:
+        hypotheses = central or windows.hypotheses(field.at(*windows.place(*block)), blurs)
+        costs[block] = hypotheses.costs(windows.powers(*block)).reshape(costs[block].shape)
+
+    in_parallel(weigh, blocks(windows.shape, _BLOCK_CELLS))
+    costs = (costs - costs.min(axis=2, keepdims=True)) * windows.trust[..., None]
+    best, _ = lowest(_with_neighbours(costs), axis=2)
+    found = np.interp(best, np.arange(len(blurs)), blurs)
+    return BlurMap(found, np.median(costs, axis=2), windows.cell_px)
+
+
+def blocks(shape: tuple[int, ...], most_cells: int) -> list[tuple[slice, slice]]:
+    """The rows and columns of nearly equal blocks that cover a grid."""
+    edges = (np.linspace(0, n, -(-n // most_cells) + 1).round().astype(int).tolist() for n in shape)
+    down, across = ([slice(*ends) for ends in pairwise(line)] for line in edges)
+    return [(rows, columns) for rows in down for columns in across]
+
+
+def _with_neighbours(costs: Floats) -> Floats:
+    """Semi-global matching, twice over: cells with little to say follow those around them."""
+    total = own = _DOUBTED_COST * np.log1p(costs / _DOUBTED_COST) + _COST_PER_PX * np.abs(_BLURS)
+    for _ in range(2):
+        beside = _from_above_and_below(total.swapaxes(0, 1)).swapaxes(0, 1)
+        total = own + (_from_above_and_below(total) + beside) / 2
+    return np.asarray(total)
+
+
+def _from_above_and_below(costs: Floats) -> Floats:
+    labels = np.arange(len(_BLURS), dtype=np.float32)
+    total = np.zeros_like(costs)
+    for rows in (range(len(costs)), range(len(costs))[::-1]):
+        message = np.zeros_like(costs[0])
+        for row in rows:
+            total[row] += message
+            message += costs[row]
+            message -= message.min(axis=1, keepdims=True)
+            for ramp, way in ((_STEP_COST * labels, 1), (-_STEP_COST * labels, -1)):
+                message = np.minimum.accumulate((message - ramp)[:, ::way], axis=1)[:, ::way] + ramp
+            message = np.minimum(message, _JUMP_COST)
+    return total

@@ -1,0 +1,145 @@
+"""Deconvolving a picture tile by tile, each at the few blurs that it holds."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+from afcore.frame import Floats
+from afcore.imaging.deblurring.blur_map import BlurMap
+from afcore.imaging.deblurring.halos import without_halos
+from afcore.imaging.deblurring.kernels import KernelField
+from afcore.imaging.deblurring.noise import Noise
+from afcore.imaging.deblurring.solver import Tile, deconvolved
+from afcore.imaging.deblurring.threads import in_parallel
+from afcore.imaging.planes import Pixels, Plane, shrunk
+
+# Pixels, times the picture's unit.
+_SIZE = 192
+_STEP = 128
+_BLEND = 16
+_SAMPLE_STEP = 16
+_SHARP_PX = (2.0, 4.0)  # up to the first blur nothing changes, and from the second all does
+
+_MOST_LAYERS = 3
+_LEAST_LAYER_SHARE = 0.05
+_SAME_BLUR_PX, _SAME_BLUR_SHARE = 1.0, 0.07
+_TYPICAL_EVIDENCE = 50.0
+_DECISIVENESS = 8.0
+_LEAST_PRIOR = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Deconvolution:
+    """Two grey views, and all that is known of how they were blurred."""
+
+    left: Plane
+    right: Plane
+    clipped: Pixels
+    noise: Noise
+    field: KernelField
+    kernel_error: float
+    """The share of a strong edge's contrast by which the kernels may blur it wrongly."""
+    blurs: BlurMap
+    unit: int
+
+    def sharp(self) -> Plane:
+        """The whole picture, with each tile faded into the next."""
+        rows, columns = self.left.shape
+        step, blend = _STEP * self.unit, _BLEND * self.unit
+        ramp = np.minimum((np.arange(step + blend, dtype=np.float32) + 0.5) / blend, 1)
+        fade = np.outer(ramp * ramp[::-1], ramp * ramp[::-1])
+        total, shares = np.zeros((2, rows + step + blend, columns + step + blend), np.float32)
+        lefts = range(0, columns, step)
+        for top in range(0, rows, step):
+            for left, tile in zip(
+                lefts, in_parallel(partial(self._sharp_tile, top), lefts), strict=True
+            ):
+                place = np.s_[top : top + len(fade), left : left + len(fade)]
+                total[place] += fade * tile
+                shares[place] += fade
+        inside = np.s_[blend // 2 : rows + blend // 2, blend // 2 : columns + blend // 2]
+        return np.asarray(total[inside] / shares[inside])
+
+    def _sharp_tile(self, top: int, left: int) -> Plane:
+        """The step that starts there, and half a blend all round it."""
+        size = _SIZE * self.unit
+        corner = np.array([top, left]) - (_SIZE - _STEP) // 2 * self.unit
+        margin = (_SIZE - _STEP - _BLEND) // 2 * self.unit
+        kept = np.s_[margin:-margin, margin:-margin]
+        views = np.stack(
+            [_cut(view, corner, size, "symmetric") for view in (self.left, self.right)]
+        )
+        plain = (views[0] + views[1]) / 2
+        blurs, evidence = self._samples(corner)
+        layers = _layers(blurs.ravel(), evidence.ravel())
+        if np.abs(layers).max() <= _SHARP_PX[0]:
+            return plain[kept]
+
+        tile, sigma = self._weighed(views, plain, corner)
+        y, x = np.clip((2 * corner + size) / self.left.shape - 1, -1, 1)
+        kernels = self.field.at(float(x), float(y))
+        nearest = np.abs(np.subtract.outer(layers, blurs)).argmin(axis=0)
+        scenes, costs = [], []
+        for number, blur in enumerate(layers):
+            scene, cost = deconvolved(tile, kernels(blur), blur)
+            scene = without_halos(scene * sigma, plain, abs(blur))
+            share = float(np.interp(abs(blur), _SHARP_PX, (0, 1)))
+            scenes.append(cv2.addWeighted(scene, share, plain, 1 - share, 0)[kept])
+            costs.append(self._layer_cost(cost, nearest == number)[kept])
+        weights = np.exp(np.maximum(np.min(costs, axis=0) - costs, -30))
+        return np.asarray((weights * scenes).sum(axis=0) / weights.sum(axis=0))
+
+    def _samples(self, corner: Pixels) -> tuple[Floats, Floats]:
+        """Blurs over the tile, and how much each counts. Those near its rim count less."""
+        offsets = np.arange(_SAMPLE_STEP // 2, _SIZE, _SAMPLE_STEP)
+        cells = (corner[:, None] + offsets * self.unit) // self.blurs.cell_px
+        where = np.ix_(*np.clip(cells.T, 0, np.subtract(self.blurs.blur_px.shape, 1)).T)
+        taper = np.minimum(np.minimum(offsets, _SIZE - offsets) / (_SIZE / 4), 1)
+        weights = np.log1p(self.blurs.evidence[where] / _TYPICAL_EVIDENCE) + 0.05
+        return self.blurs.blur_px[where], weights * np.outer(taper, taper)
+
+    def _weighed(self, views: Floats, plain: Plane, corner: Pixels) -> tuple[Tile, float]:
+        """The tile in units of its noise, and that noise."""
+        size, small = len(plain), shrunk(plain, 4 * self.unit)
+        smooth = cv2.blur(small, (3, 3))
+        variance = self.noise.variance(smooth)
+        sigma = float(np.sqrt(variance.mean()))
+        contrast = cv2.blur(np.square(smooth - cv2.blur(small, (11, 11))), (11, 11))
+        say = np.minimum(sigma**2 / (variance + self.kernel_error**2 * contrast), 4)
+        present = _cut(np.broadcast_to(np.float32(1), self.left.shape), corner, size, "constant")
+        clipped = _cut(self.clipped, corner, size, "constant").astype(np.float32)
+        return Tile(views / sigma, cv2.resize(say, (size, size)) * present, clipped), sigma
+
+    def _layer_cost(self, cost: Plane, is_mapped: Pixels) -> Plane:
+        """The blur map is coarse, so how well each layer fits decides where its edge lies."""
+        own = cv2.GaussianBlur(shrunk(cost, 4 * self.unit), (0, 0), 1.5)
+        prior = cv2.GaussianBlur(is_mapped.astype(np.float32), (0, 0), 1) + _LEAST_PRIOR
+        total = _DECISIVENESS * own - cv2.resize(np.log(prior), own.shape)
+        return np.asarray(cv2.resize(total, cost.shape))
+
+
+def _cut(plane: Pixels, corner: Pixels, size: int, beyond: Any) -> Pixels:
+    """A square that may stick out of the plane. `beyond` is how to pad it."""
+    top, left = corner
+    part = plane[max(top, 0) : top + size, max(left, 0) : left + size]
+    before = np.maximum(-corner, 0)
+    return np.asarray(np.pad(part, np.column_stack([before, size - before - part.shape]), beyond))
+
+
+def _layers(blurs: Floats, weights: Floats) -> list[float]:
+    """The commonest blurs."""
+    gaps = np.subtract.outer(blurs, blurs) / (_SAME_BLUR_PX + _SAME_BLUR_SHARE * np.abs(blurs))
+    alike = np.exp(-np.minimum(gaps**2, 50) / 2)
+    layers: list[float] = []
+    least = _LEAST_LAYER_SHARE * weights.sum()
+    while len(layers) < _MOST_LAYERS:
+        support = (alike * weights).sum(axis=1)
+        best = support.argmax()
+        if layers and support[best] < least:
+            break
+        layers.append(float(np.average(blurs, weights=alike[best] * weights)))
+        weights = weights * (np.abs(gaps[best]) > 1.5)
+    return layers
