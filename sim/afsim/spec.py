@@ -183,12 +183,15 @@ class ModuleSpec:
             codes_per_dioptre=codes_per_dioptre,
         )
         code_map = ((0.0, coil.infinity_code), (1.0, coil.infinity_code + codes_per_dioptre))
-        return replace(
-            self,
-            profile=replace(profile, code_map=code_map),
-            optics=replace(self.optics, tilt_dioptres=(tilt_x * stretch, tilt_y * stretch)),
-            coil=coil,
+        gains = [abs(each.disparity_per_dioptre or 0) for each in (profile, self.profile)]
+        px = stretch * (gains[0] / gains[1] if all(gains) else 1)
+        optics = replace(
+            self.optics,
+            disparity_offset_px=self.optics.disparity_offset_px * px,
+            offset_slope_px=self.optics.offset_slope_px * px,
+            tilt_dioptres=(tilt_x * stretch, tilt_y * stretch),
         )
+        return replace(self, profile=replace(profile, code_map=code_map), optics=optics, coil=coil)
 
     def random_unit(self, seed: int | np.random.Generator) -> Self:
         """Another unit off the same line: gain off by up to 30%, infinity by up to 0.5 dioptre."""

@@ -1,5 +1,6 @@
 """Rendering through a ray-traced lens, whose kernels differ all over the frame."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -25,10 +26,7 @@ class TracedField:
             for x, columns, along in _tents(shape[1], _NODES[1]):
                 spread = TracedSpread(profile, x, y)
                 self._tiles.append((spread, rows, columns, np.outer(down, along)))
-        light = [[TracedSpread(profile, x, y).light for x in _SHADED] for y in _SHADED]
-        zoom = (1, *np.divide(shape, len(_SHADED)))
-        nodes = np.moveaxis(light, 2, 0) / self.centre.light.mean()
-        self.shading: Floats = ndimage.zoom(nodes, zoom, np.float32, mode="nearest").clip(0)
+        self.shading = _shading(profile, shape) / self.centre.light.mean(dtype=np.float32)
         """Each view's brightness, from vignetting and the microlenses, over that in the middle."""
 
     def reach_px(self, most_blur_px: float) -> int:
@@ -57,6 +55,19 @@ class TracedField:
             alpha=None if layer.alpha is None else layer.alpha[tile],
             dense=False,
         )
+
+
+def _shading(profile: CameraProfile, shape: tuple[int, int]) -> Floats:
+    assert profile.traced and profile.pixel_pitch_um
+    light = np.moveaxis(
+        [[TracedSpread(profile, x, y).light for x in _SHADED] for y in _SHADED], 2, 0
+    )
+    # A steep imbalance reads as disparity, so a small frame keeps its slope for each pixel.
+    sensor_px = 1000 * math.hypot(*profile.traced.sensor_mm) / profile.pixel_pitch_um
+    uneven = light ** min(math.hypot(*shape) / sensor_px, 1)
+    nodes = light.mean(axis=0) * uneven / uneven.mean(axis=0)
+    zoom = (1, *np.divide(shape, len(_SHADED)))
+    return np.asarray(ndimage.zoom(nodes, zoom, np.float32, mode="nearest").clip(0))
 
 
 def _tents(length: int, nodes: int) -> Iterator[tuple[float, slice, Floats]]:

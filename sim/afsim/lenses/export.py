@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.frame import Floats, Split
-from afcore.optics import TracedSpread
+from afcore.measure.phase import measure_phase
+from afcore.optics import BlurLayer, TracedSpread, render_layers
 from afcore.profile import CameraProfile, FieldMap
 from afcore.ray_table import RESPONSE_SLOPE, RayTable
+from afsim import textures
 from afsim.lenses.aiming import aim, angles_reaching, pupil_points
 from afsim.lenses.analysis import at_best_focus, image_height_mm
 from afsim.lenses.microlens import Microlens
@@ -22,9 +25,10 @@ _RIM_SAMPLES = 256
 _RESPONSE_SAMPLES = 321
 _MAP_CELLS = (7, 9)
 _LEAST_RAYS = 8
+_CHART_PX = 128
 _NEAREST_DIOPTRES, _MOST_MAGNIFICATION = 12.0, 0.1
 _INTERCHANGEABLE_MM = 20.0  # sensors with a longer diagonal are not made for one lens
-_AIM_DIAGONALS = 5.0
+_AIM_DIAGONALS = 8.0
 # A prescription says nothing of these, so they stay out of the file.
 _NOT_OF_THE_LENS = ("black_level", "latency_frames", "first_frame_shortfall", "hysteresis_dioptres")
 
@@ -42,7 +46,7 @@ class DualPixelSensor:
     aim_mm: float | None = None
     """Microlenses are shifted to face the point on the axis this far ahead; infinity is unshifted.
 
-    By default a small sensor's face the lens's own beams, and a large one's five diagonals ahead.
+    By default a small sensor's face the lens's own beams, and a large one's eight diagonals ahead.
     """
 
     def __post_init__(self) -> None:
@@ -113,7 +117,7 @@ def _ray_table(lens: Prescription, sensor: DualPixelSensor, near: float) -> RayT
         / step,
         wavelengths_um=wavelengths,
         wavelength_weights=weights,
-        response=tuple(sensor.microlens.shares(slopes)[0].round(5).tolist()),
+        response=tuple(sensor.microlens.shares(slopes)[0].clip(0, 1).round(5).tolist()),
         lean=tuple(lean.round(5).tolist()),
         rings=_RINGS,
         spokes=_SPOKES,
@@ -164,7 +168,8 @@ def _with_phase(profile: CameraProfile) -> CameraProfile:
     rows, columns = ((2 * np.arange(cells) + 1) / cells - 1 for cells in _MAP_CELLS)
     turn = -1 if profile.split == "vertical" else 1
     spreads = [[TracedSpread(profile, *(x, y)[::turn]) for x in columns] for y in rows]
-    figures = [[(s.disparity_per_blur, s.offset_px, *s.light) for s in row] for row in spreads]
+    offset = partial(_matched_offset, textures.dead_leaves(0, (_CHART_PX, _CHART_PX)))
+    figures = [[(s.disparity_per_blur, offset(s), *s.light) for s in row] for row in spreads]
     gains, offsets, left, right = np.moveaxis(figures, 2, 0)
     centre = TracedSpread(profile)
     if centre.disparity_per_blur < 1e-3:
@@ -172,11 +177,17 @@ def _with_phase(profile: CameraProfile) -> CameraProfile:
     return replace(
         profile,
         disparity_per_dioptre=round(centre.disparity_per_blur * profile.blur_px_per_dioptre, 4),
-        disparity_offset=round(centre.offset_px, 4),
+        disparity_offset=round(offset(centre), 3) + 0.0,
         gain_map=_field_map(np.maximum(gains / centre.disparity_per_blur, 1e-3)),
-        offset_map=_field_map(offsets - centre.offset_px),
+        offset_map=_field_map(offsets - offset(centre)),
         flat_field=_field_map(np.clip(left / right, 1e-3, 1e3)),
     )
+
+
+def _matched_offset(chart: Floats, spread: TracedSpread) -> float:
+    """Disparity at no blur. A matcher follows a flared spot's core, and not its centroid."""
+    left, right = render_layers([BlurLayer(chart, 0.0)], spread)
+    return float(measure_phase(left, right, (1, 1)).disparity.item())
 
 
 def _field_map(values: Floats) -> FieldMap:

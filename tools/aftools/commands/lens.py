@@ -84,9 +84,9 @@ def export(
     microlens: Annotated[
         str | None,
         typer.Option(
-            metavar="R,F,DEPTH,WIDTH",
-            help="Its radius and focal length, and the photodiodes' depth and width, in pixel "
-            "pitches. Default: 0.5,1.44,0.78,0.3.",
+            metavar="R,F,DEPTH,WIDTH,SPREAD",
+            help="Its radius and focal length, the photodiodes' depth and width, and the light's "
+            "spread, in pixel pitches. Default: 0.5,1.44,0.78,0.3,0.06.",
         ),
     ] = None,
     microlens_aim: Annotated[
@@ -94,7 +94,7 @@ def export(
         typer.Option(
             metavar="MM",
             help="The exit pupil distance that the microlenses are shifted for, or inf. Default: "
-            "the lens's own, or 5 diagonals on a sensor of over 20 mm.",
+            "the lens's own, or 8 diagonals on a sensor of over 20 mm.",
         ),
     ] = None,
     glass: GlassOption = None,
@@ -116,7 +116,7 @@ def export(
         pixel_pitch_um=pixel_pitch,
         size_mm=(size[0], size[1]) if size else None,
         split=options.profile_with(None, split=split).split,
-        microlens=Microlens(*parse_numbers("--microlens", microlens, 4) if microlens else ()),
+        microlens=Microlens(*parse_numbers("--microlens", microlens, 5) if microlens else ()),
         aim_mm=microlens_aim,
     )
     near = None if nearest is None else 1 / check_number("--nearest", nearest, 1e-3, 1e3)

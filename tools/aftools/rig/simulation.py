@@ -69,7 +69,7 @@ def designed_unit(rig: Rig, choice: ProfileChoice) -> ModuleSpec | None:
         profile,
         lens_range=(0.0, profile.traced.nearest_dioptres),
         latency_frames=unit.profile.latency_frames,
-        disparity_per_dioptre=None,
+        disparity_per_dioptre=abs(profile.disparity_per_dioptre or 0) or None,
     )
     return unit.refitted(design)
 
