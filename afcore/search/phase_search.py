@@ -62,7 +62,8 @@ class PhaseSearch:
         else:
             # Among several depths, turning to another is no fault of the phase.
             self.strikes += subject.started and len(view.candidates) == 1
-            subject.start(reading, lens, profile)
+            turning = subject.started and len(view.candidates) > 1
+            subject.start(reading, lens, profile, subject.sign if turning else 0)
             self.fitting = 0
             self.streak = 1
         self.silent_frames, self.read_at = 0, lens.position

@@ -23,6 +23,7 @@ GAINS = np.concatenate([-_STEPS[::-1], _STEPS])
 _STILL, _MOVING = 0, 1
 _WRONG_PROFILE_CHANCE = 0.003
 _UNREACHABLE_CHANCE = 0.01
+_SIGN_DOUBT = 0.01
 _MOVING_CHANCE = 0.03
 _STARTS_PER_S, _STOPS_PER_S = 0.05, 1.0
 _SPEED_TIME_S = 0.3  # acceleration times this is the speed to expect of a subject that moves
@@ -89,8 +90,14 @@ class SubjectFilter:
         """The likeliest true gain over the profile's."""
         return float(GAINS[self.weights.sum(axis=0).argmax()])
 
-    def start(self, reading: Group, lens: LensModel, profile: CameraProfile) -> None:
-        """Begin with a first reading. Gains that would put the subject out of reach lose weight."""
+    def start(self, reading: Group, lens: LensModel, profile: CameraProfile, sign: int = 0) -> None:
+        """Begin with a first reading. Gains that would put the subject out of reach lose weight.
+
+        `sign` is that of the gain, if another object has just shown it.
+        """
+        gains = self.learned_gains
+        if sign and (doubt := gains[GAINS * sign < 0].sum()) > _SIGN_DOUBT:
+            gains = np.where(GAINS * sign < 0, _SIGN_DOUBT / doubt, 1 / (1 - doubt + 1e-9)) * gains
         self.state[:] = 0
         self.state[0] = position = lens.position + reading.value / GAINS
         self.state[2] = variance = (reading.sigma / GAINS) ** 2 + lens.sigma**2
@@ -98,7 +105,7 @@ class SubjectFilter:
         far, near = profile.lens_range
         outside = np.maximum(np.maximum(far - position, position - near), 0)
         reachable = np.exp(-0.5 * outside**2 / (variance + profile.focus_tolerance**2))
-        weights = self.learned_gains * (reachable + _UNREACHABLE_CHANCE) / np.abs(GAINS)
+        weights = gains * (reachable + _UNREACHABLE_CHANCE) / np.abs(GAINS)
         self.weights = np.outer((1 - _MOVING_CHANCE, _MOVING_CHANCE), weights / weights.sum())
         self.started = True
 

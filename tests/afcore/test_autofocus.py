@@ -303,3 +303,16 @@ def test_without_optics_a_sharp_picture_at_a_limit_is_focused(subject):
         == "focused"
     )
     assert abs(module.defocus()) < 0.2
+
+
+@pytest.mark.parametrize("gain", [None, -1.35])
+@pytest.mark.parametrize("start", [0.5, 3.0, 11.0])
+def test_the_sign_learned_on_one_object_serves_for_the_next(gain, start):
+    thing = Layer(textures.dead_leaves(5), 6.0, textures.blob(1, radius_px=60))
+    module, _, _ = rig(scene=Scene((Layer(textures.dead_leaves(1), 1.5), thing)), start=start)
+    af = Autofocus(replace(module.profile, disparity_per_dioptre=gain), window=(0, 0, 1, 1))
+    step = FocusLoop(module.camera, module.lens, af).focus()
+    assert step.decision.state == "focused" and step.frame.index < 20
+    # While it believes a wrong sign, the search also takes far for near.
+    depths = [6.0] if gain is None else [6.0, 1.5]
+    assert min(abs(step.decision.lens_position - depth) for depth in depths) < 0.25
