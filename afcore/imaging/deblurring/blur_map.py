@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from afcore.frame import Floats
 from afcore.imaging.deblurring.kernels import KernelField
@@ -17,7 +18,7 @@ _BLOCK_CELLS = 8  # they share one set of kernels
 _DOUBTED_COST = 150.0
 _STEP_COST = 10.0
 _JUMP_COST = 100.0
-_COST_PER_PX = 0.02  # with no evidence at all, leave the picture alone
+_DOUBT = np.interp(np.abs(_BLURS), (0, 3, 48), (0, 2, 3))  # without evidence, nothing is blurred
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,14 @@ class BlurMap:
     """The signed diameter."""
     evidence: Floats
     """How much likelier the cell itself finds its best blur than a typical one, as a logarithm."""
+    is_beyond: NDArray[np.bool_]
+    """Where the blur may be larger than any that was tried. `blur_px` is 0 there."""
     cell_px: int
+
+    @property
+    def share_beyond(self) -> float:
+        """Of the cells that hold anything to go by."""
+        return float(np.average(self.is_beyond, weights=np.log1p(self.evidence) + 1e-9))
 
 
 def find_blurs(windows: Windows, field: KernelField, *, roughly: bool = False) -> BlurMap:
@@ -45,7 +53,8 @@ def find_blurs(windows: Windows, field: KernelField, *, roughly: bool = False) -
     costs = (costs - costs.min(axis=2, keepdims=True)) * windows.trust[..., None]
     best, _ = lowest(_with_neighbours(costs), axis=2)
     found = np.interp(best, np.arange(len(blurs)), blurs)
-    return BlurMap(found, np.median(costs, axis=2), windows.cell_px)
+    is_beyond = np.abs(found) == blurs[-1]
+    return BlurMap(found * ~is_beyond, np.median(costs, axis=2), is_beyond, windows.cell_px)
 
 
 def blocks(shape: tuple[int, ...], most_cells: int) -> list[tuple[slice, slice]]:
@@ -57,7 +66,7 @@ def blocks(shape: tuple[int, ...], most_cells: int) -> list[tuple[slice, slice]]
 
 def _with_neighbours(costs: Floats) -> Floats:
     """Semi-global matching, twice over: cells with little to say follow those around them."""
-    total = own = _DOUBTED_COST * np.log1p(costs / _DOUBTED_COST) + _COST_PER_PX * np.abs(_BLURS)
+    total = own = _DOUBTED_COST * np.log1p(costs / _DOUBTED_COST) + _DOUBT
     for _ in range(2):
         beside = _from_above_and_below(total.swapaxes(0, 1)).swapaxes(0, 1)
         total = own + (_from_above_and_below(total) + beside) / 2

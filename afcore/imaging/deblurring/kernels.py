@@ -64,14 +64,13 @@ class PupilModel:
     aspect: float
     """The frame's height over its width."""
     softness: float = 0.9
-    dip: float = 0.1
     split_drift: float = 0.0
     radial_stretch: float = 0.0
     """In the corners, the logarithm of the blur's length along the radius over its width."""
 
     def at(self, x: float, y: float) -> KernelsByBlur:
         """The kernels at one place."""
-        pupil = Pupil(softness=self.softness, dip=self.dip)
+        pupil = Pupil(softness=self.softness)
         pupil = pupil.at(x, y, self.aspect, self.split_drift, cats_eye=0)
         pair = pupil.kernels(_DRAWN_BLUR_PX, in_focus_blur=False)
         outward = np.array([x, y * self.aspect]) / math.hypot(1, self.aspect)

@@ -7,6 +7,7 @@ has a strength of its own, so that a lone edge does not pass for blurred texture
 
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -25,9 +26,20 @@ _HIGH_PASS_SIGMA = 3.0
 _BAND = (0.03, 0.33)
 _MODEL_FREQUENCIES = fft.fftfreq(3 * _WINDOW // 2)
 _DIRECTIONS = 6
-_SPECTRUM_SLOPE = 2.6
-_STRENGTHS = np.geomspace(1e-4, 1e3, 11, dtype=np.float32)[:, None, None]
-_KERNEL_ERROR = 0.004  # the share of the power that kernels get wrong
+_SPECTRUM_SLOPE = 2.35
+_STRENGTHS = np.geomspace(2e-4, 1e3, 11, dtype=np.float32)[:, None, None]
+_KERNEL_ERROR = 0.007  # the share of the power that kernels get wrong
+_FULL_CONTRAST = 0.03  # the strength of a scene that swings from black to twice its level
+_EXCESS_COST = 10.0
+
+
+class Powers(NamedTuple):
+    """What the likelihood needs to know of some cells."""
+
+    spectra: Floats
+    """The two views' powers and their cross power: (directions, 4 * frequencies, cells)."""
+    strength_costs: Floats
+    """(strengths, 1, cells). Any blur could explain a window, if light could be negative."""
 
 
 class Windows:
@@ -42,13 +54,16 @@ class Windows:
         self.shape = rows, columns = tuple(-(-side // self.cell_px) for side in left.shape)
         views = [shrunk(view, self._shrink) for view in (left, right)]
         smooth = [cv2.GaussianBlur(view, (0, 0), _HIGH_PASS_SIGMA) for view in views]
-        variance = noise.variance(np.add(*smooth) / 2) / self._shrink**2
+        level = np.add(*smooth) / 2
+        variance = noise.variance(level) / self._shrink**2
         gain = cv2.blur(cv2.erode(variance**-0.5, np.ones((9, 9))), (_CELL, _CELL))
         # Mirroring would turn the disparity round, so there is nothing beyond the edges.
         padding = [(0, 0)] + [((_WINDOW - _CELL) // 2, _WINDOW)] * 2
         detail = np.pad((np.stack(views) - smooth) * gain, padding)
         windows = sliding_window_view(detail, (_WINDOW, _WINDOW), axis=(1, 2))
         self._windows = windows[:, ::_CELL, ::_CELL][:, :rows, :columns]
+        brightest = cv2.dilate(level**2 / variance, np.ones((_WINDOW // 2,) * 2))
+        self._most_strength = _FULL_CONTRAST * cv2.resize(brightest, (columns, rows)) + 1e-3
 
         energy = cv2.sepFilter2D(np.square(detail[0] + detail[1]), -1, _taper() ** 2, _taper() ** 2)
         energy = energy[_WINDOW // 2 :: _CELL, _WINDOW // 2 :: _CELL][:rows, :columns] + 1
@@ -63,14 +78,17 @@ class Windows:
         )
         return x, y
 
-    def powers(self, rows: slice, columns: slice) -> Floats:
-        """The two views' powers and cross power: (directions, 4 * frequencies, cells)."""
+    def powers(self, rows: slice, columns: slice) -> Powers:
+        """Of a block of cells, row by row."""
         windows = self._windows[:, rows, columns].reshape(2, -1, _WINDOW, _WINDOW)
         spectra = fft.rfft2(windows * np.outer(_taper(), _taper()))
         left, right = spectra.reshape(2, windows.shape[1], -1)[..., _bins()]
         cross = left * right.conj()
         terms = [np.abs(left) ** 2, np.abs(right) ** 2, cross.real, cross.imag]
-        return np.ascontiguousarray(np.concatenate(terms, axis=2).transpose(1, 2, 0))
+        excess = np.maximum(np.log(_STRENGTHS / self._most_strength[rows, columns].ravel()), 0)
+        return Powers(
+            np.concatenate(terms, axis=2).transpose(1, 2, 0).copy(), _EXCESS_COST * excess**2
+        )
 
     def hypotheses(self, kernels: KernelsByBlur, blurs_px: Iterable[float]) -> "Hypotheses":
         """What windows would look like under each of these blurs."""
@@ -105,9 +123,10 @@ class Hypotheses:
         self._inverse = inverse.reshape(_DIRECTIONS, -1, 4 * inverse.shape[-1])
         self._bias = np.log(determinant).sum(axis=3).reshape(_DIRECTIONS, -1, 1)
 
-    def costs(self, powers: Floats) -> Floats:
+    def costs(self, powers: Powers) -> Floats:
         """Minus the log likelihood, (cells, blurs), with each direction at its best strength."""
-        costs = (self._inverse @ powers + self._bias).reshape(self._shape)
+        costs = (self._inverse @ powers.spectra + self._bias).reshape(self._shape)
+        costs += powers.strength_costs
         return np.asarray(lowest(costs, axis=1)[1].sum(axis=0).T)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -12,6 +12,8 @@ from scipy import ndimage
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.imaging.deblurring.kernels import KernelGrid
+from afcore.io.atomic import PathLike
+from afcore.io.kernels import read_kernels
 
 MAX_KERNEL_SIDE_PX = 255
 MAX_KERNELS = 1024
@@ -43,6 +45,11 @@ class MeasuredKernels:
         if self.blur_px < _LEAST_DIAMETER_PX:
             raise InputError("the kernels are in focus; measure them at a blur of several pixels")
         self._pairs = np.stack(list(map(self._cleaned, pairs, centres)))
+
+    @classmethod
+    def load(cls, left: PathLike, right: PathLike) -> Self:
+        """From two .npy files."""
+        return cls(read_kernels(left), read_kernels(right))
 
     def field(self, shape: tuple[int, ...], is_vertical: bool) -> KernelGrid:
         """The kernels for a frame of that turned shape."""

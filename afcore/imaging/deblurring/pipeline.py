@@ -7,7 +7,7 @@ import numpy as np
 
 from afcore.errors import InputError
 from afcore.imaging.deblurring.blur_map import find_blurs
-from afcore.imaging.deblurring.kernels import KernelField, ProfileKernels, PupilModel
+from afcore.imaging.deblurring.kernels import KernelField, KernelGrid, ProfileKernels, PupilModel
 from afcore.imaging.deblurring.likelihood import Windows
 from afcore.imaging.deblurring.measured import MeasuredKernels
 from afcore.imaging.deblurring.noise import Noise
@@ -16,9 +16,12 @@ from afcore.imaging.deblurring.tiles import Deconvolution
 from afcore.imaging.model import PairModel
 from afcore.imaging.pair import DualPixelPair
 from afcore.imaging.planes import Plane, shrunk
+from afcore.profile import CameraProfile
 
-_UNIT_PIXELS = (6e6, 24e6)  # above each, all lengths double
-_COVERAGES = (1, 5 / 6, 2 / 3, 1 / 2)
+_UNITS = (1, 2, 4)  # all lengths are multiplied by one, for larger pictures or larger blurs
+_PIXELS_PER_UNIT = (6e6, 24e6)
+_MOST_BEYOND = 0.15
+_COVERAGES = (1, 5 / 6, 2 / 3)
 _MEASURED_ERROR, _MODELLED_ERROR = 0.06, 0.15
 _COLOUR_WINDOW = 9  # in half-size pixels
 _LEAST_COLOUR_CONTRAST = 0.03
@@ -38,34 +41,38 @@ def deblur(
             raise InputError("a network takes no kernels; give one or the other")
         channels = [model.sharp(*pair.light(channel)) for channel in range(pair.channels)]
         return pair.turned(cv2.merge(channels))
-    unit = 2 ** int(np.searchsorted(_UNIT_PIXELS, pair.shape[0] * pair.shape[1]))
-    blurred, sharp = _luma_before_and_after(pair, kernels, unit)
+    blurred, sharp, unit = _luma_before_and_after(pair, kernels)
     return pair.turned(sharp if pair.channels == 1 else _in_colour(pair, blurred, sharp, unit))
 
 
 def _luma_before_and_after(
-    pair: DualPixelPair, kernels: MeasuredKernels | None, unit: int
-) -> tuple[Plane, Plane]:
+    pair: DualPixelPair, kernels: MeasuredKernels | None
+) -> tuple[Plane, Plane, int]:
+    """Also the unit of length that suited its blurs."""
+    rows, columns = pair.shape
+    guess = kernels.field(pair.shape, pair.is_vertical) if kernels else PupilModel(rows / columns)
     left, right = pair.grey()
     noise = Noise.of(left, right)
-    windows = Windows(left, right, noise, unit)
-    field = _field(pair, kernels, windows)
-    error = _MODELLED_ERROR if kernels is None else _MEASURED_ERROR
+    for unit in _UNITS[np.searchsorted(_PIXELS_PER_UNIT, rows * columns) :]:
+        windows = Windows(left, right, noise, unit)
+        rough = find_blurs(windows, guess, roughly=True)
+        if rough.share_beyond < _MOST_BEYOND:
+            break
+    field = _likeliest_field(Survey(windows, guess, rough), guess, pair.profile)
+    error = _MEASURED_ERROR if kernels else _MODELLED_ERROR
     blurs = find_blurs(windows, field)
     sharp = Deconvolution(left, right, pair.clipped(), noise, field, error, blurs, unit).sharp()
-    return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left)), sharp
+    return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left)), sharp, unit
 
 
-def _field(pair: DualPixelPair, kernels: MeasuredKernels | None, windows: Windows) -> KernelField:
-    if kernels is not None:
+def _likeliest_field(
+    survey: Survey, guess: KernelGrid | PupilModel, profile: CameraProfile
+) -> KernelField:
+    if isinstance(guess, KernelGrid):
         # A chart seldom fills the frame, and the arrays do not say how much of it they cover.
-        grid = kernels.field(pair.shape, pair.is_vertical)
-        return Survey(windows, grid).likeliest(replace(grid, coverage=c) for c in _COVERAGES)
-    model = PupilModel(pair.shape[0] / pair.shape[1])
-    survey = Survey(windows, model)
-    profile = pair.profile
-    fields: list[KernelField] = [survey.fitted(model)]
-    if profile.traced is not None or (profile.has_optics and profile.disparity_per_dioptre):
+        return survey.likeliest(replace(guess, coverage=share) for share in _COVERAGES)
+    fields: list[KernelField] = [survey.fitted(guess)]
+    if profile.traced or (profile.has_optics and profile.disparity_per_dioptre):
         fields.insert(0, ProfileKernels(profile))
     return survey.likeliest(fields)
 

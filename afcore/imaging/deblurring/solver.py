@@ -19,13 +19,16 @@ from afcore.jit import kernel
 _ROUNDS = 12
 _REWEIGHTED_ROUNDS = (1, 3, 6, 9)
 _VIEW_PULL = np.float32(0.25)  # ADMM's two penalties
-_SLOPE_PULL = 0.012
+_SLOPE_PULL_PER_SPARSITY = 0.14
 _RELAXATION = np.float32(1.6)
-_SPARSITY = 0.09
-_CURVATURE = (4, 18), (0.005, 0.001)  # by blur: small kernels pass more of the noise
+# The prior's weights at these blurs. Small kernels pass more of the noise.
+_PRIOR_BLURS_PX = (4, 10, 18)
+_SPARSITIES = (0.4, 0.2, 0.09)
+_CURVATURES = (0.005, 0.003, 0.001)
 # In units of the noise.
 _FLAT_SLOPE = 0.3
 _OUTLIER = 3.0
+_BUSY_COST = 0.2
 _LAPLACIAN = np.array([[[0, -1, 0], [-1, 4, -1], [0, -1, 0]]], np.float32)
 
 
@@ -51,9 +54,13 @@ class Tile:
 
 def deconvolved(tile: Tile, kernels: Floats, blur_px: float) -> tuple[Plane, Plane]:
     """The sharp scene, and what it costs at each pixel in misfit and in prior."""
-    views, size = tile.views, len(tile.say)
+    views, size = tile.views.copy(), len(tile.say)
     blurs = _spectra(kernels, size)
-    to_scene = _inverse_filters(blurs, float(np.interp(abs(blur_px), *_CURVATURE)))
+    sparsity, curvature = (
+        float(np.interp(abs(blur_px), _PRIOR_BLURS_PX, weights))
+        for weights in (_SPARSITIES, _CURVATURES)
+    )
+    to_scene = _inverse_filters(blurs, _SLOPE_PULL_PER_SPARSITY * sparsity, curvature)
     # The rim saw scene beyond the tile, which the transform would take from the other side.
     rim = min(math.ceil(0.6 * abs(blur_px)) + 1, size // 8)
     tile = Tile(views, np.pad(tile.say[rim:-rim, rim:-rim], rim), tile.clipped)
@@ -65,7 +72,8 @@ def deconvolved(tile: Tile, kernels: Floats, blur_px: float) -> tuple[Plane, Pla
     weights, limits, pushes = tile.say, np.zeros_like(scene), np.zeros_like(scene)
     for turn in range(_ROUNDS):
         if turn in _REWEIGHTED_ROUNDS:
-            limits = (_SPARSITY / _SLOPE_PULL) / (_busyness(scene) + _FLAT_SLOPE)
+            limits = 1 / (_SLOPE_PULL_PER_SPARSITY * (_busyness(scene) + _FLAT_SLOPE))
+            _rebalance(tile, fitted)
             if turn > 1:
                 weights = tile.say / (1 + tile.misfit(fitted) / _OUTLIER**2)
         if turn:  # the first is a Wiener filter
@@ -75,7 +83,15 @@ def deconvolved(tile: Tile, kernels: Floats, blur_px: float) -> tuple[Plane, Pla
         spectrum = sum(cv2.mulSpectrums(cv2.dft(wish), gain, 0) for wish, gain in wishes)
         scene, fitted = _plane(spectrum), _blurred(spectrum, blurs)
     misfit = _OUTLIER**2 * np.log1p(tile.misfit(fitted) / _OUTLIER**2)
-    return scene, misfit + 2 * _SPARSITY * np.log1p(_busyness(scene) / _FLAT_SLOPE)
+    return scene, misfit + _BUSY_COST * np.log1p(_busyness(scene) / _FLAT_SLOPE)
+
+
+def _rebalance(tile: Tile, fitted: Floats) -> None:
+    """Even out the broad difference between the views that the blur does not explain."""
+    (left, right), window = tile.views - fitted, (len(tile.say) // 4,) * 2
+    excess = cv2.blur((left - right) * tile.say, window) / (2 * cv2.blur(tile.say, window) + 1e-3)
+    tile.views[0] -= excess
+    tile.views[1] += excess
 
 
 def _plane(spectrum: Any) -> Plane:
@@ -93,16 +109,16 @@ def _spectra(kernels: Floats, size: int) -> list[Plane]:
     return [np.asarray(cv2.dft(plane)) for plane in wrapped]
 
 
-def _inverse_filters(blurs: list[Plane], curvature: float) -> list[Any]:
+def _inverse_filters(blurs: list[Plane], slope_pull: float, curvature: float) -> list[Any]:
     """From what each view and the slopes wish for, to the scene that suits them best."""
     size = len(blurs[0])
     (one,), (laplacian,) = _spectra(np.ones((1, 1, 1)), size), _spectra(_LAPLACIAN, size)
-    total = _SLOPE_PULL * laplacian + curvature * laplacian**2
+    total = slope_pull * laplacian + curvature * laplacian**2
     for blur in blurs:
         total += _VIEW_PULL * cv2.mulSpectrums(blur, blur, 0, conjB=True)
     inverse = np.divide(1, total, out=np.zeros_like(one), where=one > 0.5)  # the real parts
     views = [cv2.mulSpectrums(_VIEW_PULL * inverse, blur, 0, conjB=True) for blur in blurs]
-    return [*views, _SLOPE_PULL * inverse]
+    return [*views, slope_pull * inverse]
 
 
 def _busyness(scene: Plane) -> Plane:

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from afcore.frame import Floats
-from afcore.imaging.deblurring.blur_map import blocks, find_blurs
+from afcore.imaging.deblurring.blur_map import BlurMap, blocks
 from afcore.imaging.deblurring.kernels import KernelField, PupilModel
-from afcore.imaging.deblurring.likelihood import Windows, lowest
+from afcore.imaging.deblurring.likelihood import Powers, Windows, lowest
 
 Field = TypeVar("Field", bound=KernelField)
 
@@ -19,7 +19,7 @@ _REGIONS = 30
 _MOST_PATCHES = 16
 _PATCH_CELLS = 3
 _LEAST_EVIDENCE = 10.0
-_LEAST_BLUR_PX = 2.0
+_LEAST_BLUR_PX = 2.5
 _MOST_BLUR_PX = 56.0
 _TRIED_FACTORS = np.geomspace(0.82, 1.22, 5)
 _SOFTNESSES = (0.25, 0.55, 1.3, 1.8, 2.5)
@@ -27,7 +27,6 @@ _STEPS_AND_LIMITS = {
     "split_drift": (0.7, -2.0, 2.0),
     "radial_stretch": (0.12, -0.4, 0.4),
     "softness": (0.2, 0.15, 2.5),
-    "dip": (0.3, -0.5, 0.7),
 }
 _LEAST_GAIN = 10.0  # in log likelihood, for a change to be believed
 
@@ -35,17 +34,17 @@ _LEAST_GAIN = 10.0  # in log likelihood, for a change to be believed
 @dataclass(frozen=True, eq=False)
 class _Patch:
     place: tuple[float, float]
-    powers: Floats
+    powers: Powers
     trust: Floats
     disparity_px: float
 
 
 class Survey:
-    """Patches of one depth, spread over the frame. `guess` is what finds their disparity."""
+    """Patches of one depth, spread over the frame."""
 
-    def __init__(self, windows: Windows, guess: KernelField) -> None:
+    def __init__(self, windows: Windows, guess: KernelField, found: BlurMap) -> None:
+        """`found` under the kernels of `guess` says where they are, and what their disparity is."""
         self._windows = windows
-        found = find_blurs(windows, guess, roughly=True)
         size = np.abs(found.blur_px)
         near = np.ones((_PATCH_CELLS, _PATCH_CELLS))
         spread = cv2.morphologyEx(found.blur_px, cv2.MORPH_GRADIENT, near)

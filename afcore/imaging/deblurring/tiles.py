@@ -21,8 +21,11 @@ _SIZE = 192
 _STEP = 128
 _BLEND = 16
 _SAMPLE_STEP = 16
+_WIDE_BLUR_PX = 24
+
 _SHARP_PX = (2.0, 4.0)  # up to the first blur nothing changes, and from the second all does
 
+_NEARLY_CLIPPED_PX = 7
 _MOST_LAYERS = 3
 _LEAST_LAYER_SHARE = 0.05
 _SAME_BLUR_PX, _SAME_BLUR_SHARE = 1.0, 0.07
@@ -41,7 +44,7 @@ class Deconvolution:
     noise: Noise
     field: KernelField
     kernel_error: float
-    """The share of a strong edge's contrast by which the kernels may blur it wrongly."""
+    """The share of a strong edge's contrast by which wide kernels may blur it wrongly."""
     blurs: BlurMap
     unit: int
 
@@ -78,7 +81,7 @@ class Deconvolution:
         if np.abs(layers).max() <= _SHARP_PX[0]:
             return plain[kept]
 
-        tile, sigma = self._weighed(views, plain, corner)
+        tile, sigma = self._weighed(views, plain, corner, max(map(abs, layers)))
         y, x = np.clip((2 * corner + size) / self.left.shape - 1, -1, 1)
         kernels = self.field.at(float(x), float(y))
         nearest = np.abs(np.subtract.outer(layers, blurs)).argmin(axis=0)
@@ -101,16 +104,20 @@ class Deconvolution:
         weights = np.log1p(self.blurs.evidence[where] / _TYPICAL_EVIDENCE) + 0.05
         return self.blurs.blur_px[where], weights * np.outer(taper, taper)
 
-    def _weighed(self, views: Floats, plain: Plane, corner: Pixels) -> tuple[Tile, float]:
+    def _weighed(
+        self, views: Floats, plain: Plane, corner: Pixels, blur_px: float
+    ) -> tuple[Tile, float]:
         """The tile in units of its noise, and that noise."""
         size, small = len(plain), shrunk(plain, 4 * self.unit)
         smooth = cv2.blur(small, (3, 3))
         variance = self.noise.variance(smooth)
         sigma = float(np.sqrt(variance.mean()))
         contrast = cv2.blur(np.square(smooth - cv2.blur(small, (11, 11))), (11, 11))
-        say = np.minimum(sigma**2 / (variance + self.kernel_error**2 * contrast), 4)
+        error = self.kernel_error * min(blur_px / (_WIDE_BLUR_PX * self.unit), 1)
+        say = np.minimum(sigma**2 / (variance + error**2 * contrast), 4)
         present = _cut(np.broadcast_to(np.float32(1), self.left.shape), corner, size, "constant")
         clipped = _cut(self.clipped, corner, size, "constant").astype(np.float32)
+        clipped = np.asarray(cv2.dilate(clipped, np.ones((_NEARLY_CLIPPED_PX,) * 2)))
         return Tile(views / sigma, cv2.resize(say, (size, size)) * present, clipped), sigma
 
     def _layer_cost(self, cost: Plane, is_mapped: Pixels) -> Plane:
