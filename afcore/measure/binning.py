@@ -1,7 +1,7 @@
 """First step of matching: shrink a view across the split, where resolution buys nothing.
 
-Each row of tiles becomes a strip of a few lanes, laid out as [position along the split][lane].
-Every later filter, and every trial shift, is then one long contiguous loop. A lane averages pixels
+Each row of tiles becomes a strip of a few lanes, which run along the split whichever way that is.
+Every later filter, and every trial shift, is then a long contiguous loop. A lane averages pixels
 in fours, without any that is hot or dead, and takes the square root, which evens out shot noise and
 turns a gain into a factor that correlation ignores. Clipped lanes become NaN.
 """
@@ -17,6 +17,8 @@ from afcore.jit import exact_kernel
 from afcore.measure.raster import Raster
 
 GROUP = 4
+ROWS_AT_ONCE = 16
+"""A vertical split is turned on its side a cache line at a time."""
 _SAMPLES_EACH_WAY = 32
 _OUTLIER_STEPS = 3.0  # times the mean difference between neighbouring pixels
 _PEDESTAL = 0.25  # of the mean signal: keeps read noise in the shadows from being magnified
@@ -75,20 +77,18 @@ def _take_roots(sums: Floats, count: int, floor: float) -> None:
 def bin_rows(
     view: Raster,
     starts: NDArray[np.int64],
-    lanes: int,
     groups: int,
     black_level: float,
     white_level: float,
-    line: Floats,
     strips: Floats,
 ) -> None:
     """Bin for a horizontal split. Strip s starts at row `starts[s]`; a lane is `groups` fours."""
-    width, pitch, flat = view.width, view.pitch, view.flat
+    width, pitch, flat, lanes = view.width, view.pitch, view.flat, strips.shape[1]
     floor, outlier = _survey(view, black_level)
     gap, white = np.float32(outlier), np.float32(white_level)
-    line = line[:width]
     for strip in range(starts.size):
         for lane in range(lanes):
+            line = strips[strip, lane, :width]
             line[:] = 0
             for group in range(groups):
                 top = (starts[strip] + (lane * groups + group) * GROUP) * pitch
@@ -97,36 +97,37 @@ def bin_rows(
                 for x in range(width):
                     line[x] += _sum_of_four(a[x], b[x], c[x], d[x], gap, white)
             _take_roots(line, GROUP * groups, floor)
-            out = strips[strip * width * lanes + lane :]
-            for x in range(width):
-                out[np.uint64(x * lanes)] = line[x]
 
 
 @exact_kernel
 def bin_columns(
     view: Raster,
     starts: NDArray[np.int64],
-    lanes: int,
     groups: int,
     black_level: float,
     white_level: float,
-    line: Floats,
+    lines: Floats,
     strips: Floats,
 ) -> None:
     """Bin for a vertical split. Strip s starts at column `starts[s]`, a multiple of four."""
     floor, outlier = _survey(view, black_level)
     gap, white = np.float32(outlier), np.float32(white_level)
-    for y in range(view.height):
-        row = view.flat[y * view.pitch :]
-        for i in range(view.width // GROUP):
-            x = GROUP * i
-            line[i] = _sum_of_four(row[x], row[x + 1], row[x + 2], row[x + 3], gap, white)
+    lanes = strips.shape[1]
+    for top in range(0, view.height, ROWS_AT_ONCE):
+        rows = min(ROWS_AT_ONCE, view.height - top)
+        for y in range(rows):
+            row, line = view.flat[(top + y) * view.pitch :], lines[y]
+            for i in range(view.width // GROUP):
+                x = GROUP * i
+                line[i] = _sum_of_four(row[x], row[x + 1], row[x + 2], row[x + 3], gap, white)
         for strip in range(starts.size):
-            source, target = starts[strip] // GROUP, (strip * view.height + y) * lanes
             for lane in range(lanes):
-                strips[np.uint64(target + lane)] = line[np.uint64(source + lane * groups)]
-            for group in range(1, groups):
-                for lane in range(lanes):
-                    at = np.uint64(source + lane * groups + group)
-                    strips[np.uint64(target + lane)] += line[at]
-    _take_roots(strips, GROUP * groups, floor)
+                at = np.uint64(starts[strip] // GROUP + lane * groups)
+                for y in range(rows):
+                    total = lines[y, at]
+                    for group in range(1, groups):
+                        total += lines[y, at + np.uint64(group)]
+                    strips[strip, lane, np.uint64(top + y)] = total
+    for strip in range(starts.size):
+        for lane in range(lanes):
+            _take_roots(strips[strip, lane, : view.height], GROUP * groups, floor)

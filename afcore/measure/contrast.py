@@ -128,9 +128,9 @@ class ContrastMeter:
             rasters[-1],
             len(views) > 1,
             black_level + _CLIP_SHARE * (white - black_level),
-            scratch.get("lines", 7 * width).reshape(7, width),
-            scratch.get("level", height * width // 4),
-            scratch.get("spare", height * width // 4),
+            scratch.get("lines", (7, width)),
+            scratch.get("level", (height * width // 4,)),
+            scratch.get("spare", (height * width // 4,)),
             sums,
         )
         sums = sums.reshape(bands.QUANTITIES, -1)

@@ -2,10 +2,8 @@
 
 Level k is the gradient along the split, smoothed and sampled every 2**(k + 1) pixels. Anything
 finer is mostly aliasing and fixed pattern, which look the same in both views. So does the frame's
-border, and only samples that it has not touched are kept.
+border, and only samples that it has not touched are kept. Arrays are [lane, column].
 """
-
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +12,15 @@ from afcore.frame import Floats
 from afcore.jit import exact_kernel, kernel
 
 Span = tuple[int, int]
+Doubles = NDArray[np.float64]
 
 # The last axis of the sums. They add up over tiles, so pooling tiles needs no second pass.
 PRODUCT, LEFT_ENERGY, RIGHT_ENERGY, SAMPLES = range(4)
 
+SPARE_COLUMNS = 64
+"""Sums run past their end in whole vectors, so each row of a work array needs this much room."""
+
+_BLOCK = 256  # columns: so many of both views stay in the first-level cache for all the shifts
 _LEAST_COLUMNS = 2
 _HOLE = np.float32(2.0**-40)  # as good as zero, but can be told from a flat patch
 _EVEN_FLOOR = 0.5  # of the mean energy: anything weaker is left as it is
@@ -28,138 +31,142 @@ _MOST_MASKED = 0.35  # beyond this, the holes that both views share outweigh a t
 
 
 @exact_kernel
-def _gradient(strip: Floats, length: int, lanes: int, out: Floats) -> int:
+def _gradient(strip: Floats, count: int, out: Floats) -> int:
     """Write the gradient at every pixel. Returns how many of its samples are unusable."""
-    size = (length - 3) * lanes
-    a, b, c, d = strip, strip[lanes:], strip[2 * lanes :], strip[3 * lanes :]
     masked = np.int32(0)
-    for i in range(size):
-        value = (c[i] + d[i]) - (a[i] + b[i])
-        out[i] = value
-        masked += np.int32(not abs(value) < np.float32(np.inf))
+    for lane in range(strip.shape[0]):
+        for x in range(count):
+            value = (strip[lane, x + 2] + strip[lane, x + 3]) - (
+                strip[lane, x] + strip[lane, x + 1]
+            )
+            out[lane, x] = value
+            masked = np.int32(masked + (not abs(value) < np.float32(np.inf)))
     return int(masked)
 
 
 @exact_kernel
-def _mask(gradient: Floats, size: int, lanes: int, spare: Floats) -> None:
-    """Blank a view wherever it is unusable, and for one lane and four pixels around."""
-    for i in range(size):
-        spare[i] = not abs(gradient[i]) < np.float32(np.inf)
-    for step in range(9):
-        offset = (step // 3 - 1) * 4 * lanes + step % 3 - 1
-        first = max(0, -offset)
-        flags, values = spare[first + offset :], gradient[first:]
-        for i in range(size - abs(offset)):
-            values[i] = _HOLE if flags[i] else values[i]
+def _mask(gradient: Floats, lanes: int, count: int, spare: Floats, shares: Floats) -> None:
+    """Blank a view wherever it is unusable, and for one lane and four pixels around.
 
-
-@exact_kernel
-def _smooth(source: Floats, length: int, lanes: int, out: Floats) -> None:
-    a, b, c = source, source[lanes:], source[2 * lanes :]
-    for i in range((length - 2) * lanes):
-        out[i] = np.float32(0.25) * (a[i] + c[i]) + np.float32(0.5) * b[i]
-
-
-@exact_kernel
-def _halve(level: Floats, length: int, lanes: int, new_lanes: int, spare: Floats) -> None:
-    """Replace a level by the next, which is half as long, and has its lanes paired if fewer."""
-    _smooth(level, length, lanes, spare)
-    kept = (length - 1) // 2
-    halved = spare[length * lanes :]
-    for x in range(kept):
-        source, target = 2 * x * lanes, x * new_lanes
-        if new_lanes == lanes:
-            for lane in range(lanes):
-                halved[np.uint64(target + lane)] = spare[np.uint64(source + lane)]
-        else:
-            for lane in range(new_lanes):
-                first = spare[np.uint64(source + 2 * lane)]
-                second = spare[np.uint64(source + min(2 * lane + 1, lanes - 1))]
-                halved[np.uint64(target + lane)] = np.float32(0.5) * (first + second)
-    _smooth(halved, kept, new_lanes, level)
-
-
-@kernel
-def _dot(a: Floats, a_start: int, b: Floats, b_start: int, size: int) -> Any:
-    total = np.float32(0)
-    for i in range(size):
-        total += a[np.uint64(a_start + i)] * b[np.uint64(b_start + i)]
-    return total
-
-
-@kernel
-def _moments(values: Floats, start: int, stop: int) -> tuple[float, float]:
-    total, squares = np.float32(0), np.float32(0)
-    for i in range(stop - start):
-        value = values[np.uint64(start + i)]
-        total += value
-        squares += value * value
-    return float(total), float(squares)
-
-
-@exact_kernel
-def _slide(
-    values: Floats, window: tuple[int, int, float, float], first: int, last: int
-) -> tuple[int, int, float, float]:
-    """Move a window, with its sum and its sum of squares, by looking only at what changes."""
-    old_first, old_last, total, squares = window
-    for old, new in ((old_last, last), (first, old_first)):
-        if old != new:
-            change, squares_change = _moments(values, min(old, new), max(old, new))
-            sign = 1.0 if new > old else -1.0
-            total, squares = total + sign * change, squares + sign * squares_change
-    return first, last, total, squares
-
-
-@exact_kernel
-def _correlate_tile(
-    left: Floats, right: Floats, length: int, lanes: int, start: int, stop: int, out: Floats
-) -> None:
-    """Zero-mean sums for columns `start:stop`, at each shift from -reach to reach of `out`.
-
-    The two windows move apart by half the shift each. That keeps the curve symmetric about its
-    peak whatever lies at the tile's edges, so three samples locate it without bias.
+    `shares` receives how much of each column that is.
     """
-    reach = out.shape[0] // 2
-    least = max(_LEAST_COLUMNS, (stop - start) // 3)
-    left_window = right_window = (0, 0, 0.0, 0.0)
-    for shift in range(-reach, reach + 1):
-        first = max(start - ((shift + 1) >> 1), 0, -shift) * lanes
-        last = min(stop - (shift >> 1), length, length - shift) * lanes
-        count, offset = last - first, shift * lanes
-        if count < least * lanes:
-            continue
-        if left_window[1] == 0:
-            left_window = (first, first, 0.0, 0.0)
-            right_window = (first + offset, first + offset, 0.0, 0.0)
-        left_window = _slide(left, left_window, first, last)
-        right_window = _slide(right, right_window, first + offset, last + offset)
-        left_sum, right_sum, share = left_window[2], right_window[2], 1 / count
-        product = _dot(left, first, right, first + offset, count)
-        out[reach + shift, PRODUCT] = product - left_sum * right_sum * share
-        out[reach + shift, LEFT_ENERGY] = left_window[3] - left_sum * left_sum * share
-        out[reach + shift, RIGHT_ENERGY] = right_window[3] - right_sum * right_sum * share
-        out[reach + shift, SAMPLES] = count
+    for lane in range(lanes):
+        spare[lane, :4], spare[lane, count + 4 : count + 8] = 0, 0
+        for x in range(count):
+            spare[lane, x + 4] = not abs(gradient[lane, x]) < np.float32(np.inf)
+    shares[:count], each = 0, np.float32(1 / lanes)
+    for lane in range(lanes):
+        above, own, below = spare[max(lane - 1, 0)], spare[lane], spare[min(lane + 1, lanes - 1)]
+        for x in range(count):
+            near = np.float32(0)
+            for step in (0, 4, 8):
+                at = np.uint64(x + step)
+                near += above[at] + own[at] + below[at]
+            gradient[lane, x] = _HOLE if near else gradient[lane, x]
+            shares[x] += each if near else np.float32(0)
+
+
+@exact_kernel
+def _halve(level: Floats, lanes: int, count: int, pair_lanes: bool, lines: Floats) -> None:
+    """Replace a level by the next, which is half as long, and may have half the lanes."""
+    kept = (count - 1) // 2
+    evens, odds = lines[0], lines[1]
+    for lane in range((lanes + 1) // 2 if pair_lanes else lanes):
+        first = level[2 * lane if pair_lanes else lane]
+        second = level[min(2 * lane + 1, lanes - 1) if pair_lanes else lane]
+        for x in range(kept + 1):
+            even, odd = np.uint64(2 * x), np.uint64(2 * x + 1)
+            evens[x], odds[x] = first[even] + second[even], first[odd] + second[odd]
+        row = level[lane]
+        for x in range(kept - 2):
+            # Both (1, 2, 1) smoothings at once, one before the halving and one after.
+            outer = (evens[x] + evens[x + 3]) + np.float32(2) * (odds[x] + odds[x + 2])
+            inner = np.float32(3) * (evens[x + 1] + evens[x + 2]) + np.float32(4) * odds[x + 1]
+            row[x] = np.float32(1 / 32) * (outer + inner)
+
+
+@kernel
+def _sum(values: Floats, start: int, stop: int) -> float:
+    """Whole vectors with the excess left out are far quicker than a remainder taken singly."""
+    total, size = np.float32(0), np.int32(stop - start)
+    for i in range((stop - start + SPARE_COLUMNS - 1) & -SPARE_COLUMNS):
+        value = values[np.uint64(start + i)]
+        total += value if np.int32(i) < size else np.float32(0)
+    return float(total)
+
+
+@exact_kernel
+def _mean(values: Floats, columns: Span) -> float:
+    return _sum(values, *columns) / max(columns[1] - columns[0], 1)
+
+
+@exact_kernel
+def _products(a: Floats, b: Floats, lanes: int, count: int, reach: int, out: Floats) -> None:
+    """`out[reach + shift, x]` is the sum over lanes of `a` at x times `b` at x + shift."""
+    for block in range(0, count, _BLOCK):
+        for shift in range(-reach, reach + 1):
+            start, row = max(block, -shift), reach + shift
+            size = min(block + _BLOCK, count, count - shift) - start
+            for i in range(size):
+                out[row, np.uint64(start + i)] = 0
+            for lane in range(0, lanes - 2, 3):
+                for i in range(size):
+                    x, y = np.uint64(start + i), np.uint64(start + shift + i)
+                    pair = a[lane, x] * b[lane, y] + a[lane + 1, x] * b[lane + 1, y]
+                    out[row, x] += pair + a[lane + 2, x] * b[lane + 2, y]
+            for lane in range(lanes - lanes % 3, lanes):
+                for i in range(size):
+                    x, y = np.uint64(start + i), np.uint64(start + shift + i)
+                    out[row, x] += a[lane, x] * b[lane, y]
+
+
+@kernel
+def _mismatch(left: Floats, right: Floats, lanes: int, count: int) -> float:
+    """Half the energy of the views' difference: their noise, or somewhat more out of focus."""
+    total = np.float32(0)
+    for lane in range(lanes):
+        for x in range(count):
+            difference = left[lane, x] - right[lane, x]
+            total += difference * difference
+    return float(total) / (2 * lanes * count)
 
 
 @exact_kernel
 def _even_out(
-    level: Floats, length: int, lanes: int, noise: float, spare: Floats, out: Floats
+    level: Floats,
+    lanes: int,
+    count: int,
+    noise: float,
+    lines: Floats,
+    out: Floats,
+    running: Doubles,
 ) -> None:
-    """Weigh down strong detail, so that no one edge or highlight outvotes the rest of a tile."""
-    size, margin = length * lanes, 2 * lanes
-    energy = spare[margin:]
-    total = _dot(level, 0, level, 0, size)
-    for i in range(size):
-        energy[i] = level[i] * level[i]
-    spare[:margin] = energy[:margin]
-    energy[size : size + margin] = energy[size - margin : size]
-    floor = np.float32(9 * (_EVEN_FLOOR * total / size + _NOISE_FLOOR * noise) + 1e-30)
-    a, b, d, e = spare, spare[lanes:], spare[3 * lanes :], spare[4 * lanes :]
+    """Weigh down strong detail, so that no one edge or highlight outvotes the rest of a tile.
+
+    `lines[0]` receives the level's energy in each column, and `running` the result's sums and sums
+    of squares up to each column.
+    """
+    energies, energy, sums, squares = lines[0], lines[1], lines[2], lines[3]
+    _products(level, level, lanes, count, 0, lines)
+    mean = _mean(energies, (0, count)) / lanes
+    floor = np.float32(9 * (_EVEN_FLOOR * mean + _NOISE_FLOOR * noise) + 1e-30)
     two, three = np.float32(2), np.float32(3)
-    for i in range(size):
-        local = a[i] + e[i] + two * (b[i] + d[i]) + three * energy[i]
-        out[i] = level[i] * np.sqrt(floor / (local + floor))
+    sums[:count], squares[:count] = 0, 0
+    for lane in range(lanes):
+        for x in range(count):
+            energy[x + 2] = level[lane, x] * level[lane, x]
+        energy[0], energy[1] = energy[2], energy[3]
+        energy[count + 2], energy[count + 3] = energy[count], energy[count + 1]
+        for x in range(count):
+            near = two * (energy[x + 1] + energy[x + 3]) + three * energy[x + 2]
+            value = level[lane, x] * np.sqrt(floor / (energy[x] + energy[x + 4] + near + floor))
+            out[lane, x] = value
+            sums[x] += value
+            squares[x] += value * value
+    total = total_squares = 0.0
+    for x in range(count + 1):
+        running[x, 0], running[x, 1] = total, total_squares
+        total, total_squares = total + sums[x], total_squares + squares[x]
 
 
 @exact_kernel
@@ -171,84 +178,94 @@ def _columns(tile: int, tiles: int, length: int, origin: int, halvings: int, cou
 
 
 @exact_kernel
-def _energy(level: Floats, lanes: int, columns: Span) -> float:
-    start, size = columns[0] * lanes, (columns[1] - columns[0]) * lanes
-    return float(_dot(level, start, level, start, size)) / max(size, 1)
+def _correlate_tile(
+    products: Floats, running: Doubles, lanes: int, count: int, tile: Span, shift: int
+) -> tuple[float, float, float, float]:
+    """Zero-mean sums for a tile's columns, or zeros if the shift leaves too few of them.
 
-
-@kernel
-def _mismatch(left: Floats, right: Floats, size: int) -> float:
-    """Half the energy of the views' difference: their noise, or somewhat more out of focus."""
-    total = np.float32(0)
-    for i in range(size):
-        total += (left[i] - right[i]) ** 2
-    return float(total) / (2 * size)
-
-
-@exact_kernel
-def _masked_share(level: Floats, lanes: int, columns: Span) -> float:
-    a = level[columns[0] * lanes : columns[1] * lanes]
-    zeros = np.int32(0)
-    for i in range(a.size):
-        zeros += np.int32(a[i] == _HOLE)
-    return float(zeros) / max(a.size, 1)
+    The two windows move apart by half the shift each. That keeps the curve symmetric about its
+    peak whatever lies at the tile's edges, so three samples locate it without bias.
+    """
+    first = max(tile[0] - ((shift + 1) >> 1), 0, -shift)
+    last = min(tile[1] - (shift >> 1), count, count - shift)
+    if last - first < max(_LEAST_COLUMNS, (tile[1] - tile[0]) // 3):
+        return 0.0, 0.0, 0.0, 0.0
+    samples = float((last - first) * lanes)
+    left = running[0, last, 0] - running[0, first, 0]
+    right = running[1, last + shift, 0] - running[1, first + shift, 0]
+    share = 1 / samples
+    return (
+        _sum(products, first, last) - left * right * share,
+        running[0, last, 1] - running[0, first, 1] - left * left * share,
+        running[1, last + shift, 1] - running[1, first + shift, 1] - right * right * share,
+        samples,
+    )
 
 
 @exact_kernel
 def correlate_strips(
-    left_strips: Floats,
-    right_strips: Floats,
+    strips: Floats,
     length: int,
-    lanes: int,
     reaches: NDArray[np.int64],
     work: Floats,
+    lines: Floats,
+    running: Doubles,
     sums: Floats,
 ) -> int:
     """Fill `sums[strip, tile, level, shift, quantity]`. Returns the count of unusable samples.
 
-    Level k is searched `reaches[k]` samples either way, with no shift in the middle of that axis.
-    `work` holds six strips and a number for each tile.
+    `strips` is [view, strip, lane, position]. Level k is searched `reaches[k]` samples either way,
+    with no shift in the middle of that axis. `work` holds four strips, `lines` a lane for
+    each shift and at least four, and `running` is [view, position, 2].
     """
-    strips, tiles, levels = sums.shape[:3]
-    size = length * lanes
-    left, right, spare = work[:size], work[size : 2 * size], work[4 * size :]
-    even_left, even_right = work[2 * size : 3 * size], work[3 * size : 4 * size]
-    centre = sums.shape[3] // 2
-    finer_energy = work[6 * size :]
+    tiles, levels, centre = sums.shape[1], sums.shape[2], sums.shape[3] // 2
+    left, right, even_left, even_right = work[0], work[1], work[2], work[3]
+    line, other_line = lines[0], lines[1]
+    finer_energy, spans = np.empty(tiles), np.empty((tiles, 2), np.int64)
     sums[:] = 0
     all_masked = 0
-    for strip in range(strips):
-        masked = _gradient(left_strips[strip * size :], length, lanes, left)
-        masked += _gradient(right_strips[strip * size :], length, lanes, right)
-        count, width, origin = length - 3, lanes, 2
+    for strip in range(strips.shape[1]):
+        count, lanes, origin = length - 3, strips.shape[2], 2
+        masked = _gradient(strips[0, strip], count, left) + _gradient(
+            strips[1, strip], count, right
+        )
+        finer_energy[:] = 0
         if masked:
-            _mask(left, count * lanes, lanes, spare)
-            _mask(right, count * lanes, lanes, spare)
             all_masked += masked
+            _mask(left, lanes, count, even_left, line)
+            _mask(right, lanes, count, even_left, other_line)
+            for tile in range(tiles):
+                columns = _columns(tile, tiles, length, origin, 0, count)
+                if max(_mean(line, columns), _mean(other_line, columns)) > _MOST_MASKED:
+                    finer_energy[tile] = np.inf
+        _products(left, left, lanes, count, 0, lines)
         for tile in range(tiles):
-            columns = _columns(tile, tiles, length, origin, 0, count)
-            usable = (
-                not masked
-                or max(_masked_share(left, width, columns), _masked_share(right, width, columns))
-                <= _MOST_MASKED
+            finer_energy[tile] += (
+                _mean(line, _columns(tile, tiles, length, origin, 0, count)) / lanes
             )
-            finer_energy[tile] = _energy(left, width, columns) if usable else np.inf
-        noise = _mismatch(left, right, count * lanes)
+        noise = _mismatch(left, right, lanes, count)
         for level in range(levels):
             noise *= _WHITE_DECAY
-            new_width = (width + 1) // 2 if level else width
-            _halve(left, count, width, new_width, spare)
-            _halve(right, count, width, new_width, spare)
-            count, width, origin = (count - 1) // 2 - 2, new_width, origin + (3 << level)
-            _even_out(left, count, width, noise, spare, even_left)
-            _even_out(right, count, width, noise, spare, even_right)
-            shifts = slice(centre - reaches[level], centre + reaches[level] + 1)
+            _halve(left, lanes, count, level > 0, lines)
+            _halve(right, lanes, count, level > 0, lines)
+            lanes = (lanes + 1) // 2 if level else lanes
+            count, origin = (count - 1) // 2 - 2, origin + (3 << level)
+            _even_out(right, lanes, count, noise, lines, even_right, running[1])
+            _even_out(left, lanes, count, noise, lines, even_left, running[0])
             for tile in range(tiles):
-                first, last = _columns(tile, tiles, length, origin, level + 1, count)
-                energy = _energy(left, width, (first, last))
+                columns = _columns(tile, tiles, length, origin, level + 1, count)
+                energy = _mean(line, columns) / lanes
                 finer_energy[tile] *= _WHITE_DECAY
-                if energy > _ALIAS_SHARE * finer_energy[tile]:
-                    finer_energy[tile] = max(finer_energy[tile], energy)
-                    out = sums[strip, tile, level, shifts]
-                    _correlate_tile(even_left, even_right, count, width, first, last, out)
+                detailed = energy > _ALIAS_SHARE * finer_energy[tile]
+                finer_energy[tile] = max(finer_energy[tile], energy)
+                spans[tile, 0], spans[tile, 1] = columns if detailed else (0, 0)
+            reach = min(reaches[level], count - 1)
+            _products(even_left, even_right, lanes, count, reach, lines)
+            for shift in range(-reach, reach + 1):
+                products = lines[reach + shift]
+                for tile in range(tiles):
+                    columns = spans[tile, 0], spans[tile, 1]
+                    found = _correlate_tile(products, running, lanes, count, columns, shift)
+                    for quantity in range(4):
+                        sums[strip, tile, level, centre + shift, quantity] = found[quantity]
     return all_masked

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from afcore.checks import check_count, check_number, check_pair_of_numbers
 from afcore.errors import InputError
 from afcore.frame import Floats, PhaseMap, Pixels, Split, check_pair, check_split
-from afcore.measure.binning import GROUP, bin_columns, bin_rows, brightest
-from afcore.measure.correlation import correlate_strips
+from afcore.measure.binning import GROUP, ROWS_AT_ONCE, bin_columns, bin_rows, brightest
+from afcore.measure.correlation import SPARE_COLUMNS, correlate_strips
 from afcore.measure.peaks import lean_on_neighbours, read_peaks
 from afcore.measure.raster import Scratch, as_raster
 
@@ -82,24 +82,27 @@ class PhaseMeter:
         strips, tiles = (columns, rows) if vertical else (rows, columns)
         starts, lanes, groups, reaches = _lay_out(across, along, strips, search_px, vertical)
 
-        scratch, binned = self._scratch, []
-        line = scratch.get("line", left.shape[1])
-        for name, pixels in (("left", left), ("right", right)):
-            view = as_raster(pixels, scratch, name)
+        # An odd number of cache lines, so that lanes do not compete for one place in the cache.
+        scratch, pitch = self._scratch, 16 * ((along + SPARE_COLUMNS) // 16 + 1 | 1)
+        binned = scratch.get("strips", (2, strips, lanes, pitch))
+        for pixels, out in zip((left, right), binned, strict=True):
+            view = as_raster(pixels, scratch, "view")
             if white_level is None:
                 white = brightest(view)
             else:
                 white = black_level + _CLIP_SHARE * (white_level - black_level)
-            binned.append(scratch.get(f"{name} strips", strips * along * lanes))
-            (bin_columns if vertical else bin_rows)(
-                view, starts, lanes, groups, black_level, white, line, binned[-1]
-            )
+            if vertical:
+                rows_of_fours = scratch.get("fours", (ROWS_AT_ONCE, across // GROUP))
+                bin_columns(view, starts, groups, black_level, white, rows_of_fours, out)
+            else:
+                bin_rows(view, starts, groups, black_level, white, out)
 
-        shape = (strips, tiles, reaches.size, 2 * int(reaches.max()) + 1, 4)
-        sums = scratch.get("sums", math.prod(shape)).reshape(shape)
-        work = scratch.get("work", 6 * along * lanes + tiles)
-        masked = correlate_strips(binned[0], binned[1], along, lanes, reaches, work, sums)
-        return (sums.swapaxes(0, 1) if vertical else sums), masked / (2 * binned[0].size)
+        shifts = 2 * int(reaches[0]) + 1
+        sums = scratch.get("sums", (strips, tiles, reaches.size, shifts, 4))
+        work, lines = scratch.get("work", (4, lanes, pitch)), scratch.get("lines", (shifts, pitch))
+        running = scratch.get("running", (2, pitch, 2), np.float64)
+        masked = correlate_strips(binned, along, reaches, work, lines, running, sums)
+        return (sums.swapaxes(0, 1) if vertical else sums), masked / (2 * strips * lanes * along)
 
 
 def read_disparity(sums: Floats) -> tuple[Floats, Floats]:
