@@ -14,7 +14,7 @@ from afsim.lenses.tracer import meet_stop, trace
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _NEWTON_STEPS = 12
 _CLOSE = 1e-6  # in pupil radii
-_WIDEST_STEP_DEG = 15
+_WIDE_DEG, _STAGE_DEG = 36, 4
 # Powers of the stop's x and y in the launch's x and y, which are odd and even in x.
 _X_POWERS = np.array([(i, j) for i in (1, 3, 5) for j in range(6 - i)])
 _Y_POWERS = np.array([(i, j) for i in (0, 2, 4) for j in range(6 - i)])
@@ -105,12 +105,16 @@ def _entries(lens: Prescription, angles: Floats, targets: Floats, dioptres: floa
     if not math.isfinite(stop_mm):
         raise InputError(f"the lens cannot pass a beam as wide as f/{lens.f_number:.3g}")
     wanted = np.repeat(targets[:, None], len(angles), axis=1)
-    entries = wanted.copy()
-    # A wide-angle lens's pupil walks, so follow it out from the axis.
-    stages = max(1, math.ceil(np.abs(angles).max() / _WIDEST_STEP_DEG) - 2)
-    for share in np.linspace(0, 1, 3 * stages - 1)[1:]:
-        entries = _solved(lens, share * angles, entries, wanted * stop_mm, dioptres)
-    return entries
+    # A wide-angle lens's pupil walks by many times its size, so follow it out from the axis.
+    widest = np.abs(angles).max()
+    stages = math.ceil(widest / _STAGE_DEG) if widest > _WIDE_DEG else 0
+    chief = last = np.zeros((2, len(angles), 1))
+    for share in np.linspace(0, 1, stages + 1)[1:]:
+        chief, last = (
+            _solved(lens, share * angles, 2 * chief - last, 0 * wanted[..., :1], dioptres),
+            chief,
+        )
+    return _solved(lens, angles, chief + wanted, wanted * stop_mm, dioptres)
 
 
 def _solved(
@@ -126,7 +130,8 @@ def _solved(
         miss_x, miss_y = wanted_mm - met[:, :, 0]
         with np.errstate(all="ignore"):
             step = np.stack([d * miss_x - b * miss_y, a * miss_y - c * miss_x]) / (a * d - b * c)
-        guess = guess + np.clip(step, -1, 1)
+        most = 1 + np.abs(guess) / 4
+        guess = guess + np.clip(step, -most, most)
         unsettled = np.abs(step).max(axis=0) > math.sqrt(_CLOSE)
         if not unsettled.any():
             break

@@ -11,7 +11,8 @@ from afsim.lenses.text import number, numbers, read_lines
 from afsim.lenses.tracer import optiland_folder
 
 _SAME_INDEX = 1e-4
-_ZEMAX_NAMES = {  # Materials that the database files under their formula and author.
+_OTHER_NAMES = {  # What the database files under another name.
+    "BK7": "glass/schott/N-BK7.yml",
     "F_SILICA": "main/SiO2/Malitson.yml",
     "SILICA": "main/SiO2/Malitson.yml",
     "CAF2": "main/CaF2/Malitson.yml",
@@ -33,7 +34,7 @@ _AGF_SELLMEIER_TERMS = {2: 3, 6: 4, 11: 5}
 
 
 def supplied_glasses(entries: Iterable[str]) -> dict[str, Glass]:
-    """Glasses by name, from entries like `SF53=1.7283,28.7`, `BK7=N-BK7` or `maker.agf`."""
+    """Glasses from entries like `SF53=1.7283,28.7`, `SK16=N-SK16`, `F2=HOYA:F2` or `maker.agf`."""
     glasses: dict[str, Glass] = {}
     for entry in entries:
         name, equals, value = (part.strip() for part in entry.partition("="))
@@ -47,52 +48,62 @@ def supplied_glasses(entries: Iterable[str]) -> dict[str, Glass]:
                 raise InputError(f"a glass is NAME=ND,VD with decimal points, not {entry!r}")
             glasses[name.upper()] = Glass.model(*values)
         else:
-            glasses[name.upper()] = find_glasses([value.upper()], (), glasses)[value.upper()]
+            maker, _, other = value.upper().rpartition(":")
+            choices = [glass for glass in namesakes(other) if maker in ("", glass.catalogue)]
+            if len(choices) != 1:
+                hint = " or ".join(f"{glass.catalogue}:{other}" for glass in namesakes(other))
+                raise InputError(f"--glass {entry}: give {hint or 'a known glass, or ND,VD'}")
+            glasses[name.upper()] = choices[0]
     return glasses
 
 
 def find_glasses(
-    names: Iterable[str], catalogues: Sequence[str], supplied: Mapping[str, Glass]
+    stated: Mapping[str, float], catalogues: Sequence[str], supplied: Mapping[str, Glass]
 ) -> dict[str, Glass]:
-    """The glass of each name. A near miss is another glass, so it is refused like any other."""
+    """The glass of each name in `stated`, which gives the index that the lens's file has for it."""
     known = {name.upper(): glass for name, glass in supplied.items()}
-    found = {name: known.get(name) or _from_database(name, catalogues) for name in names}
+    found = {n: known.get(n) or database_glass(n, catalogues, nd) for n, nd in stated.items()}
     if missing := [name for name, glass in found.items() if glass is None]:
+        name = missing[0]
+        others = [f"{glass.catalogue}:{name}" for glass in namesakes(name)]
         raise InputError(
-            f"unknown glass {', '.join(missing)}; supply each with --glass {missing[0]}=ND,VD "
-            f"(index and Abbe number), --glass {missing[0]}=OTHER or --glass CATALOGUE.agf"
+            f"unknown glass {', '.join(missing)}; supply each as in --glass {name}=ND,VD (index "
+            f"and Abbe number), --glass {name}={'|'.join(others) or 'OTHER'} or --glass FILE.agf"
         )
     return {name: glass for name, glass in found.items() if glass}
 
 
-def _from_database(name: str, catalogues: Sequence[str]) -> Glass | None:
-    """Makers share names such as F2, so the lens's own catalogues come first, in their order."""
-    files = _database_files().get(name, [])
-    glasses = [glass for file in files if (glass := _database_glass(name, file))]
-    for catalogue in catalogues:
-        for glass in glasses:
-            if catalogue.startswith(glass.catalogue):
-                return glass
-    indices = [glass.index(D_LINE) for glass in glasses] if len(glasses) > 1 else [0]
-    if max(indices) - min(indices) > _SAME_INDEX:
-        makers = " and ".join(glass.catalogue for glass in glasses)
-        raise InputError(
-            f"glass {name} differs between {makers}, and the lens lists none of them; "
-            f"supply it with --glass {name}=ND,VD or --glass CATALOGUE.agf"
-        )
-    return glasses[0] if glasses else None
+def database_glass(name: str, catalogues: Sequence[str], stated_index: float = 0) -> Glass | None:
+    """The glass of exactly that name in the first of `catalogues` that has one.
+
+    Makers give names such as BK10 to quite different glasses. So another maker's is taken only if
+    its name has a maker's prefix, or its index is the stated one.
+    """
+    glasses = namesakes(name)
+    listed = [glass for maker in catalogues for glass in glasses if glass.catalogue == maker]
+    if not listed and len(glasses) == 1 and ("-" in name or name in _OTHER_NAMES):
+        return glasses[0]
+    visible = [glass for glass in glasses if glass.range_um[0] <= D_LINE]
+    alike = [glass for glass in visible if abs(glass.index(D_LINE) - stated_index) < _SAME_INDEX]
+    return next(iter(listed + alike), None)
+
+
+@cache
+def namesakes(name: str) -> list[Glass]:
+    """Every maker's glass of that name."""
+    return [glass for file in _database_files().get(name, []) if (glass := _read_entry(name, file))]
 
 
 @cache
 def _database_files() -> dict[str, list[Path]]:
     folder = optiland_folder() / "database" / "data-nk"
-    files = {name: [folder / file] for name, file in _ZEMAX_NAMES.items()}
+    files = {name: [folder / file] for name, file in _OTHER_NAMES.items()}
     for file in sorted(folder.glob("glass/*/*.yml")):
         files.setdefault(file.stem.upper(), []).append(file)
     return files
 
 
-def _database_glass(name: str, file: Path) -> Glass | None:
+def _read_entry(name: str, file: Path) -> Glass | None:
     import yaml
 
     data: dict[str, Any] = yaml.safe_load(file.read_text(encoding="utf-8"))["DATA"][0]
@@ -102,7 +113,7 @@ def _database_glass(name: str, file: Path) -> Glass | None:
     if data["type"] == "formula 1":
         values[2::2] = [resonance**2 for resonance in values[2::2]]
     shortest, longest = map(float, data["wavelength_range"].split())
-    maker = "MISC" if name in _ZEMAX_NAMES else file.parent.name.upper()
+    maker = file.parent.name.upper() if file.parent.parent.name == "glass" else "MISC"
     return Glass(name, _DATABASE_FORMULAS[data["type"]], tuple(values), (shortest, longest), maker)
 
 
@@ -115,7 +126,7 @@ def _read_agf(path: Path) -> dict[str, Glass]:
         if records:
             records[-1][line[0]] = line
     try:
-        glasses = [_agf_glass(record, path.stem.upper()) for record in records]
+        glasses = [_agf_glass(record, "_".join(path.stem.upper().split())) for record in records]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if not any(glasses):

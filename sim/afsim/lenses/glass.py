@@ -44,7 +44,7 @@ class Glass:
         if not shortest <= wavelength_um <= longest:
             raise InputError(
                 f"glass {self.name} is known from {shortest:g} to {longest:g} um, not at "
-                f"{wavelength_um:g} um; supply its data with --glass CATALOGUE.agf"
+                f"{wavelength_um:g} um; name a catalogue glass that is, or give one with --glass"
             )
         if self.formula == "model":
             return _model_index(wavelength_um, *self.coefficients)

@@ -18,7 +18,7 @@ FieldType = Literal["angle", "object height", "paraxial image height", "real ima
 MAX_SURFACES = 200
 MAX_ASPHERE_TERMS = 30
 MAX_FIELD_DEG = 89.0
-_LONGEST_MM = 1e6
+LONGEST_MM = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,13 +38,13 @@ class Surface:
 
     def __post_init__(self) -> None:
         check_number("curvature", self.curvature, -1e3, 1e3)
-        check_number("thickness", self.thickness_mm, -_LONGEST_MM, _LONGEST_MM)
+        check_number("thickness", self.thickness_mm, -LONGEST_MM, LONGEST_MM)
         check_number("conic", self.conic, -1e40, 1e40)
         check_count("the number of aspheric terms", len(self.aspheres), 0, MAX_ASPHERE_TERMS)
         for factor in self.aspheres:
             check_number("an aspheric term", factor, -1e40, 1e40)
         if self.aperture_mm is not None:
-            check_number("aperture", self.aperture_mm, 1e-6, _LONGEST_MM)
+            check_number("aperture", self.aperture_mm, 1e-6, LONGEST_MM)
 
     def sag(self, radius_mm: ArrayLike) -> Floats:
         """How far the surface lies behind its vertex. NaN beyond the conic's rim."""
@@ -86,14 +86,14 @@ class Prescription:
         weights = [check_number("a wavelength's weight", w, 0) for w in self.wavelength_weights]
         if len(weights) != len(self.wavelengths_um) or not any(weights):
             raise InputError("each wavelength needs a weight, and not all may be 0")
-        widest = MAX_FIELD_DEG if self.field_type == "angle" else _LONGEST_MM
+        widest = MAX_FIELD_DEG if self.field_type == "angle" else LONGEST_MM
         for field in self.fields:
             check_number(f"a field's {self.field_type}", field, 0, widest)
         if self.object_mm != math.inf:
             check_number("the object's distance", self.object_mm, 0, 1e10)
         elif self.field_type == "object height":
             raise InputError("fields are object heights, but the object is at infinity")
-        if not -self._matrix()[1, 0] > 1 / _LONGEST_MM:
+        if not -self._matrix()[1, 0] > 1 / LONGEST_MM:
             raise InputError("the lens is afocal or diverging, so it forms no image on a sensor")
         check_number("the F-number", self.f_number, 0.5, 1000)
 

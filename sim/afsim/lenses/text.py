@@ -1,26 +1,16 @@
 """Zemax's text files: lines of a keyword and its values."""
 
-from pathlib import Path
-
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
-
-MAX_FILE_BYTES = 16 << 20
+from afcore.io.small_files import read_small_file
 
 
 def read_lines(path: PathLike) -> list[list[str]]:
     """The words of each line that has any, with its keyword in capitals."""
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"cannot read {path}: it is over the limit of {MAX_FILE_BYTES >> 20} MB")
     from charset_normalizer import from_bytes
 
     encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
-    match = from_bytes(data, cp_isolation=encodings).best()
+    match = from_bytes(read_small_file(path), threshold=9, cp_isolation=encodings).best()
     if match is None:
         raise InputError(f"cannot read {path}: it is not text, or it is cut short")
     lines = (line.split() for line in str(match).splitlines())

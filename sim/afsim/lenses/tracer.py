@@ -4,12 +4,13 @@ Its file readers, glass search, ray aiming and `Optic` are not used, as each can
 than the one asked for without saying so.
 """
 
-import io
 import math
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -133,9 +134,10 @@ def _follow(
         many = shape.curvature.ndim > 1
         row = (kept * len(shape.curvature) // start.shape[1], number) if many else number
         geometry = _geometry(backend, shape, row, len(surface.aspheres))
-        # optiland looks for a surface ahead, so a ray that is already past it steps back first.
-        past = np.nan_to_num(backend.to_numpy((rays.z - geometry.sag(rays.x, rays.y)) / rays.N))
-        _advance(rays, backend.array(-2 * np.maximum(past, 0)), index)
+        if not surface.aspheres:
+            # optiland looks for a conic ahead, so a ray that is already past it steps back first.
+            past = backend.to_numpy((rays.z - geometry.sag(rays.x, rays.y)) / rays.N)
+            _advance(rays, backend.array(-2 * np.fmax(past, 0)), index)
         _advance(rays, geometry.distance(rays), index)
 
         normal = geometry.surface_normal(rays)
@@ -161,7 +163,7 @@ def _follow(
 
 def _geometry(backend: Any, shape: Shape, row: Any, terms: int) -> Any:
     from optiland.coordinate_system import CoordinateSystem
-    from optiland.geometries import EvenAsphere, StandardGeometry
+    from optiland.geometries import StandardGeometry
 
     curvature = shape.curvature[row]
     if not isinstance(curvature, np.floating):
@@ -171,7 +173,33 @@ def _geometry(backend: Any, shape: Shape, row: Any, terms: int) -> Any:
     if not terms:
         return StandardGeometry(*place)
     factors = [shape.aspheres[row][..., term] for term in range(terms)]
-    return EvenAsphere(*place, max_iter=_NEWTON_STEPS, coefficients=factors)
+    return _asphere_type(backend)(*place, max_iter=_NEWTON_STEPS, coefficients=factors)
+
+
+@cache
+def _asphere_type(backend: Any) -> Any:
+    """optiland's even asphere, with another first guess for Newton's method.
+
+    Its own is the base conic. On a gull-wing surface that can lie outside the clear aperture, where
+    the polynomial has roots that are no part of the lens.
+    """
+    from optiland.geometries import EvenAsphere, StandardGeometry
+
+    def first_guess(geometry: Any, rays: Any, aperture: None = None) -> Array:
+        def radius(distance: Array) -> Array:
+            return (rays.x + distance * rays.L) ** 2 + (rays.y + distance * rays.M) ** 2
+
+        best = 0 * rays.z
+        for other in (-rays.z / rays.N, StandardGeometry.distance(geometry, rays)):
+            best = backend.where(radius(other) < radius(best), other, best)
+        for _ in range(2):  # half-way steps, which do not overshoot the rim
+            sag = geometry.sag(rays.x + best * rays.L, rays.y + best * rays.M)
+            best = (best + (sag - rays.z) / rays.N) / 2
+        return best
+
+    # The solver asks the next class in line for its first guess.
+    guessing = type("Guessing", (StandardGeometry,), {"distance": first_guess})
+    return type("GuidedAsphere", (EvenAsphere, guessing), {})
 
 
 def _advance(rays: Any, distance: Array, index: Array) -> None:
@@ -181,13 +209,17 @@ def _advance(rays: Any, distance: Array, index: Array) -> None:
 
 @contextmanager
 def _optiland(name: str) -> Iterator[Any]:
-    """optiland's back end in double precision, silent, and put back as it was: it is global."""
+    """optiland's global back end, for a while, in double precision and off standard output."""
     optiland_folder()
-    with _backend_lock, warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        with redirect_stdout(io.StringIO()):
-            import optiland.backend
+    with (
+        _backend_lock,
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+        redirect_stdout(sys.stderr),
+    ):
+        import optiland.backend
 
+        warnings.simplefilter("ignore")
         backend: Any = optiland.backend
         previous = backend.get_backend()
         backend.set_backend(name)

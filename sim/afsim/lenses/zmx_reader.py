@@ -20,6 +20,7 @@ FIELD_TYPES: tuple[FieldType, ...] = get_args(FieldType)
 
 _UNITS_MM = {"MM": 1.0, "CM": 10.0, "IN": 25.4, "INCH": 25.4, "M": 1000.0, "METER": 1000.0}
 _INFINITE = 1e10
+_LAST_TABLES = ("TOL", "MNUM")
 _VIGNETTING_FACTORS = ("VDXN", "VDYN", "VCXN", "VCYN", "ZVDX", "ZVDY", "ZVCX", "ZVCY")
 
 
@@ -67,7 +68,7 @@ def _split(lines: Block) -> tuple[Block, list[Block]]:
         else:
             raise InputError(f"surfaces must be numbered in order from 0, up to {MAX_SURFACES}")
     if len(blocks) < 4:
-        raise InputError("it is not a sequential Zemax lens with an object, surfaces and an image")
+        raise InputError("it is not the .zmx text of a lens with an object, surfaces and an image")
     return blocks[0], blocks[1:]
 
 
@@ -79,8 +80,6 @@ def _check_system(lines: Block) -> None:
     kinds = find(lines, "FTYP") or []
     if number(kinds, 2, 0) or number(kinds, 7, 0):
         raise InputError("a telecentric object space or afocal image space (FTYP) is not supported")
-    if number(find(lines, "GFAC") or [], 1, 0) and number(find(lines, "GFAC") or [], 2, 0):
-        raise InputError("an apodised pupil (GFAC) is not supported; make it uniform in Zemax")
     air = find(lines, "ENVD") or []
     usual = abs(number(air, 1, 20) - 20) <= 5 and abs(number(air, 2, 1) - 1) <= 0.05
     if number(air, 3, 1) and not usual:
@@ -108,7 +107,8 @@ def _surfaces(
     *lens, image = surfaces
     if image.curvature or any(image.aspheres):
         raise InputError(f"surface {len(surfaces)}: the image is curved, or the file is cut short")
-    if image.thickness_mm or image.glass not in (None, lens[-1].glass):
+    ends_whole = any(find(blocks[-1], keyword) for keyword in _LAST_TABLES)
+    if (image.thickness_mm or image.glass not in (None, lens[-1].glass)) and not ends_whole:
         raise InputError(f"surface {len(surfaces)} is not an image surface; is the file cut short?")
     return tuple(lens)
 

@@ -6,7 +6,7 @@ from afcore.checks import check_count, check_number
 from afcore.errors import InputError
 from afsim.lenses.catalogues import find_glasses
 from afsim.lenses.glass import Glass
-from afsim.lenses.prescription import MAX_ASPHERE_TERMS, Surface
+from afsim.lenses.prescription import LONGEST_MM, MAX_ASPHERE_TERMS, Surface
 from afsim.lenses.text import number
 
 Block = list[list[str]]
@@ -62,13 +62,13 @@ def read_glasses(
     lines: list[list[str] | None] = []
     for block in blocks:
         line = find(block, "GLAS")
-        if line and number(line, 2, 0) == _PICKUP and 0 < number(line, 3) < len(lines):
+        if line and number(line, 2, 0) == _PICKUP and 0 <= number(line, 3) < len(lines):
             line = lines[int(number(line, 3))]
         if line and number(line, 2, 0) == _OFFSET:
             raise InputError(f"glass {line[1]} has an offset solve; make it a model glass")
         lines.append(line if line and len(line) > 1 else None)
-    names = dict.fromkeys(line[1].upper() for line in lines if line and not _is_model(line))
-    named = find_glasses(names, catalogues, supplied)
+    stated = {line[1].upper(): number(line, 4, 0) for line in lines if line and not _is_model(line)}
+    named = find_glasses(stated, catalogues, supplied)
 
     def glass(line: list[str]) -> Glass:
         if _is_model(line):
@@ -94,7 +94,7 @@ def read_surface(block: Block, glass: Glass | None, mm: float, *, rim_stops: boo
         glass=glass,
         conic=number(find(block, "CONI") or [], 1, 0),
         aspheres=tuple(term / mm ** (2 * n + 1) for n, term in enumerate(_aspheres(block))),
-        aperture_mm=radius * mm or None,
+        aperture_mm=radius * mm if 0 < radius * mm < LONGEST_MM else None,
     )
 
 

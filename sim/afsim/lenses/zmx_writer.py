@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import permutations
 
+from afcore.errors import InputError
 from afcore.io.atomic import PathLike, atomic_path
+from afsim.lenses.catalogues import database_glass, namesakes
 from afsim.lenses.prescription import Prescription, Surface
 from afsim.lenses.zmx_reader import FIELD_TYPES
 from afsim.lenses.zmx_surfaces import MODEL_GLASS
@@ -19,11 +22,10 @@ def write_zmx(lens: Prescription, path: PathLike, inputs: Iterable[PathLike] = (
 
 
 def _lines(lens: Prescription) -> Iterator[str]:
-    catalogues = dict.fromkeys(s.glass.catalogue for s in lens.surfaces if s.glass)
     kind = FIELD_TYPES.index(lens.field_type)
     yield from ("VERS 150514 0 0", "MODE SEQ", f"NAME {' '.join(lens.name.split())}")
     yield from ("UNIT MM X W X CM MR CPMM", f"FNUM {_exact(lens.f_number)} 0")
-    yield f"GCAT {' '.join(' '.join(catalogues).split()) or 'SCHOTT'}"
+    yield f"GCAT {' '.join(_catalogues(lens)) or 'SCHOTT'}"
     yield "RAIM 0 2 1 1 0 0 0 0 0"  # real ray aiming, as in our own traces
     yield f"FTYP {kind} 0 {len(lens.fields)} {len(lens.wavelengths_um)} 0 0 0"
     yield "XFLN" + " 0" * len(lens.fields)
@@ -39,6 +41,17 @@ def _lines(lens: Prescription) -> Iterator[str]:
         if n == lens.stop:
             yield "  STOP"
         yield from (f"  {line}" for line in _surface_lines(surface))
+    yield "MNUM 1 1"
+
+
+def _catalogues(lens: Prescription) -> tuple[str, ...]:
+    """In an order that finds each glass before any other maker's of the same name."""
+    glasses = {s.glass for s in lens.surfaces if s.glass and s.glass.catalogue}
+    known = [glass for glass in glasses if glass in namesakes(glass.name)]
+    for order in permutations(sorted({glass.catalogue for glass in glasses})):
+        if all(database_glass(glass.name, order) == glass for glass in known):
+            return order
+    raise InputError("the lens has glasses of one name from two makers, which a .zmx cannot tell")
 
 
 def _surface_lines(surface: Surface) -> Iterator[str]:

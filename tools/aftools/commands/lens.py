@@ -9,6 +9,7 @@ import typer
 from afcore.checks import check_number
 from afcore.errors import InputError
 from aftools import analysis_options as options
+from aftools.codesign.command import optimise
 from aftools.figure_files import check_figure_path, write_figure
 from aftools.lenses.options import (
     FNumberOption,
@@ -130,3 +131,6 @@ def export(
     else:
         print(*describe_profile(profile), sep="\n")
         print(f"Saved {output}; try it with: afcore demo --profile {output}")
+
+
+lens.command()(optimise)
