@@ -13,6 +13,7 @@ from afcore.frame import Floats, Pixels
 from afcore.io.atomic import atomic_path
 from afcore.io.names import natural_key, visible_entries
 from afcore.io.pictures import list_pages, read_picture, write_picture
+from afcore.io.small_files import read_small_file
 from afcore.io.stack import Slice, Stack, Views
 from afcore.profile import CameraProfile
 
@@ -149,12 +150,13 @@ def read_description(root: Path) -> tuple[CameraProfile, float | None]:
         profile = CameraProfile.load(root / PROFILE_FILE)
     if not path.is_file():
         return profile, None
+    data = read_small_file(path)
     try:
-        description = json.loads(path.read_bytes())
+        description = json.loads(data)
         if description["version"] != _DESCRIPTION_VERSION:
             raise ValueError("its version is not one this afcore reads; upgrade afcore")
         return profile, check_number("near_m", description["near_m"], 1e-3, FAR_M / 2)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
 
 

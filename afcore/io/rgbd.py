@@ -12,6 +12,7 @@ from afcore.frame import Floats
 from afcore.io.names import NaturalKey, fold, natural_key, visible_entries
 from afcore.io.picture_formats import MAP_FORMATS
 from afcore.io.pictures import DISPLAY_GAMMA, PICTURE_SUFFIXES, read_picture
+from afcore.io.small_files import read_small_file
 
 _DEPTH_WORD = re.compile(r"depth|disp(arity)?|(?<![a-z])d(?![a-z])")
 _OTHER_WORD = re.compile(r"rgb|colou?r|image|photo|img|im(?![a-z])|gt(?![a-z])|[^\w]|_")
@@ -74,7 +75,7 @@ def read_rgbd(files: RgbdFiles) -> tuple[Floats, Floats, bool]:
 def _from_disparity(disparity: Floats, calibration: Path) -> tuple[Floats, bool]:
     if not calibration.is_file():
         return disparity, False
-    text = calibration.read_text(encoding="utf-8-sig", errors="replace")
+    text = read_small_file(calibration).decode("utf-8-sig", "replace")
     values = dict(re.findall(r"(\w+)\s*=\s*\[?\s*([-+.\de]+)", text))
     try:
         focal_px, offset_px, baseline_mm = (

@@ -10,8 +10,9 @@ from afcore.errors import InputError
 from afcore.io.names import NaturalKey, exposure_name, fold, natural_key, without_suffix
 from afcore.io.picture_tags import position_in_tags
 from afcore.io.position_tables import PositionTable
+from afcore.io.small_files import read_small_file
 from afcore.io.stack import Slice
-from afcore.io.tables import MAX_TABLE_BYTES, is_number
+from afcore.io.tables import is_number
 
 
 def place_slices(
@@ -101,9 +102,9 @@ def _by_metadata(slices: list[Slice], tags: Sequence[Path]) -> list[Slice]:
         beside = by_name.get(fold(page.path.stem)) or by_name.get(
             fold(exposure_name(page.path.name))
         )
-        if beside and page.number is None and beside.stat().st_size <= MAX_TABLE_BYTES:
+        if beside and page.number is None:
             with suppress(ValueError, AttributeError, RecursionError):  # it is about something else
-                found = position_in_tags(json.loads(beside.read_bytes()))
+                found = position_in_tags(json.loads(read_small_file(beside)))
                 position = position if found is None else found
         if position is not None:
             placed.append(replace(one, position=position))

@@ -87,7 +87,10 @@ def _tables(candidates: list[Path], files: list[Path], notes: list[str]) -> list
         if fold(without_suffix(path.stem)) in foreign:
             continue
         try:
-            tables += filter(None, [read_position_table(path)])
+            if table := read_position_table(path):
+                tables.append(table)
+            elif "position" in fold(path.stem):
+                notes.append(f"ignored {path.name}, which holds no lens positions")
         except InputError as error:
             if _is_meant_for(path, files, readable=error.__cause__ is None):
                 raise

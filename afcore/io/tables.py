@@ -10,10 +10,9 @@ from typing import Any
 
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
+from afcore.io.small_files import read_small_file
 
 Rows = list[list[str]]
-
-MAX_TABLE_BYTES = 8 << 20
 
 _DELIMITERS = "\t;,| "
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|\+?inf(inity)?", re.ASCII)
@@ -29,19 +28,16 @@ def read_tables(path: PathLike) -> list[Rows]:
     """
     from charset_normalizer import from_bytes
 
+    data = read_small_file(path)
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_TABLE_BYTES + 1)
-        if len(data) > MAX_TABLE_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_TABLE_BYTES >> 20} MB")
         match = from_bytes(data, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
         if match is None:
             raise ValueError("it is not text; save it as UTF-8")
         if Path(path).suffix.lower() == ".json":
             return _json_tables(json.loads(str(match)))
         return [_split(str(match), delimiter) for delimiter in _DELIMITERS]
-    except (OSError, ValueError, RecursionError, csv.Error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
+    except (ValueError, RecursionError, csv.Error) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
 
 
 def is_number(cell: str) -> bool:

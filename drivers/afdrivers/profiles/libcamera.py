@@ -8,7 +8,7 @@ from typing import Any
 from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
-from afcore.io.profiles import MAX_FILE_BYTES
+from afcore.io.small_files import read_small_file
 from afcore.profile import CameraProfile
 
 Table = dict[str, Any]
@@ -22,16 +22,14 @@ _GAIN_UNCERTAINTY = 0.5
 
 def read_tuning(path: PathLike) -> Table:
     """A tuning file's contents."""
+    data = read_small_file(path)
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MB")
         if not isinstance(tuning := json.loads(data), dict):
             raise ValueError("it holds no table")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
+        speeds = (af_block(tuning) or {}).get("speeds", {})
+        if not all(isinstance(each, dict) for each in (*_algorithms(tuning), *speeds.values())):
+            raise ValueError("its algorithms and speeds must be tables")
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"cannot read {path} as a libcamera tuning file: {error}") from error
     return tuning
 

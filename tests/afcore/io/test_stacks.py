@@ -172,3 +172,11 @@ def test_what_is_no_stack_is_refused(tmp_path):
         open_stack(tmp_path)
     with pytest.raises(InputError, match="no such file or folder"):
         open_stack(tmp_path / "c")
+
+
+@pytest.mark.parametrize("text", ["", "file,lens_position\n", "file\n0.png\n1.png\n"])
+def test_a_failed_export_of_positions_is_pointed_out(tmp_path, text):
+    for number in range(2):
+        write_picture(tmp_path / f"{number}.png", np.zeros((8, 8), np.uint8))
+    (tmp_path / "positions.csv").write_text(text)
+    assert open_stack(tmp_path).notes == ("ignored positions.csv, which holds no lens positions",)
