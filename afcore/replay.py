@@ -9,7 +9,7 @@ from afcore.decision import Decision, State
 from afcore.errors import InputError
 from afcore.estimators import Estimator
 from afcore.io.recorder import describe_controller, describe_platform
-from afcore.io.recording import RecordedStep, Recording
+from afcore.io.recording import MALFORMED, RecordedStep, Recording
 from afcore.io.recording_writer import Snapshot
 from afcore.io.snapshots import SnapshotMismatchError, from_plain
 from afcore.loop import Control
@@ -76,17 +76,14 @@ class Replay:
         self.comparison = Comparison()
         controller: Autofocus | None = None
         for step in self.recording:
-            if controller is None or step.skipped:
-                controller = self._bridge(controller, step)
             try:
-                decision = self._decide(controller, step)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
-                if step.before is None:
-                    raise InputError(f"cannot replay frame {step.frame.index}: {error}") from error
-                controller = self._afresh(step, f"{type(error).__name__}: {error}")
-                decision = self._decide(controller, step)
+                controller, decision = self._follow(controller, step)
+                self._compare(step, decision)
+            except InputError:
+                raise
+            except MALFORMED as error:
+                raise InputError(f"cannot replay frame {step.frame.index}: {error}") from error
             self.controller = controller
-            self._compare(step, decision)
             yield step, decision
         if controller is None:
             raise InputError(f"{self.recording.path} holds no frames")
@@ -96,6 +93,19 @@ class Replay:
         for _ in self:
             pass
         return self.comparison
+
+    def _follow(
+        self, controller: Autofocus | None, step: RecordedStep
+    ) -> tuple[Autofocus, Decision]:
+        if controller is None or step.skipped:
+            controller = self._bridge(controller, step)
+        try:
+            return controller, self._decide(controller, step)
+        except MALFORMED as error:
+            if step.before is None:
+                raise
+            controller = self._afresh(step, f"{type(error).__name__}: {error}")
+            return controller, self._decide(controller, step)
 
     def _bridge(self, controller: Autofocus | None, step: RecordedStep) -> Autofocus:
         """The controller for the first step, or for one after a gap."""

@@ -1,8 +1,12 @@
 """One library call for each picture format. Use them through `afcore.io.pictures`."""
 
+import math
+import operator
 import struct
+import threading
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +19,9 @@ from afcore.io.picture_tags import position_in_description, position_in_tags, po
 DESCRIPTION_TAG = 0x010E
 ORIENTATION_TAG, EXIF_TAG, _SUBJECT_DISTANCE_TAG = 0x0112, 0x8769, 0x9206
 _MOST_CHANNELS = 4
+_MOST_PAGE_BYTES = 3 << 30  # room for the largest picture in four channels of float32
 _JPEG_END = b"\xff\xd9"
+_WARNINGS_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,19 +59,26 @@ def _first(*positions: float | None) -> float | None:
     return next((position for position in positions if position is not None), None)
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Pillow warns of sizes, for which we have a limit of our own, and of tags that it skips."""
+    # Threads that overlapped here would leave the whole program's warnings off.
+    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
+        yield
+
+
 def _open_with_pillow(path: Path) -> Any:
     from PIL import Image
 
     Image.preinit()  # or the first format that is not yet loaded would load all of them
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of size, which has a limit of our own
+    with without_warnings():
         return Image.open(path, formats=("PNG", "JPEG", "PPM", "BMP", "WEBP", "TIFF"))
 
 
 def _common_pages(path: Path) -> Iterator[Page]:
     from PIL import Image
 
-    with _open_with_pillow(path) as image:
+    with _open_with_pillow(path) as image, without_warnings():
         exif = Image.Image.getexif(image)  # the PNG class's own method would decode the pixels
         position = _first(
             position_in_tags(image.info),
@@ -73,7 +86,7 @@ def _common_pages(path: Path) -> Iterator[Page]:
             position_of_distance(exif.get_ifd(EXIF_TAG).get(_SUBJECT_DISTANCE_TAG)),
         )
         orientation = exif.get(ORIENTATION_TAG, 1)
-        yield Page(path, None, (image.height, image.width), orientation, position)
+    yield Page(path, None, (image.height, image.width), orientation, position)
 
 
 def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
@@ -83,8 +96,8 @@ def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
             import imagecodecs
 
             return np.asarray(imagecodecs.png_decode(page.path.read_bytes()))
-        if image.format == "PPM" and image.mode != "F":
-            return _netpbm_decode(page)
+        if image.format == "PPM" and image.mode not in ("1", "F"):
+            return _netpbm_decode(image)
         if image.format in ("JPEG", "MPO") and image.mode == "RGB" and not grey:
             # Four times as quick as Pillow, in a third of the memory, but blind to truncation.
             encoded = page.path.read_bytes()
@@ -94,17 +107,29 @@ def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
                 return np.asarray(imagecodecs.jpeg8_decode(encoded, outcolorspace="RGB"))
         if grey:
             image.draft("L", image.size)  # JPEG then skips its colour planes
+        is_bitmap = image.format == "PPM"
         plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
-        return np.array(image if plain else image.convert("RGB"))
+        return np.array(image if plain else image.convert("L" if is_bitmap else "RGB"))
 
 
-def _netpbm_decode(page: Page) -> NDArray[Any]:
-    import cv2
+def _netpbm_decode(image: Any) -> NDArray[Any]:
+    codec, _, offset, details = image.tile[0]
+    is_deep = image.mode == "I" or (codec != "raw" and details[-1] > 255)
+    kind, count = np.dtype("u2" if is_deep else "u1"), image.height * image.width * len(image.mode)
+    if codec == "ppm_plain":
+        image.fp.seek(offset)
+        values = np.fromstring(image.fp.read(), kind, sep=" ")[:count]
+    else:
+        values = np.fromfile(image.filename, kind.newbyteorder(">"), count, offset=offset)
+    if values.size < count:
+        raise ValueError("it is truncated")
+    return values.reshape(image.height, image.width, -1)
 
-    pixels = cv2.imdecode(np.fromfile(page.path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        raise ValueError("it is truncated or damaged")
-    return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+
+def _check_size(page: Any) -> None:
+    """Refuse a TIFF page from its header, before a decoder sets aside the memory that it claims."""
+    if max(page.nbytes, math.prod(page.chunks) * page.bitspersample // 8) > _MOST_PAGE_BYTES:
+        raise ValueError(f"it would unpack to over the limit of {_MOST_PAGE_BYTES >> 30} GB")
 
 
 def _tiff_position(page: Any) -> float | None:
@@ -125,6 +150,7 @@ def _tiff_pages(path: Path) -> Iterator[Page]:
         for number in range(count):
             page = file.pages[number].aspage()
             if not page.is_reduced:
+                _check_size(page)
                 yield Page(
                     path,
                     number if count > 1 else None,
@@ -155,6 +181,10 @@ def _dng_pages(path: Path) -> Iterator[Page]:
 
     with tifffile.TiffFile(path) as file, rawpy.RawPy() as raw:
         first = file.pages.first
+        for page in (first, *(first.pages or ())):  # LibRaw would print a complaint of its own
+            ends = map(operator.add, page.dataoffsets, page.databytecounts)
+            if max(ends, default=0) > file.filehandle.size:
+                raise ValueError("it is truncated")
         raw.open_file(str(path))
         orientation = int(first.tags.valueof("Orientation", 1))
         shape = (raw.sizes.height, raw.sizes.width)

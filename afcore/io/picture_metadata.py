@@ -1,11 +1,16 @@
 """The EXIF and ICC profile that a picture passes on to one made from it."""
 
 import struct
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from afcore.io.picture_formats import DESCRIPTION_TAG, EXIF_TAG, ORIENTATION_TAG, Page
+from afcore.io.picture_formats import (
+    DESCRIPTION_TAG,
+    EXIF_TAG,
+    ORIENTATION_TAG,
+    Page,
+    without_warnings,
+)
 
 ICC_TAG = 0x8773
 _GPS_TAG = 0x8825
@@ -41,7 +46,7 @@ def read_metadata(page: Page) -> Metadata:
     suffix = page.path.suffix.lower()
     if suffix == ".npy":
         return Metadata()
-    with warnings.catch_warnings(action="ignore"), page.path.open("rb") as file:
+    with without_warnings(), page.path.open("rb") as file:
         if suffix in (".tif", ".tiff", ".dng"):  # Pillow reads their tags, if not all their pixels
             exif = Image.Exif()
             head = file.read(4)

@@ -70,8 +70,8 @@ def read_picture(source: PathLike | Page, *, grey: bool = False) -> NDArray[Any]
             pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
         if pixels.shape[:2] != page.stored_shape or pixels.ndim > 3:
             raise ValueError(f"its pixels have shape {pixels.shape}, against its header")
-    pixels = _in_kept_type(pixels)
-    return np.ascontiguousarray(_upright(to_grey(pixels) if grey else pixels, page.orientation))
+        pixels = _in_kept_type(pixels)
+        return np.ascontiguousarray(_upright(to_grey(pixels) if grey else pixels, page.orientation))
 
 
 def read_pair(
@@ -154,7 +154,11 @@ def _naming(source: Path | Page) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         if type(error).__name__ == "UnidentifiedImageError":
             cause = "it is empty, damaged or not a picture"
-        elif not isinstance(error, ValueError | OSError | ImportError | MemoryError):
+        elif type(error).__name__ == "DecompressionBombError":  # Pillow's limit is just over ours
+            cause = f"it is over the limit of {MAX_PICTURE_PIXELS:,} pixels"
+        elif isinstance(error, MemoryError):
+            cause = "there is not enough memory for it"
+        elif not isinstance(error, ValueError | OSError | ImportError):
             cause = f"it is truncated, damaged or of an unknown kind ({cause})"
         raise InputError(f"cannot read {source}: {cause}") from error
 
@@ -267,7 +271,10 @@ def _write_exr(
     import OpenEXR
 
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
-    OpenEXR.File(header, {"R" if pixels.ndim == 2 else "RGB": pixels}).write(str(path))
+    try:
+        OpenEXR.File(header, {"R" if pixels.ndim == 2 else "RGB": pixels}).write(str(path))
+    except RuntimeError as error:
+        raise OSError(str(error).rpartition('". ')[2]) from error
 
 
 # The writer, the pixel types that it is limited to, and whether it keeps a lens position.

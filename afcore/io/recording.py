@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from mcap.records import Channel, McapRecord, Message, Metadata
-from mcap.stream_reader import StreamReader
+import zstandard
+from mcap.records import Channel, Chunk, McapRecord, Message, Metadata
+from mcap.stream_reader import StreamReader, breakup_chunk
 
 from afcore.decision import Decision, Failure
 from afcore.errors import InputError
@@ -20,6 +22,11 @@ from afcore.io.snapshots import Arrays, from_plain
 from afcore.loop import Control, Step
 from afcore.profile import CameraProfile
 from afcore.tuning import Tuning
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What stored values of the wrong kind raise as they are used."""
+
+_TOPICS = (layout.ARRAYS_TOPIC, layout.STEP_TOPIC)
 
 
 @dataclass(frozen=True)
@@ -65,33 +72,50 @@ class Recording:
             raise InputError(f"{path} is a version {version} recording; upgrade afcore to read it")
         try:
             self.profile = _profile(json.loads(self.origin["profile"]))
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except MALFORMED as error:
             raise InputError(f"cannot read the profile in {path}: {error}") from error
 
     def __iter__(self) -> Iterator[RecordedStep]:
         topics: dict[int, str] = {}
-        data = b""
+        data, steps = None, 0
         for record in self._records():
             try:
                 if isinstance(record, Channel):
                     topics[record.id] = record.topic
                 elif isinstance(record, Metadata) and record.name == layout.END_RECORD:
-                    self.complete, self.left_out = True, int(record.metadata["left_out"])
-                elif isinstance(record, Message):
-                    if topics[record.channel_id] == layout.ARRAYS_TOPIC:
+                    self.complete, self.left_out = data is None, int(record.metadata["left_out"])
+                elif isinstance(record, Message) and topics.get(record.channel_id) in _TOPICS:
+                    due = layout.ARRAYS_TOPIC if data is None else layout.STEP_TOPIC
+                    if (topics[record.channel_id], record.sequence) != (due, steps):
+                        return  # MCAP passes over a record whose type byte is damaged
+                    if data is None:
                         data = record.data
-                    elif topics[record.channel_id] == layout.STEP_TOPIC:
+                    else:
                         yield _step(json.loads(record.data), data)
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                        data, steps = None, steps + 1
+            except (*MALFORMED, SyntaxError) as error:  # numpy parses a type's name as Python
                 raise InputError(f"cannot read a step in {self.path}: {error!r}") from error
 
     def _records(self) -> Iterator[McapRecord]:
-        with self.path.open("rb") as file:
+        # The sound part ends at the first error, and `complete` stays false.
+        with self.path.open("rb") as file, suppress(Exception):
             limit = min(layout.MAX_RECORD_BYTES, self.path.stat().st_size)
-            try:
-                yield from StreamReader(file, validate_crcs=True, record_size_limit=limit).records
-            except Exception:  # the sound part ends here, and `complete` stays false
-                return
+            reader = StreamReader(
+                file, emit_chunks=True, validate_crcs=True, record_size_limit=limit
+            )
+            for record in reader.records:
+                if not isinstance(record, Chunk):
+                    yield record
+                elif _unpacked_bytes(record) <= layout.MAX_RECORD_BYTES:
+                    yield from breakup_chunk(record, validate_crc=True)
+                else:
+                    return
+
+
+def _unpacked_bytes(chunk: Chunk) -> int:
+    """We never compress, but MCAP's own tools do. A zstd frame may claim more than its chunk."""
+    framed = zstandard.frame_content_size(chunk.data) if chunk.compression == "zstd" else 0
+    return max(chunk.uncompressed_size, framed)
 
 
 def _step(step: dict[str, Any], data: bytes) -> RecordedStep:

@@ -49,6 +49,20 @@ def test_other_writers_files_read_the_same(tmp_path):
         assert np.array_equal(read_picture(path), pixels), path
 
 
+@pytest.mark.parametrize(
+    ("data", "values"),
+    [
+        (b"P2\r\n# raw\r\n2 1\r\n1023\r\n7  1000\r\n", [7, 1000]),
+        (b"P3 1 1 100 1 2\n3", [[1, 2, 3]]),
+        (b"P1 2 1 1 0", [0, 255]),
+        (b"P4 2 1 \x80", [0, 255]),
+    ],
+)
+def test_netpbm_as_text_or_bits(tmp_path, data, values):
+    (tmp_path / "a.pnm").write_bytes(data)
+    assert read_picture(tmp_path / "a.pnm").tolist() == [values]
+
+
 def test_a_ten_bit_pgm_is_not_rescaled(tmp_path):
     pixels = noise(dtype=np.uint16, top=1023)
     (tmp_path / "a.pgm").write_bytes(b"P5\n# raw\n60 40\n1023\n" + pixels.astype(">u2").tobytes())
@@ -107,7 +121,7 @@ def test_a_file_of_several_pictures_is_read_by_page(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".pgm", ".npy", ".dng"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.95])
-def test_a_truncated_picture_is_named(tmp_path, suffix, share):
+def test_a_truncated_picture_is_named(tmp_path, suffix, share, capfd):
     path = tmp_path / f"cut{suffix}"
     if suffix == ".dng":
         write_dng(path, noise((64, 96), np.uint16))
@@ -116,6 +130,7 @@ def test_a_truncated_picture_is_named(tmp_path, suffix, share):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
     with pytest.raises(InputError, match=f"cannot read .*cut{suffix}"):
         read_picture(path)
+    assert capfd.readouterr().err == ""
 
 
 def test_pickles_and_huge_headers_are_refused(tmp_path):
