@@ -43,6 +43,8 @@ def read_contrast(metadata: Mapping[str, Any], crop: Rectangle, mode: Rectangle)
         words = np.frombuffer(cells, "<u8")[form.word :: form.words_per_cell]
         grid = (words / form.unit).reshape(form.grid)
         if not form.follows_crop and crop != mode:
+            if min(*crop[2:], *mode[2:]) <= 0:
+                raise ValueError(f"the crop {crop} or the sensor's field {mode} is empty")
             down = _overlaps(rows, (crop[1] - mode[1]) / mode[3], crop[3] / mode[3])
             across = _overlaps(columns, (crop[0] - mode[0]) / mode[2], crop[2] / mode[2])
             grid = down @ grid @ across.T

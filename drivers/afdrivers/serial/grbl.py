@@ -79,12 +79,13 @@ class GrblStage(Stage):
         speed = min(check_number("stage speed", speed, 0.01), self.speed_mm_s)
         self.wait()
         with self._stopped_on_failure():
-            status = self._link.status()
+            here_mm = self._link.status().machine_mm[self._axis]
             ramps_s = 2 * speed / (self._link.settings.get(_ACCELERATION + self._axis) or 10)
-            travel_s = abs(position_mm - status.machine_mm[self._axis]) / speed
+            travel_s = abs(position_mm - here_mm) / speed
             self._move = (position_mm, travel_s + ramps_s)
-            goal = position_mm - status.work_offset_mm[self._axis]
-            self._link.command(f"G21 G90 G1 {_AXES[self._axis]}{goal:.3f} F{speed * 60:.1f}")
+            # G53 is machine coordinates, so no misread report can send it out of its travel.
+            goal = f"{_AXES[self._axis]}{position_mm:.3f}"
+            self._link.command(f"G21 G90 G53 G1 {goal} F{speed * 60:.1f}")
 
     def wait(self) -> None:
         """Return once the move in progress has arrived."""
@@ -93,9 +94,12 @@ class GrblStage(Stage):
         goal_mm, expected_s = self._move
         with self._stopped_on_failure():
             self._link.wait_for_motion(1.5 * expected_s + self._timeout_s)
+            reached_mm = self._link.status().machine_mm[self._axis]
+            if abs(reached_mm - goal_mm) > _ARRIVAL_TOLERANCE_MM:  # it may still be moving
+                raise DeviceError(
+                    f"{self._port.name} stopped at {reached_mm:g} mm, not {goal_mm:g}"
+                )
             self._move = None
-        if not abs((reached_mm := self.position_mm()) - goal_mm) <= _ARRIVAL_TOLERANCE_MM:
-            raise DeviceError(f"{self._port.name} stopped at {reached_mm:g} mm, not {goal_mm:g}")
 
     def set_light(self, share: float) -> None:
         """Set the spindle's PWM, from 0 (off) to 1."""

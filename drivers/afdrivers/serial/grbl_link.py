@@ -1,5 +1,6 @@
 """GRBL 1.1's line protocol: commands, status reports, alarms and resets."""
 
+import math
 import re
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ POLL_S = 0.2  # GRBL asks for at most five status requests a second
 _RESET = b"\x18"
 _MM_PER_INCH = 25.4
 _REPORT_INCHES = 13
-_SETTING = re.compile(r"\$(\d+)=(-?\d+(?:\.\d+)?)")
+_SETTING = re.compile(r"\$(\d{1,4})=(\d{1,9}(?:\.\d+)?)")
 _ERRORS = {
     "5": "homing is disabled",
     "8": "it is not idle",
@@ -52,6 +53,8 @@ def parse_status(line: str, work_offset_mm: tuple[float, ...] | None, unit_mm: f
     if not line.endswith(">") or offset is None or position is None or len(position) < 3:
         raise ValueError(f"incomplete status report {line!r}")
     moved = tuple(value + shift for value, shift in zip(position, offset, strict=True))
+    if not all(map(math.isfinite, moved)):
+        raise ValueError(f"garbled status report {line!r}")
     return Status(state, position if "MPos" in found else moved, offset)
 
 

@@ -7,9 +7,11 @@ from contextlib import contextmanager, suppress
 
 import serial
 
+from afcore.checks import check_count
 from afcore.errors import DeviceError
 
 BAUD = 115200
+_MOST_BAUD = 100_000_000
 _READ_SLICE_S = 0.01
 _WRITE_TIMEOUT_S = 2.0
 _MAX_PENDING_BYTES = 1 << 16
@@ -21,6 +23,7 @@ class SerialPort:
     def __init__(self, path: str, device: str, baud: int = BAUD) -> None:
         self.name = f"the {device} on {path}"
         self._pending = bytearray()
+        check_count("baud", baud, 1, _MOST_BAUD)
         try:
             self._serial = serial.Serial(
                 path, baud, timeout=_READ_SLICE_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True

@@ -120,6 +120,8 @@ class Scf4Lens(SerialLens):
         return _Motor(*numbers[_AXES.index(self._axis) :: len(_AXES)])
 
     def _ask(self, command: str) -> str:
+        if not self._unanswered:  # a reply that came too late would put every later one out of step
+            self._port.take_unread()
         self._port.write(command.encode("ascii") + b"\n")
         self._unanswered += 1
         reply = None

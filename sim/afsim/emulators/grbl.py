@@ -12,7 +12,7 @@ _BOOT_S = 0.05
 _LONGEST_LINE = 79
 _OFFSET_EVERY = 10  # status reports
 _WORD = re.compile(r"([A-Z])([-+]?(?:\d+\.?\d*|\.\d+))")
-_CODES = {"G0", "G1", "G4", "G21", "G90", "M3", "M5"}
+_CODES = {"G0", "G1", "G4", "G21", "G53", "G90", "M3", "M5"}
 _DEFAULT_SETTINGS = {10: 1, 13: 0, 20: 0, 22: 0, 30: 1000} | {
     first + axis: value
     for first, value in ((110, 6000), (120, 500), (130, 1000))
@@ -167,7 +167,8 @@ class GrblEmulator(SerialDevice):
         if codes & {"M3", "M5"}:
             self._set_light(min(values.get("S", 0.0) / self.settings[30], 1.0) * ("M3" in codes))
         if self._axis in values:
-            return self._execute_move(values[self._axis] + self._offset_mm, "G0" in codes)
+            offset_mm = 0.0 if "G53" in codes else self._offset_mm
+            return self._execute_move(values[self._axis] + offset_mm, "G0" in codes)
         self._is_dwelling = "G4" in codes
         return None if self._is_dwelling else "ok"
 

@@ -71,7 +71,7 @@ def test_backlash_is_taken_up_from_below_within_the_travel():
         with GrblStage(grbl.port, (-6, 0), backlash_mm=2, feed_mm_min=6000) as stage:
             for position in (-3, -1, -5):
                 stage.move_to(position)
-        goals = [float(line.split()[3][1:]) for line in grbl.commands if "G1" in line]
+        goals = [float(line.split()[-2][1:]) for line in grbl.commands if "G1" in line]
     assert goals == [-5, -3, -1, -6, -5]
 
 
@@ -110,6 +110,21 @@ def test_ctrl_c_stops_a_move():
             stage.move_to(-500)
         signal.signal(signal.SIGINT, previous)
         assert not grbl.is_moving and grbl.position_mm() > -400
+
+
+def test_a_stray_ok_does_not_leave_the_stage_running():
+    with bench(feed_mm_min=300) as (grbl, stage):
+        once_moving(grbl, lambda: grbl._say("ok"))
+        with pytest.raises(DeviceError, match="stopped at"):
+            stage.move_to(-500)
+        assert not grbl.is_moving
+
+
+def test_a_misread_work_offset_cannot_shift_a_move():
+    with bench() as (grbl, stage):
+        stage._link._work_offset_mm = (-40.0, 0.0, 0.0)
+        stage.move_to(-2)
+        assert grbl.position_mm() == -2
 
 
 def test_a_move_that_never_ends_times_out():
