@@ -4,18 +4,18 @@ import numpy as np
 
 from afcore.checks import check_count
 from afcore.devices import Camera, Lens
-from afcore.frame import Floats, Frame
+from afcore.frame import Frame
 from afcore.measure.contrast import Bands
 from afcore.profile import MAX_LATENCY_FRAMES, CameraProfile
 from afcore.search.instruments import Instruments
 from afcore.search.lens_model import LensModel
 from afcore.search.view import View
 from afcore.settings import Settings
+from afcore.step_response import StepResponse
 
 _STOPS = (0.0, 0.3, 0.6, 0.9, 0.45, 0.15, 0.75, 1.0)  # as shares of the travel
 _SETTLED_FRAMES = 4
-_CLEAR_SIGMAS = 10.0
-_ARRIVED = 0.7  # of the whole change
+_ARRIVED = 0.7  # of the step: with no figure for the shortfall, the search must wait for most of it
 
 
 def measure_latency(
@@ -51,23 +51,11 @@ def measure_latency(
                 frame = camera.read()
                 ages.append(frame.index - answered)
                 signatures.append(signature(frame))
-            onsets = (_onset(np.array(ages), values) for values in np.array(signatures).T)
-            latency = next((onset for onset in onsets if onset is not None), None)
+            steps = (StepResponse.of(np.array(ages), values) for values in np.array(signatures).T)
+            latency = next(filter(None, (step.frames_to(_ARRIVED) for step in steps if step)), None)
             if latency is not None and latency in found:
                 return latency
             found.append(latency)
         return None
     finally:
         lens.move(start)
-
-
-def _onset(ages: Floats, values: Floats) -> int | None:
-    """The age of the first frame after a clean step in `values`, if the one before was seen."""
-    ages, values = ages[np.isfinite(values)], values[np.isfinite(values)]
-    if ages.size <= _SETTLED_FRAMES or ages[0] != 0:
-        return None
-    change = values[-_SETTLED_FRAMES:].mean() - values[0]
-    if abs(change) <= _CLEAR_SIGMAS * values[-_SETTLED_FRAMES:].std(ddof=1):
-        return None
-    first = int(np.argmax((values - values[0]) / change > _ARRIVED))
-    return int(ages[first]) if ages[first] - ages[first - 1] == 1 else None

@@ -4,35 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from afcore.calibration.regression import mean_of, robust_scatter
+from afcore.calibration.regression import mean_of
 from afcore.calibration.results import Estimate, Fit, Plot, Series, UnsupportedError
 from afcore.calibration.samples import Sample
 from afcore.frame import Floats
+from afcore.step_response import FINAL_FRAMES
+from afcore.step_response import StepResponse as StepResponse
 
 SETTLED_SHARE = 0.02
-_FINAL_FRAMES = 3
-_LEAST_STEP_SIGMAS = 8.0
 _LEAST_AGREEMENT = 0.75
-
-
-class StepResponse(NamedTuple):
-    """One step. `frames` count from the frame that the command answered."""
-
-    frames: Floats
-    progress: Floats
-    """From 0 before the step to 1 after it."""
-    noise: float
-    period_ms: float
-
-    @property
-    def latency(self) -> int | None:
-        """The first frame that is clearly on its way, unless the one before it was dropped."""
-        first = int(np.flatnonzero(self.progress < 0.3)[-1]) + 1
-        return int(self.frames[first]) if self.frames[first] - self.frames[first - 1] == 1 else None
 
 
 def step_responses(samples: Sequence[Sample], latency: int, least_hold: int) -> list[StepResponse]:
@@ -57,21 +40,11 @@ def step_responses(samples: Sequence[Sample], latency: int, least_hold: int) -> 
         if after.index - before.index > 1 or min(origin - previous, last - origin) < least_hold:
             continue
         for signal in signals:
-            chosen = (index > origin - _FINAL_FRAMES) & (index <= last) & np.isfinite(signal)
-            if response := _response(index[chosen] - origin, signal[chosen], period_ms):
+            chosen = (index > origin - FINAL_FRAMES) & (index <= last)
+            if response := StepResponse.of(index[chosen] - origin, signal[chosen], period_ms):
                 responses.append(response)
                 break
     return responses
-
-
-def _response(frames: Floats, values: Floats, period_ms: float) -> StepResponse | None:
-    before, after = values[frames <= 0], values[frames > 0][-_FINAL_FRAMES:]
-    if before.size == 0 or after.size < _FINAL_FRAMES:
-        return None
-    step, noise = after.mean() - before.mean(), robust_scatter(np.diff(values)) / math.sqrt(2)
-    if abs(step) < _LEAST_STEP_SIGMAS * noise or np.ptp(after) > abs(step) / 4:
-        return None
-    return StepResponse(frames, (values - before.mean()) / step, noise / abs(step), period_ms)
 
 
 def fit_dynamics(responses: Sequence[StepResponse]) -> Fit:
