@@ -67,6 +67,11 @@ def calibrate(
     gap = result.estimates.get("hysteresis_dioptres")
     scale = LensScale(gap.value if gap else profile.hysteresis_dioptres)
     attempt("Lens map", map_lens)
+    if gap:  # it was measured in commands, and the new profile counts in true dioptres
+        true_gap = Estimate(*(scale.mean_slope * each for each in gap))
+        result.fits["Hysteresis"] = replace(
+            result.fits["Hysteresis"], estimates={"hysteresis_dioptres": true_gap}
+        )
     attempt("Phase", lambda: fit_phase(sweeps, scale, profile.blur_px_per_dioptre))
     attempt("Flat field", lambda: fit_flat_field(sweeps))
     attempt("Noise", lambda: fit_noise(evidence.noise))

@@ -32,6 +32,13 @@ class LensScale:
     """Positions, and the true dioptres at each. None leaves positions as they are."""
     slope_error: float = 0.0
 
+    @property
+    def mean_slope(self) -> float:
+        """True dioptres for each one commanded."""
+        if self.points is None:
+            return 1.0
+        return float(np.ptp(self.points[1]) / np.ptp(self.points[0]))
+
     def dioptres(self, positions: Floats) -> Floats:
         """The same places on the new scale."""
         return positions if self.points is None else _broken_line(positions, *self.points)

@@ -35,8 +35,8 @@ class NoiseLevel(NamedTuple):
 def noise_levels(first: Frame, second: Frame, profile: CameraProfile) -> list[NoiseLevel]:
     """Compare two exposures of one still, and preferably blurred, picture."""
     views = [frame.image if frame.left is None else frame.left for frame in (first, second)]
-    is_same = (first.gain, first.exposure_us) == (second.gain, second.exposure_us)
-    if views[0] is None or views[1] is None or not is_same:
+    settings = {(frame.gain, frame.exposure_us, frame.shape) for frame in (first, second)}
+    if views[0] is None or len(settings) > 1:
         return []
     rows = _MOST_PIXELS // views[0].shape[1] + 3
     top = max(0, (len(views[0]) - rows) // 2)

@@ -91,7 +91,7 @@ def _add_stack(
         raise UnsupportedError(
             f"the pictures in {path} record no lens positions: add a table of file, lens_position"
         )
-    samples = []
+    samples, types = [], []
     for index, one in enumerate(stack.slices):
         position = one.position
         if len(stack) == 1:
@@ -99,9 +99,13 @@ def _add_stack(
                 p for p in (focus, one.views[0].lens_position, math.nan) if p is not None
             )
         first, *right = one.read(grey=True)
+        if not all(np.isfinite(view).all() for view in (first, *right)):
+            raise InputError(f"{' or '.join(map(str, one.views))} holds values that are not finite")
+        types.append(first.dtype)
         frame = Frame(index, 0, position)
         frame = replace(frame, left=first, right=right[0]) if right else replace(frame, image=first)
         samples.append(sampler(frame))
+    stack.check_types(types)
     evidence.sweeps.append(Sweep(subject, samples))
     evidence.frames += len(samples)
     evidence.notes += stack.notes

@@ -64,11 +64,17 @@ def test_the_code_map_focuses_where_it_says(calibrated):
     assert (far, near) == pytest.approx((-0.6, 12.6), abs=0.1)
 
 
+def test_hysteresis_is_in_the_dioptres_of_the_new_scale():
+    steep = replace(UNIT, coil=CoilSpec(slope=1.5, backlash_dioptres=0.2), extra_latency_frames=0)
+    profile = Chart(steep, subjects=(1.5, 3.0, 6.0)).calibrate().profile
+    assert profile.hysteresis_dioptres == pytest.approx(0.3, abs=0.03)
+
+
 def test_the_other_figures_are_within_their_stated_errors(calibrated):
     chart, result = calibrated
     per_electron = chart.module.sensor.dn_per_electron(1)
     truth = {
-        "hysteresis_dioptres": 0.2,
+        "hysteresis_dioptres": 0.22,
         "first_frame_shortfall": 0.1,
         "settling_time_ms": 23,
         "disparity_offset": 0.2,

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from afcore import Autofocus, CameraProfile, FocusLoop
+from afcore import Autofocus, CameraProfile, FocusLoop, Frame
 from afcore.calibration import UnsupportedError, calibrate, read_evidence
 from afcore.errors import InputError
 from afcore.io.pictures import write_picture
@@ -94,3 +94,25 @@ def test_a_real_sweep_shows_its_breathing(data, tmp_path):
     (tmp_path / "positions.csv").write_text(f"file,lens_position\n{rows}")
     profile = calibrate(read_evidence([tmp_path], CameraProfile()), CameraProfile()).profile
     assert 31 * abs(profile.breathing_per_dioptre) == pytest.approx(0.06, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("odd", "cause"),
+    [(np.ones((40, 40), np.uint8), "is uint8"), (np.full((40, 40), np.nan, "f4"), "not finite")],
+)
+def test_a_slice_that_would_bend_the_contrast_curve_is_named(tmp_path, odd, cause):
+    for number in range(5):
+        pixels = odd if number == 3 else np.ones((40, 40), np.float32)
+        write_picture(tmp_path / f"{number}.tif", pixels, lens_position=number)
+    with pytest.raises(InputError, match=rf"3\.tif .*{cause}"):
+        read_evidence([tmp_path], UNIT.profile)
+
+
+def test_a_recording_whose_frames_change_size_is_refused(tmp_path):
+    module = module_at(2.0)
+    loop = FocusLoop(module.camera, module.lens, Autofocus(module.profile, mode="manual"))
+    with Recorder(tmp_path / "a.mcap", loop):
+        for index in range(8):
+            loop.answer(Frame(index, index, image=np.ones((40, 40 + index // 6), np.uint8)))
+    with pytest.raises(InputError, match="differ in size"):
+        read_evidence([tmp_path / "a.mcap"], UNIT.profile)
