@@ -12,7 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 from afcore import InputError
-from afcore.io.pictures import read_picture, write_picture
+from afcore.io.picture_metadata import Metadata, read_metadata
+from afcore.io.pictures import list_pages, read_picture, write_picture
 from afsim import Layer, ModuleSpec, Scene, SimulatedModule, textures
 from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.focal_stacks import random_surfaces, render_stack
@@ -55,6 +56,21 @@ def test_options_reach_the_fusion(afcore):
         assert afcore(f"fuse in -o b.png -q --method {method}").stdout == ""
         pictures.add(read_picture("b.png").tobytes())
     assert len(pictures) == 3
+
+
+def test_either_of_a_pair_named_by_side_can_be_the_reference(afcore, frames):
+    for side, frame in (("left", frames[0]), ("right", frames[3])):
+        write_picture(f"{side}.png", frame, metadata=Metadata({0x13B: side}))
+    summary = afcore("fuse left.png right.png -o a.png --reference right.png --json").stdout
+    assert json.loads(summary)["reference"] == "right.png"
+    assert read_metadata(list_pages("a.png")[0]).tags[0x13B] == "right"
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_frames_at_one_lens_position_give_a_flat_depth_map(afcore, tmp_path):
+    (tmp_path / "in" / "positions.csv").write_text("lens_position\n2\n2\n2\n2\n")
+    afcore("fuse in -o a.png --depth d.png")
+    assert not read_picture("d.png").any()
 
 
 def test_an_earlier_result_in_the_folder_is_named_and_replaced(afcore, tmp_path):

@@ -10,7 +10,7 @@ from typing import Any
 from afcore.checks import check_choice
 from afcore.errors import InputError
 from afcore.imaging.fusion import Align, Fused, Method, fuse
-from afcore.imaging.fusion.frames import Progress
+from afcore.imaging.fusion.frames import Progress, slices_to_fuse
 from afcore.imaging.fusion.result import depth_type
 from afcore.imaging.planes import corner_shift
 from afcore.io.names import fold
@@ -91,7 +91,7 @@ class Fusion:
     def _reference_number(self, stack: Stack) -> int | None:
         if self.reference is None:
             return None
-        names = [fold(Path(one.name).name) for one in stack.slices]
+        names = [fold(Path(one.name).name) for one in slices_to_fuse(stack)]
         if (name := fold(Path(self.reference).name)) in names:
             return names.index(name)
         if not self.reference.isdecimal():

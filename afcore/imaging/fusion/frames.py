@@ -64,10 +64,7 @@ class Frames:
 
     @classmethod
     def _of_stack(cls, stack: Stack, progress: Progress | None) -> Self:
-        slices = stack.slices
-        if len(slices) == 1:  # pairs are often named for the side that is sharp
-            views = enumerate(slices[0].views)
-            slices = tuple(Slice(page.path.name, number, (page,)) for number, page in views)
+        slices = slices_to_fuse(stack)
 
         def read(number: int) -> Pixels:
             first, *others = slices[number].read()
@@ -110,6 +107,13 @@ class Frames:
                 pending[0].exception()  # wait first, or one more frame would be held
                 pending.extend(pool.submit(work, n) for n in numbers[place : place + 1])
                 yield number, pending.popleft().result()
+
+
+def slices_to_fuse(stack: Stack) -> tuple[Slice, ...]:
+    """A lone left and right are two frames: pairs are often named for the side that is sharp."""
+    if len(stack) > 1:
+        return stack.slices
+    return tuple(Slice(page.path.name, n, (page,)) for n, page in enumerate(stack.slices[0].views))
 
 
 def check_alike(name: str, kind: str, first_name: str, first_kind: str) -> None:

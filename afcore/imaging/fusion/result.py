@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from afcore.errors import InputError
+from afcore.imaging.fusion.frames import slices_to_fuse
 from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.planes import Pixels, Plane, corners
 from afcore.io.atomic import PathLike
@@ -35,7 +36,7 @@ class Fused:
         """Write the picture with the reference frame's EXIF and ICC profile, never over a frame."""
         metadata = None
         if self.stack:
-            metadata = read_metadata(self.stack.slices[self.reference % len(self.stack)].views[0])
+            metadata = read_metadata(slices_to_fuse(self.stack)[self.reference].views[0])
         write_picture(path, self.picture, metadata=metadata, inputs=self._files())
 
     def save_depth(self, path: PathLike) -> None:
@@ -44,7 +45,8 @@ class Fused:
             raise InputError("there is no depth map to save: fuse with depth=True")
         pixels: Pixels = self.depth
         if kind := depth_type(path):
-            shares = (self.depth - self.positions[0]) / (self.positions[-1] - self.positions[0])
+            span = self.positions[-1] - self.positions[0]
+            shares = (self.depth - self.positions[0]) / (span or 1)
             pixels = np.rint(shares.clip(0, 1) * np.iinfo(kind).max).astype(kind)
         write_picture(path, pixels, inputs=self._files())
 
@@ -60,9 +62,7 @@ def depth_type(path: PathLike) -> str | None:
 
 def common_area(placements: list[Placement], shape: tuple[int, ...]) -> tuple[slice, slice]:
     """The rows and columns of the reference that every frame shows."""
-    x, y, _ = np.array([np.linalg.inv(p.matrix) @ corners(shape) for p in placements]).swapaxes(
-        0, 1
-    )
+    x, y, _ = np.stack([np.linalg.inv(p.matrix) @ corners(shape) for p in placements], axis=1)
     left, top = (int(np.ceil(sides.max() - 1e-6)) for sides in (x[:, [0, 3]], y[:, :2]))
     right, bottom = (int(np.floor(sides.min() + 1e-6)) + 1 for sides in (x[:, 1:3], y[:, 2:]))
     if left >= right or top >= bottom:
