@@ -9,15 +9,14 @@ import numpy as np
 from afcore import AnccDefocus, Frame, measure_phase
 from afcore.errors import InputError
 from afcore.frame import Pixels
-from afcore.io.atomic import atomic_path
 from afcore.io.pictures import for_display
 from afcore.profile import CameraProfile
 from aftools.estimator_options import make_estimator
+from aftools.figure_files import write_figure
 from aftools.html_report import new_figure
 
 LEAST_CONFIDENCE = 0.5
 
-_PLOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _SHOWN_SIDE_PX = 800
 
 
@@ -81,8 +80,6 @@ class PhaseGrid:
 
     def save_heat_map(self, path: Path, inputs: Iterable[Path]) -> None:
         """Draw the picture, its disparity and its confidence side by side."""
-        if path.suffix.lower() not in _PLOT_SUFFIXES:
-            raise InputError(f"cannot write {path}: name it {', '.join(_PLOT_SUFFIXES)}")
         rows, columns = self._left.shape
         figure = new_figure(12, 1.3 + 3.9 * min(max(rows / columns, 0.3), 1.5))
         picture, disparity, confidence = figure.subplots(1, 3)
@@ -100,8 +97,7 @@ class PhaseGrid:
             )
             axes.set(title=label, facecolor="0.55", yticks=[])
             figure.colorbar(drawn, location="bottom", shrink=0.8, pad=0.02)
-        with atomic_path(path, inputs) as temporary:
-            figure.savefig(temporary, format=path.suffix[1:].lower())
+        write_figure(figure, path, inputs)
 
     def _median(self, tiles: Pixels) -> float | None:
         sure = tiles[self.phase.confidence >= LEAST_CONFIDENCE]

@@ -51,7 +51,7 @@ def calibrate(
     """Measure one camera unit, and write its profile."""
     if bool(data) + bool(rig) + hand_held != 1:
         raise InputError("give one source: files, --rig FILE (try --rig sim) or --hand-held")
-    overrides = {"split": split, "black_level": black_level}
+    overrides = {"split": split and split.lower(), "black_level": black_level}
     overrides = {key: value for key, value in overrides.items() if value is not None}
     if not data and (overrides or focused_at):
         raise InputError("--focused-at, --split and --black-level are only for files")

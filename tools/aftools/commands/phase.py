@@ -35,10 +35,12 @@ def phase(
 ) -> None:
     """Measure the phase grid of a dual-pixel pair."""
     from afcore.io.pictures import read_pair
+    from aftools.figure_files import check_figure_path
     from aftools.phase_grid import PhaseGrid
     from aftools.profile_checks import evident_split
 
-    options.check_output(heat_map)
+    if heat_map:
+        check_figure_path(heat_map)
     tiles = options.parse_size("--grid", grid)
     camera = options.profile_with(
         profile, split=split and split.lower(), black_level=black_level, white_level=white_level

@@ -59,7 +59,11 @@ def replay(
         "mode": mode,
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    changes = {"split": split, "black_level": black_level, "latency_frames": latency}
+    changes = {
+        "split": split and split.lower(),
+        "black_level": black_level,
+        "latency_frames": latency,
+    }
     recorded = is_recording(path) or path.suffix.lower() == ".mcap"
     for_stack = {"start": start, "positions": positions, "stack": stack}
     for name, value in (for_stack if recorded else {"mode": mode, "check": check or None}).items():
