@@ -78,8 +78,11 @@ class DualPixelPair:
 
     def combined(self) -> Plane:
         """The ordinary picture: the mean of both views' `light`."""
-        left, right = self.light()
-        return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left))
+        total = self._light(0, None)
+        for channel in range(self.channels):  # to bound the memory
+            np.atleast_3d(total)[..., channel] += self._light(1, channel)
+        total *= 0.5
+        return total
 
     def vignetted(self) -> Self:
         """This pair with its views equally bright, but the lens's dark corners left as they are."""

@@ -18,10 +18,12 @@ _STRIP_ROWS = 128
 _DEPTHS = {"uint8": cv2.CV_8U, "uint16": cv2.CV_16U, "int16": cv2.CV_16S}
 
 
-def strips(rows: int, margin: int) -> Iterator[tuple[slice, slice, slice]]:
+def strips(
+    rows: int, margin: int, height: int = _STRIP_ROWS
+) -> Iterator[tuple[slice, slice, slice]]:
     """Bands that fit the cache: their rows, those with a margin, and the one within the other."""
-    for top in range(0, rows, _STRIP_ROWS):
-        bottom, start = min(top + _STRIP_ROWS, rows), max(top - margin, 0)
+    for top in range(0, rows, height):
+        bottom, start = min(top + height, rows), max(top - margin, 0)
         padded = slice(start, min(bottom + margin, rows))
         yield slice(top, bottom), padded, slice(top - start, bottom - start)
 

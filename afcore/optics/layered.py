@@ -50,20 +50,21 @@ def render_layers(
     """The left and right views, stacked, of layers listed from far to near.
 
     The result is the middle `shape` of the layers, by default all of the first. A layer that does
-    not reach far enough past it is mirrored at its edges.
+    not reach far enough past it is mirrored at its edges. A pupil with one kernel gives one view.
     """
     if not layers:
         raise InputError("there are no layers to render")
     rows, columns = shape or layers[0].light.shape[:2]
     field = pupil if isinstance(pupil, Sequence) else [[pupil]]
-    views = np.zeros((2, rows, columns, *layers[0].light.shape[2:]), np.float32)
+    views = np.zeros((1, rows, columns, *layers[0].light.shape[2:]), np.float32)
     for layer in layers:
         if layer.alpha is None:
             views = _blurred(layer.light, layer, field, (rows, columns), in_focus_blur)
             continue
         channels = (...,) + (None,) * (layer.light.ndim - 2)
         covering = layer.light * layer.alpha[channels]
-        views *= 1 - _blurred(layer.alpha, layer, field, (rows, columns), in_focus_blur)[channels]
+        hidden = _blurred(layer.alpha, layer, field, (rows, columns), in_focus_blur)
+        views = views * (1 - hidden[channels])
         views += _blurred(covering, layer, field, (rows, columns), in_focus_blur)
     return np.maximum(views, 0, out=views)
 

@@ -40,7 +40,7 @@ class DepthOutputs(NamedTuple):
         if focus is not None and (found.is_metric or self.metres):
             metres = found.metres(focus)
         elif self.metres:
-            raise InputError("--metres needs a profile with optics and a gain, and --lens-position")
+            raise InputError(f"--metres needs {_lacking(found)}")
 
         main = found.disparity if holds_floats(self.disparity) else found.preview()
         maps = main, found.confidence, found.preview() if self.preview else None, metres
@@ -69,6 +69,9 @@ def _outcome(found: DepthMap, metres: np.ndarray | None, written: list[str]) -> 
             f"distance {near:.2f} m to " + (f"{far:.2f} m" if far < np.inf else "infinity")
         )
     else:
-        lacking = "--lens-position" if found.is_metric else "a profile with optics and a gain"
-        lines.append(f"depth is relative: distances need {lacking}")
+        lines.append(f"depth is relative: distances need {_lacking(found)}")
     return Outcome(summary, lines)
+
+
+def _lacking(found: DepthMap) -> str:
+    return "--lens-position" if found.is_metric else "a profile with optics and a gain"

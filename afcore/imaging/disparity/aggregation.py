@@ -3,11 +3,12 @@
 import cv2
 import numpy as np
 
+from afcore.frame import Floats
 from afcore.imaging.planes import Plane
 from afcore.jit import kernel
 
-_STEP_PENALTY = 6.0  # for a change as large as the band
-_JUMP_PENALTY = 20.0
+_STEP_PENALTY = 11.0  # for a change as large as the band
+_JUMP_PENALTY = 16.0
 _EDGE_CONTRAST = 0.2
 _LEAST_BOND = 0.1
 _FIRST_LEG_SHARE = 0.25
@@ -19,15 +20,19 @@ def edge_steps(guide: Plane) -> tuple[Plane, Plane]:
     return along, down
 
 
-def aggregated(costs: Plane, guide: Plane, step_per_band: float) -> Plane:
-    """Semi-global matching on paths with one corner, which join every cell to every other."""
-    costs = np.asarray(cv2.GaussianBlur(costs, (0, 0), 0.6))
+def aggregated(costs: Plane, trust: Plane, guide: Plane, bands: Floats) -> Plane:
+    """Semi-global matching on paths with one corner, which join every cell to every other.
+
+    `bands` are the disparities that were tried, in units of the band.
+    """
+    costs = np.asarray(cv2.GaussianBlur(costs, (0, 0), 0.45))
     least = costs.min(axis=2, keepdims=True)
     floor = np.float32(np.median(least) + 1e-12)
     # The log is the likelihood when the error of the model is not known beforehand.
-    own = np.log((costs + floor) / (least + floor))
+    own = np.log((costs + floor) / (least + floor)) * trust[..., None]
+    own += np.float32(1e-5) * np.abs(bands)  # with no evidence at all, say 0
     bonds = [_LEAST_BOND + np.exp(steps / -_EDGE_CONTRAST) for steps in edge_steps(guide)]
-    step_penalty = np.float32(_STEP_PENALTY * step_per_band)
+    step_penalty = np.float32(_STEP_PENALTY * (bands[1] - bands[0]))
     total = np.zeros_like(own)
     for first in (0, 1):
         leg = own.copy()

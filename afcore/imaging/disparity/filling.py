@@ -7,10 +7,10 @@ from afcore.imaging.disparity.aggregation import edge_steps
 from afcore.imaging.planes import Plane
 from afcore.jit import kernel
 
-_REACH_CELLS = 8.0
+_REACH_CELLS = 14.0
 _EDGE_CONTRAST = 0.3
 _JUMP_SHARE = 0.5
-_SNAP_CONTRAST = 0.1
+_SNAP_CONTRAST = 0.2
 _SNAP_CELLS = 2
 
 
@@ -28,7 +28,7 @@ def filled(measured: Plane, weight: Plane, rough: Plane, guide: Plane, jump_px: 
 
 
 def enlarged(cells: Plane, cell_guide: Plane, guide: Plane, jump_px: float) -> Plane:
-    """The map at the guide's size. Beside a jump, each pixel follows the cells of its own colour."""
+    """The map at the guide's size. Beside a jump, a pixel follows the cells of its colour."""
     disparity = np.asarray(cv2.resize(cells, guide.shape[1::-1]))
     spread = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     _snap(cells, cell_guide, np.asarray(spread) / np.float32(jump_px), guide, disparity)
@@ -65,16 +65,18 @@ def _snap(cells: Plane, cell_guide: Plane, jumps: Plane, guide: Plane, disparity
             share = min(2 * jumps[row, column] - 1, 1.0)
             if share <= 0:
                 continue
-            total = weights = 0.0
+            total = weights = np.float32(0)
             for i in range(max(row - _SNAP_CELLS, 0), min(row + _SNAP_CELLS + 1, rows)):
                 for j in range(
                     max(column - _SNAP_CELLS, 0), min(column + _SNAP_CELLS + 1, columns)
                 ):
-                    apart = 1 + ((i - at_y) ** 2 + (j - at_x) ** 2) / 8
+                    unlike = np.float32(0)
                     for channel in range(guide.shape[2]):
-                        step = (guide[y, x, channel] - cell_guide[i, j, channel]) / _SNAP_CONTRAST
-                        apart += step * step / 4
-                    weight = 1 / (apart * apart) ** 2
+                        step = guide[y, x, channel] - cell_guide[i, j, channel]
+                        unlike += step * step
+                    apart = 1 + ((i - at_y) ** 2 + (j - at_x) ** 2) * 0.125
+                    apart += unlike * (1 / _SNAP_CONTRAST**2)
+                    weight = np.float32(1) / np.float32(apart * apart) ** 2
                     total += weight * cells[i, j]
                     weights += weight
             disparity[y, x] += share * (total / weights - disparity[y, x])

@@ -8,6 +8,7 @@ band of frequencies that is low enough for the blur.
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from afcore.frame import Floats
@@ -16,7 +17,7 @@ from afcore.optics import Pupil
 
 _MARGIN_PX = 16
 _WHITENING_FLOOR = 0.2  # keeps the filters short where both kernels pass nothing
-_PUPIL = Pupil(dip=0.3)
+_PUPIL = Pupil(dip=0.15)
 _LEAST_BLUR_PER_DISPARITY = 2.6  # a hard split's; below that, the rest is a plain shift
 
 
@@ -40,14 +41,23 @@ class Matcher:
             (_MARGIN_PX, whole - side - _MARGIN_PX)
             for whole, side in zip(self._shape, left.shape, strict=True)
         ]
-        self._sum, self._difference = (
-            fft.rfft2(np.pad(plane, padding, "reflect")) * (turn * band)
-            for plane, turn in ((left + right, -1), (left - right, 1j))
-        )
+        total, difference = (np.pad(p, padding, "symmetric") for p in (left + right, left - right))
+        difference[:, :_MARGIN_PX] *= -1  # in a mirror, the views change places
+        difference[:, self._inner[1].stop :] *= -1
+        self._sum = fft.rfft2(total) * -band
+        self._difference = fft.rfft2(difference) * (1j * band)
 
     def costs(self, disparities: Floats, blur_per_disparity: float) -> Plane:
         """The mean squared mismatch, as (rows, columns, disparity). Noise costs all the same."""
         return np.dstack([self._cost(one, blur_per_disparity) for one in disparities.tolist()])
+
+    def energy(self) -> Plane:
+        """What there is to match in each cell. In pure noise it is the same as any cost."""
+        return self._mean_square(self._sum * -1j)
+
+    def _mean_square(self, spectrum: NDArray[np.complex64]) -> Plane:
+        plane = fft.irfft2(spectrum, self._shape, overwrite_x=True)[self._inner]
+        return shrunk(plane * plane, self._cell_px)
 
     def _cost(self, disparity: float, blur_per_disparity: float) -> Plane:
         even, odd = self._left_kernel(disparity, blur_per_disparity)
@@ -55,9 +65,7 @@ class Matcher:
         even *= whitening
         odd *= whitening
         noise = np.average(even[::4, ::4] ** 2 + odd[::4, ::4] ** 2, weights=self._noise)
-        spectrum = self._difference * even - self._sum * odd
-        mismatch = fft.irfft2(spectrum, self._shape, overwrite_x=True)[self._inner]
-        return shrunk(mismatch * mismatch, self._cell_px) / np.float32(noise)
+        return self._mean_square(self._difference * even - self._sum * odd) / np.float32(noise)
 
     def _left_kernel(self, disparity: float, blur_per_disparity: float) -> tuple[Plane, Plane]:
         """The real and imaginary parts of its spectrum. The right kernel's is the conjugate."""

@@ -10,7 +10,8 @@ from afcore.errors import InputError
 from afcore.imaging.planes import Pixels, Plane
 from afcore.profile import CameraProfile, FieldMap
 
-_PREVIEW_DIMMING = 0.35
+_PREVIEW_DIMMING = 90  # of 255
+_CLEAR_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class DepthMap:
         return self.profile.has_optics and self.profile.disparity_per_dioptre is not None
 
     def evened(self) -> Plane:
-        """Disparity as the middle of the field would show it, by the profile's offsets and gains."""
+        """Disparity as the middle of the field would show it, by the profile's maps."""
         profile = self.profile
         disparity = self.disparity - np.float32(profile.disparity_offset)
         if profile.offset_map:
@@ -61,15 +62,31 @@ class DepthMap:
         low, high = np.percentile(disparity[confidence >= np.median(confidence) / 2], (1, 99))
         return float(low), float(high)
 
+    def nearer_sign(self) -> int:
+        """1 if disparity rises as things come nearer, and -1 if it falls.
+
+        Without the profile's gain this is a guess: -1, as on every real camera that we have seen,
+        unless that would put the top of the picture clearly in front of its middle.
+        """
+        if self.profile.disparity_per_dioptre:
+            return 1 if self.profile.disparity_per_dioptre > 0 else -1
+        rows, columns = self.disparity.shape
+        strip = self.disparity[:, columns // 3 : -columns // 3 : 4]
+        top, middle = np.mean(strip[: rows // 6]), np.mean(strip[rows // 3 : -rows // 6])
+        low, high = self.span()
+        return 1 if middle - top > _CLEAR_SHARE * (high - low) else -1
+
     def preview(self) -> Pixels:
-        """8-bit RGB over `span`, dimmer where unsure. Near is red, as far as the sign is known."""
+        """8-bit RGB over `span`, dimmer where unsure. Near is red."""
         low, high = self.span()
         shares = np.clip((self.evened() - low) / max(high - low, 0.1), 0, 1)
-        if (self.profile.disparity_per_dioptre or -1) < 0:  # negative on every camera we have seen
+        if self.nearer_sign() < 0:
             shares = 1 - shares
         colours = cv2.applyColorMap((255 * shares).astype(np.uint8), cv2.COLORMAP_TURBO)
-        dimming = 1 - _PREVIEW_DIMMING * (1 - self.confidence)
-        return np.asarray(colours[..., ::-1] * dimming[..., None], np.uint8)
+        dimming = cv2.convertScaleAbs(
+            self.confidence, None, _PREVIEW_DIMMING, 255 - _PREVIEW_DIMMING
+        )
+        return cv2.multiply(colours[..., ::-1], cv2.merge([dimming] * 3), scale=1 / 255)
 
     def _over_field(self, field_map: FieldMap) -> Plane:
         return np.asarray(cv2.resize(np.array(field_map, np.float32), self.disparity.shape[::-1]))

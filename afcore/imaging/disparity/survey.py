@@ -12,7 +12,7 @@ from afcore.measure.phase import measure_phase
 _TILE_PX = 64
 _MOST_TILES_A_SIDE = 32
 _LEAST_SEARCH_PX, _SEARCH_SHARE = 16, 0.015
-_SURE = 0.3
+_SURE, _GUESS = 0.3, 0.02
 _MOST_WORKING_PIXELS = 800_000
 _MOST_CELLS = 120_000
 _STEPS_PER_BAND = 8
@@ -36,6 +36,8 @@ def survey_pair(left: Plane, right: Plane) -> Survey:
     search_px = max(_LEAST_SEARCH_PX, round(_SEARCH_SHARE * left.shape[1]))
     phase = measure_phase(left, right, (rows, columns), search_px=search_px)
     sure = phase.disparity[phase.confidence >= min(_SURE, phase.confidence.max() / 2)]
+    if phase.confidence.max() < _GUESS:
+        sure = np.zeros(1)
     low, high = np.percentile(sure, (1, 99)).tolist()
     band_px = 1.2 + 0.8 * float(np.percentile(np.abs(sure), 90))
 

@@ -13,11 +13,14 @@ from aftools.estimator_options import EstimatorOption, model_file
 def eval(
     path: Annotated[
         Path,
-        typer.Argument(help="A set in the Learning to Autofocus layout, or folders of stacks."),
+        typer.Argument(help="A Learning to Autofocus set, folders of stacks, or pairs with truth."),
     ],
     problem: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="focal-stack, single-slice, multi-step or closed-loop."),
+        typer.Option(
+            metavar="NAME",
+            help="focal-stack, single-slice, multi-step or closed-loop; depth or deblur.",
+        ),
     ] = None,
     method: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only these methods. Default: all.")
@@ -64,11 +67,14 @@ def eval(
     ] = None,
     json: options.JsonOption = False,
 ) -> None:
-    """Score autofocus methods over many focal stacks. After an interruption, run it again."""
+    """Score autofocus over many focal stacks, or depth and deblurring over dual-pixel pairs."""
     from afcore.checks import check_number
+    from afcore.io.pair_sets import find_pair_scenes
     from afmodels.mobilenet import open_defocus_model
     from aftools.evaluation.journal import open_journal
     from aftools.evaluation.outputs import publish
+    from aftools.evaluation.pair_scoring import PROBLEMS, Trial
+    from aftools.evaluation.pairs import evaluate_pairs
     from aftools.evaluation.plan import Plan, choose_tasks
     from aftools.evaluation.run import evaluate
     from aftools.evaluation.sources import find_sources_with
@@ -78,11 +84,18 @@ def eval(
         raise InputError("--json and --csv - cannot share standard output")
     options.check_output(csv)
     options.check_output(html)
+    problems, methods = _names(problem), _names(method)
+    on_pairs = any(name.lower() in PROBLEMS for name in problems)
+    scenes = find_pair_scenes(path) if on_pairs or not problems else []
+    if on_pairs or scenes:
+        trial = Trial(problems, methods, profile, split, black_level, least_confidence)
+        evaluate_pairs(path, scenes, trial, jobs, scheduler, csv=csv, html=html, json=json)
+        return
     if near_m is not None:
         check_number("--near-m", near_m, 1e-3, 50)
     model = model_file(estimator)
     plan = Plan(
-        tasks=choose_tasks(_names(problem), _names(method)),
+        tasks=choose_tasks(problems, methods),
         estimator=str(model.resolve()) if model else estimator,
         model_sha256=open_defocus_model(model).sha256,
         steps=steps,

@@ -1,7 +1,8 @@
 """Handing the scores over: on the terminal, and as CSV, JSON or HTML."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from afcore.errors import InputError
 from afcore.io.atomic import atomic_path
@@ -37,17 +38,9 @@ def publish(
             "" if scores.unreadable or not scores.patches else ": phase needs left and right views"
         )
         raise InputError(f"nothing could be scored{hint}")
-    table = format_csv([list(rows[0]), *(list(row.values()) for row in rows)])
-    if json:
-        counts = {"stacks": scores.stacks, "patches": scores.patches}
-        print_json(
-            counts | {"scores": rows, "notes": scores.notes, "unreadable": scores.unreadable}
-        )
-    else:
-        print(table.rstrip() if csv == Path("-") else format_tables(scores))
-    if csv and csv != Path("-"):
-        with atomic_path(csv, inputs()) as temporary:
-            temporary.write_text(table, encoding="utf-8")
+    summary = {"stacks": scores.stacks, "patches": scores.patches, "scores": rows}
+    summary |= {"notes": scores.notes, "unreadable": scores.unreadable}
+    hand_over(rows, summary if json else format_tables(scores), csv, inputs())
     if html:
         from aftools.evaluation.report import build_report
 
@@ -57,3 +50,20 @@ def publish(
             f"{len(scores.unreadable)} of {len(sources)} stacks could not be read; "
             "mend them and run again, which measures only those"
         )
+
+
+def hand_over(
+    rows: Sequence[Mapping[str, Any]],
+    shown: str | Mapping[str, Any],
+    csv: Path | None,
+    inputs: Iterable[Path],
+) -> None:
+    """Print a text or a JSON object, and save the rows. A `csv` of `-` prints them instead."""
+    table = format_csv([list(rows[0]), *(list(row.values()) for row in rows)])
+    if isinstance(shown, str):
+        print(table.rstrip() if csv == Path("-") else shown)
+    else:
+        print_json(shown)
+    if csv and csv != Path("-"):
+        with atomic_path(csv, inputs) as temporary:
+            temporary.write_text(table, encoding="utf-8")

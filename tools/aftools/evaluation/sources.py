@@ -40,6 +40,11 @@ class Source:
         """Stacks of one scene never calibrate each other."""
         return self.place.scene if isinstance(self.place, LearnafStack) else self.name
 
+    @property
+    def stretch(self) -> float:
+        """True dioptres over those of its set's layout."""
+        return getattr(self.place, "stretch", 1.0)
+
     def open(self) -> Stack:
         """Its slices."""
         return self.place.open() if isinstance(self.place, LearnafStack) else open_stack(self.place)

@@ -37,8 +37,12 @@ def format_tables(scores: Scores) -> str:
     lines = [f"{scores.patches} patches of {scores.stacks} stacks; errors are in slices"]
     for problem, header, rows in problem_tables(scores):
         table = [[str(problem), *header[1:]], *([f"  {row[0]}", *row[1:]] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines.append("")
-        for name, *cells in table:
-            lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+        lines += ["", *aligned(table)]
     return "\n".join(lines)
+
+
+def aligned(table: list[list[str]]) -> Iterator[str]:
+    """Lines with the first column to the left and the rest to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *cells in table:
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

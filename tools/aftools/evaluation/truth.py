@@ -79,7 +79,7 @@ class Truth:
     def position_for(self, source: Source, result: StackResult, measured: PatchResult) -> float:
         """The lens position that is in focus, which a depth map may put between slices."""
         if (depth := Patch(*measured["patch"]).depth) is not None:
-            return depth_to_dioptres(depth, self._near_m(source))
+            return depth_to_dioptres(depth, self._near_m(source)) * source.stretch
         return result["positions"][self.slice_for(source, result, measured)]
 
     def _near_m(self, source: Source) -> float:
