@@ -20,7 +20,6 @@ _SEARCH_MARGIN = 1.45  # a unit's gain and lens offset may both exceed the profi
 _LEAST_SEARCH_PX = 16.0
 _LEAST_SIGMA_PX = 0.025
 _BEND_GROWTH_PX = 25.0
-_SHARED_CELLS = 1.8
 _GARBAGE_SHARE = 0.15  # cells that scatter over this much of the travel hold no phase at all
 
 
@@ -119,7 +118,8 @@ class AnccDefocus:
         self, phase: PhaseMap, grid: tuple[int, int], window: Window
     ) -> tuple[Floats, Floats, tuple[float, float]]:
         gain, offset = self._calibration(phase.shape, WHOLE_FRAME)
-        sigmas = cell_sigmas(phase) / np.abs(gain)
+        sigmas, sharing = cell_sigmas(phase)
+        sigmas = sigmas / np.abs(gain)
         sigmas[sigmas > _GARBAGE_SHARE * np.ptp(self.profile.lens_range)] = np.inf
         cells = np.where(np.isfinite(sigmas), phase.disparity - offset, 0.0) / gain
         crop = window.slices(phase.shape)
@@ -128,6 +128,6 @@ class AnccDefocus:
         defocus, sigma = pool_cells(cells, sigmas, grid, slack)
         whole, whole_sigma = pool_cells(cells, sigmas, (1, 1), slack)
         # Neighbouring cells may share pixels, so pooling them gains less than it seems to.
-        sigma *= _SHARED_CELLS if cells.size > 2 * defocus.size else 1.0
-        whole_sigma *= _SHARED_CELLS if cells.size > 2 else 1.0
+        sigma *= sharing if cells.size > 2 * defocus.size else 1.0
+        whole_sigma *= sharing if cells.size > 2 else 1.0
         return defocus, sigma, (float(whole[0, 0]), float(whole_sigma[0, 0]))

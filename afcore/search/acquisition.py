@@ -19,6 +19,7 @@ from afcore.search.subject_filter import SubjectFilter
 from afcore.search.sweep import next_sweep_point, sweep_step
 from afcore.search.view import View
 
+_LONG_CHECK = 8  # samples: contrast that has no verdict by then is faint
 _INFINITY_DOUBT = 2.0  # tolerances: how far a unit's dioptres may be from the ranger's
 
 
@@ -36,7 +37,7 @@ class Acquisition:
     doubted: float | None = None
     """The position that phase settled on, while contrast checks it."""
     unchecked: bool = False
-    """Contrast saw nothing to check phase by, so its word is taken."""
+    """Contrast is too faint to improve on phase, whose word is therefore taken."""
     visited: list[float] = field(default_factory=list)
     """Where phase has been looked for."""
     by_range: bool = False
@@ -66,7 +67,7 @@ class Acquisition:
         outcome = outcome or self._follow_range(view, ranging)
         self.by_range = outcome is not None and not self.by_phase
         if outcome is None and self.contrast.curve.positions:
-            outcome = self._follow_contrast(view, trust)
+            outcome = self._follow_contrast(view, subject, trust)
         outcome = outcome or self._look_for_phase(view)
         if outcome.state is State.FOCUSED and not self.by_range and len(view.candidates) < 2:
             ranging.learn(view, outcome.target)
@@ -111,7 +112,7 @@ class Acquisition:
         """None hands the frame to contrast."""
         if not self.blank and (self.past_range or self.doubted is not None):
             return None
-        outcome = ranging.propose(view)
+        outcome = ranging.propose(view, view.tolerance / 2)
         if outcome is None or outcome.state is State.SCANNING:
             return outcome
         if ranging.sure(view) and (self.blank or self.contrast.curve.ends_blank):
@@ -128,9 +129,16 @@ class Acquisition:
         self.contrast.seed = position
         self.contrast.tiles = reading.tiles if len(view.candidates) > 1 else None
 
-    def _follow_contrast(self, view: View, trust: PhaseTrust) -> Outcome:
+    def _follow_contrast(self, view: View, subject: SubjectFilter, trust: PhaseTrust) -> Outcome:
         outcome, doubted = self.contrast.propose(view), self.doubted
         if outcome.state is State.SCANNING:
+            if (
+                doubted is not None
+                and not trust.refuted
+                and self._bears_out(view, outcome, subject)
+            ):
+                self.unchecked = True
+                return Outcome(view.reachable(subject.belief().position))
             return outcome
         if doubted is not None and outcome.failure is Failure.NO_DETAIL and view.candidates:
             self.unchecked = True
@@ -139,6 +147,19 @@ class Acquisition:
         if outcome.state is State.FOCUSED and (doubted is not None or self.phase.discredited):
             trust.learn(view, self.by_phase, self.contrast.tiles)
         return outcome
+
+    def _bears_out(self, view: View, found: Outcome, subject: SubjectFilter) -> bool:
+        """Whether contrast, too faint for its own verdict, puts the subject where phase does."""
+        if (
+            found.subject is None
+            or found.sigma is None
+            or not subject.started
+            or self.phase.strikes
+        ):
+            return False
+        apart = abs(found.subject - subject.belief().position)
+        looked = len(self.contrast.curve.positions) >= _LONG_CHECK
+        return looked and max(apart, found.sigma) < 2 * view.tolerance
 
     def _look_for_phase(self, view: View) -> Outcome:
         """With no contrast to go by, sweep: phase that blur has erased returns nearer focus."""

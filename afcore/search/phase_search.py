@@ -12,7 +12,8 @@ from afcore.search.view import View
 _MOST_STRIKES = 3
 _MOST_SILENT_FRAMES = 2
 _MOST_EARNED_FRAMES = 4
-_LOCK_CHANCE = 0.9
+_LOCK_CHANCE, _SURER_CHANCE = 0.9, 0.96
+_SURER_TRIES = range(3, 16)  # after which a faint subject would never lock
 _PATIENCE_ROUND_TRIPS = 8
 
 
@@ -110,18 +111,27 @@ class PhaseSearch:
             return outcome._replace(state=State.FAILED, failure=limit_failure(place, view.limits))
         # The filter alone is hope: this frame's own reading must agree.
         read_sharp = abs(reading.value) - 2 * reading.sigma < tolerance * abs(subject.gain)
-        if read_sharp and not self.awaits_rival and _stays_sharp(view, now):
+        if (
+            read_sharp
+            and not self.awaits_rival
+            and _chance_sharp(view, now) > self._lock_chance(view)
+        ):
             return outcome._replace(state=State.FOCUSED)
         return outcome
 
+    def _lock_chance(self, view: View) -> float:
+        """Trying again and again would in the end lock by luck, so later tries must be surer."""
+        tries = self.led_frames - 2 * view.profile.latency_frames
+        return _SURER_CHANCE if tries in _SURER_TRIES else _LOCK_CHANCE
 
-def _stays_sharp(view: View, subject: Belief) -> bool:
-    """Whether this frame is sharp, and the commands in flight will leave it so."""
+
+def _chance_sharp(view: View, subject: Belief) -> float:
+    """The chance that this frame is sharp, and the commands in flight will leave it so."""
     lens, tolerance = view.lens, view.tolerance
     defocus, place = subject.position - lens.position, view.reachable(subject.position)
     if place != subject.position and lens.stays_within(place, 0.3 * tolerance):
-        return abs(defocus) < tolerance and subject.sigma < tolerance / 3  # as near as it can get
+        return float(abs(defocus) < tolerance and subject.sigma < tolerance / 3)  # none is nearer
     scale = math.hypot(subject.sigma, lens.sigma) * math.sqrt(2)
     chance = sum(math.erf((0.9 * tolerance + side * defocus) / scale) for side in (-1, 1)) / 2
     steady = subject.moving or lens.stays_within(subject.position, 0.6 * tolerance)
-    return chance > _LOCK_CHANCE and steady
+    return chance if steady else 0.0
