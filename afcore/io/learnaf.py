@@ -41,7 +41,7 @@ PUBLIC_PROFILE = CameraProfile(
 )
 
 DESCRIPTION_FILE, PROFILE_FILE = "afcore-set.json", "profile.toml"
-_DESCRIPTION_VERSION = 1
+_DESCRIPTION_VERSIONS = (1, 2)  # the second adds the stretch
 _SIDES = ("left", "right")
 
 
@@ -84,6 +84,11 @@ class LearnafStack:
         """The depth map's confidence, from 0 to 1."""
         return self.root / "merged_conf" / self.scene / f"result_merged_conf_{self.camera}.exr"
 
+    @property
+    def stretch(self) -> float:
+        """True dioptres over the layout's: under 1 for a simulated lens of shorter travel."""
+        return _read_scales(self.root)[1]
+
     def view_path(self, side: str, slice_folder: str) -> Path:
         """One view of one slice."""
         folder = self.root / f"raw_up_{side}_pd" / self.scene / slice_folder
@@ -102,7 +107,7 @@ class LearnafStack:
             scene = self.root / "raw_up_left_pd" / self.scene
             raise InputError(f"{scene} has no slice {missing[0]} of 0 to {len(POSITIONS) - 1}")
         slices = []
-        for number, position in enumerate(POSITIONS):
+        for number, position in enumerate(np.multiply(POSITIONS, self.stretch).tolist()):
             paths = [self.view_path(side, folders[number]) for side in _SIDES]
             name = paths[0].relative_to(self.root).as_posix()
             slices.append(Slice(name, position, tuple(list_pages(path)[0] for path in paths)))
@@ -145,25 +150,35 @@ def find_stacks(root: Path) -> Iterator[LearnafStack]:
 
 def read_description(root: Path) -> tuple[CameraProfile, float | None]:
     """A set's profile, and the near end of its depth scale if it says."""
-    profile, path = PUBLIC_PROFILE, root / DESCRIPTION_FILE
+    profile = PUBLIC_PROFILE
     if (root / PROFILE_FILE).is_file():
         profile = CameraProfile.load(root / PROFILE_FILE)
-    if not path.is_file():
-        return profile, None
+    return profile, _read_scales(root)[0]
+
+
+def _read_scales(root: Path) -> tuple[float | None, float]:
+    """The near end of the depth scale, and the stretch."""
+    if not (path := root / DESCRIPTION_FILE).is_file():
+        return None, 1.0
     data = read_small_file(path)
     try:
         description = json.loads(data)
-        if description["version"] != _DESCRIPTION_VERSION:
+        if description["version"] not in _DESCRIPTION_VERSIONS:
             raise ValueError("its version is not one this afcore reads; upgrade afcore")
-        return profile, check_number("near_m", description["near_m"], 1e-3, FAR_M / 2)
+        near_m = check_number("near_m", description["near_m"], 1e-3, FAR_M / 2)
+        return near_m, check_number("stretch", description.get("stretch", 1), 1e-5, 1)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
 
 
-def write_description(root: Path, profile: CameraProfile, near_m: float) -> None:
+def write_description(
+    root: Path, profile: CameraProfile, near_m: float, stretch: float = 1.0
+) -> None:
     """Mark a set as simulated, with what the public one leaves to be guessed."""
     profile.save(_with_folder(root / PROFILE_FILE))
-    description = {"version": _DESCRIPTION_VERSION, "simulated": True, "near_m": near_m}
+    description = {"version": 1, "simulated": True, "near_m": near_m}
+    if stretch != 1:
+        description |= {"version": 2, "stretch": stretch}
     with atomic_path(root / DESCRIPTION_FILE) as temporary:
         temporary.write_text(json.dumps(description) + "\n", encoding="utf-8")
 

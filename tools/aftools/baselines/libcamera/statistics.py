@@ -16,6 +16,7 @@ _ZNCC_GRID = (1, 1)
 _ZNCC_SMOOTHING_PX = 1.5
 _ZNCC_NOISE_PROMINENCE = 0.08
 _ZNCC_PENALTY_PER_PX = 0.005
+_LEAST_SEARCH_PX = 16  # over less, a peak does not stand out from the mean
 _SEARCH_MARGIN = 1.5
 
 
@@ -68,7 +69,7 @@ class Statistics:
         if frame.left is None or frame.right is None:
             return None
         far, near = self._profile.lens_range
-        search_px = math.ceil(_SEARCH_MARGIN * abs(gain) * (near - far))
+        search_px = max(math.ceil(_SEARCH_MARGIN * abs(gain) * (near - far)), _LEAST_SEARCH_PX)
         left, right = (
             denoised(self._inside(view), _ZNCC_SMOOTHING_PX) for view in (frame.left, frame.right)
         )
