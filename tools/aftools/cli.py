@@ -1,5 +1,6 @@
 """The `afcore` command: finds the commands, and turns errors into one line and an exit status."""
 
+import io
 import pkgutil
 import signal
 import sys
@@ -35,8 +36,13 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # file names need not be valid text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
+    except MemoryError:
+        print("afcore: this job needs more memory than there is", file=sys.stderr)
+        sys.exit(BAD_INPUT)
     except (AfcoreError, OSError) as error:
         print(f"afcore: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
