@@ -12,6 +12,7 @@ _MODULES = {
     "depth": "disparity",
     "dereflect": "reflections",
     "fuse": "fusion",
+    "has_reflection": "reflections",
 }
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from afcore.imaging.fusion import fuse as fuse
     from afcore.imaging.pair import DualPixelPair as DualPixelPair
     from afcore.imaging.reflections import dereflect as dereflect
+    from afcore.imaging.reflections import has_reflection as has_reflection
     from afcore.imaging.shallow_focus import bokeh as bokeh
 else:
     __all__ = list(_MODULES)

@@ -59,6 +59,7 @@ class DualPixelPair:
         """Rows and columns, turned."""
         self.white_level = self._white_level()
         self._gains = self._evening_gains(flat)
+        self._is_calibrated = flat is not None or self.profile.flat_field is not None
 
     @property
     def is_vertical(self) -> bool:
@@ -88,6 +89,13 @@ class DualPixelPair:
         """This pair with its views equally bright, but the lens's dark corners left as they are."""
         pair, shading = copy(self), (1 / self._gains[0] + 1 / self._gains[1]) / 2
         pair._gains = [gains * shading for gains in self._gains]
+        return pair
+
+    def unbalanced(self) -> Self:
+        """This pair with only the gains that were calibrated, and none fitted to its own views."""
+        pair = copy(self)
+        if not self._is_calibrated:
+            pair._gains = [np.ones_like(gains) for gains in self._gains]
         return pair
 
     def clipped(self) -> NDArray[np.bool_]:

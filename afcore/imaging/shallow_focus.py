@@ -15,7 +15,7 @@ from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.imaging.disparity import DepthMap, depth
 from afcore.imaging.pair import DualPixelPair
-from afcore.imaging.planes import Plane
+from afcore.imaging.planes import Plane, smoothed
 from afcore.optics import BlurLayer, Pupil, render_layers
 
 _USUAL_BLUR_SHARE, _MOST_BLUR_SHARE = 0.02, 0.15  # of the longer side
@@ -26,6 +26,7 @@ _MOST_WORKING_PIXELS = 250_000
 _MOST_WORKING_BLUR_PX = 40
 _LAYER_GROWTH = 1.45
 _LEAST_LAYER_PX = 1.5
+_FRINGE_SHARE = 0.08
 _TRACE = np.float32(1e-3)
 
 
@@ -59,13 +60,13 @@ def bokeh(
     light = pair.turned(pair.vignetted().combined())
     if depth_map.disparity.shape != light.shape[:2]:
         raise InputError("the depth map is not the size of the pair")
-    blur = _blur_map(depth_map, x, y, blur_px)
+    blur, subject_px = _blur_map(depth_map, x, y, blur_px)
     blur *= nearer_sign or depth_map.nearer_sign()
-    return _rendered(light, blur, blur_px)
+    return _rendered(light, blur, blur_px, 0.4 + 0.7 * abs(subject_px))
 
 
-def _blur_map(depth_map: DepthMap, x: float, y: float, blur_px: float) -> Plane:
-    """The diameter to add at each pixel, with disparity's sign."""
+def _blur_map(depth_map: DepthMap, x: float, y: float, blur_px: float) -> tuple[Plane, float]:
+    """The diameter to add at each pixel, with disparity's sign; and the subject's disparity."""
     defocus = depth_map.evened()
     rows, columns = defocus.shape
     reach = math.ceil(_FOCUS_PATCH_SHARE * max(rows, columns))
@@ -79,11 +80,14 @@ def _blur_map(depth_map: DepthMap, x: float, y: float, blur_px: float) -> Plane:
     defocus /= furthest
     defocus -= np.clip(defocus, -_SHARP_SHARE, _SHARP_SHARE)
     defocus *= blur_px / (1 - _SHARP_SHARE)
-    return np.clip(defocus, -blur_px, blur_px, out=defocus)
+    return np.clip(defocus, -blur_px, blur_px, out=defocus), subject
 
 
-def _rendered(light: Plane, blur: Plane, most_px: float) -> Plane:
-    """`light`, overwritten. Blur is positive in front of the focus."""
+def _rendered(light: Plane, blur: Plane, most_px: float, outline_px: float) -> Plane:
+    """`light`, overwritten. Blur is positive in front of the focus.
+
+    `outline_px` is the sigma of the blur that the subject has already.
+    """
     scale = max(1, math.sqrt(blur.size / _MOST_WORKING_PIXELS), most_px / _MOST_WORKING_BLUR_PX)
     size = [math.ceil(side / scale) for side in blur.shape[::-1]]
 
@@ -111,11 +115,14 @@ def _rendered(light: Plane, blur: Plane, most_px: float) -> Plane:
         layers = list(_layers(own_blur[..., 0], most_px / scale))[::sign]
         rendered = _composite(colours, weights, layers)
         if sign < 0:
-            blend(rendered, share)
+            blend(rendered, smoothed(share, outline_px))
             colours = colours + present * (rendered - colours)
             continue
         # A blurred foreground is see-through inside its outline, and spills over outside it.
-        blend(_continued(colours, (1 - present) ** 2), share)
+        # The outline was soft already, so its fringe is painted out too.
+        fringe = np.ones((2 * math.ceil(_FRINGE_SHARE * most_px) + 1,) * 2, np.uint8)
+        share = np.asarray(cv2.dilate(share, fringe, share))
+        blend(_continued(colours, (1 - small(share)) ** 2), share)
         cover = sum(_render([BlurLayer(alpha * present[..., 0], px)]) for px, alpha in layers)
         blend(rendered, np.asarray(cv2.resize(np.minimum(cover, 1), blur.shape[::-1])))
     return light
