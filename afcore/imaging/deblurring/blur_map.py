@@ -18,7 +18,7 @@ _BLOCK_CELLS = 8  # they share one set of kernels
 _DOUBTED_COST = 150.0
 _STEP_COST = 10.0
 _JUMP_COST = 100.0
-_DOUBT = np.interp(np.abs(_BLURS), (0, 3, 48), (0, 2, 3))  # without evidence, nothing is blurred
+_DOUBT = np.interp(np.abs(_BLURS), (0, 3, 48), (0, 4, 5))  # without evidence, nothing is blurred
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ _DARKEST_SHARE = 0.1
 
 
 def without_halos(sharp: Plane, blurred: Plane, blur_px: float) -> Plane:
-    """A step stays between the levels on its two sides. Only ridges and valleys may outgrow them."""
+    """A step stays between the levels on its sides. Only ridges and valleys may outgrow them."""
     small = cv2.GaussianBlur(shrunk(blurred, 2), (0, 0), max(blur_px / 20, 0.3))
     wide, narrow = (np.ones((2 * int(blur_px * share) + 3,) * 2) for share in (0.3, 0.1))
     darkest, brightest = cv2.erode(small, wide), cv2.dilate(small, wide)

@@ -68,7 +68,7 @@ class Windows:
         energy = cv2.sepFilter2D(np.square(detail[0] + detail[1]), -1, _taper() ** 2, _taper() ** 2)
         energy = energy[_WINDOW // 2 :: _CELL, _WINDOW // 2 :: _CELL][:rows, :columns] + 1
         self.trust = np.minimum(2 * energy / cv2.dilate(energy, np.ones((3, 3))), 1) ** 2
-        """From 0 to 1. It is low beside a strong edge, whose tail alone looks like a larger blur."""
+        """From 0 to 1: low beside a strong edge, whose tail alone looks like a larger blur."""
 
     def place(self, rows: slice, columns: slice) -> tuple[float, float]:
         """The middle of a block of cells, as x and y from -1 to 1."""

@@ -13,7 +13,7 @@ _BLOCKS_PER_LEVEL = 40
 _QUIET_PERCENT = 20
 _QUIET_VARIANCE = 0.7  # that percentile of the blocks, for white noise of variance 1
 _MOST_COLOURING = 4.0
-_LEAST_SHARE = 1e-3  # of the mean level
+_LEAST_SHARE = 5e-3  # of the mean level: no kernel is exact enough to use more
 _SUM, _CURVE = np.array([1, 1]) / np.sqrt(2), np.array([1, -2, 1]) / np.sqrt(6)
 
 
