@@ -112,7 +112,7 @@ class Acquisition:
         """None hands the frame to contrast."""
         if not self.blank and (self.past_range or self.doubted is not None):
             return None
-        outcome = ranging.propose(view, view.tolerance / 2)
+        outcome = ranging.propose(view, strictly=True)
         if outcome is None or outcome.state is State.SCANNING:
             return outcome
         if ranging.sure(view) and (self.blank or self.contrast.curve.ends_blank):

@@ -12,8 +12,8 @@ from afcore.search.view import View
 _MOST_STRIKES = 3
 _MOST_SILENT_FRAMES = 2
 _MOST_EARNED_FRAMES = 4
-_LOCK_CHANCE, _SURER_CHANCE = 0.9, 0.96
-_SURER_TRIES = range(3, 16)  # after which a faint subject would never lock
+_LOCK_CHANCE, _SURER_CHANCE = 0.9, 0.97
+_SURER_TRIES = range(4, 16)  # after which a faint subject would never lock
 _PATIENCE_ROUND_TRIPS = 8
 
 

@@ -58,13 +58,16 @@ class Ranging:
         """Whether the range is good enough to focus by."""
         return self.dioptres is not None and 2 * self.sigma < view.tolerance
 
-    def propose(self, view: View, within: float) -> Outcome | None:
-        """Go to the range, with a verdict once `within` so many dioptres. None without a range."""
+    def propose(self, view: View, *, strictly: bool = False) -> Outcome | None:
+        """Go to the range, with a verdict once there. None without a range.
+
+        `strictly` leaves room for the lens's own errors, which are largest just after a long move.
+        """
         if (position := self.position) is None:
             return None
         lens, tolerance, place = view.lens, view.tolerance, view.reachable(position)
         sent = lens.resting if lens.target is None else lens.target
-        near_enough = max(within - 2 * self.sigma, 1.2 * self.sigma)
+        near_enough = max((tolerance - 2 * self.sigma) * (0.6 if strictly else 1), 1.2 * self.sigma)
         target = sent if abs(place - sent) < _DEAD_BAND * near_enough else place
         outcome = Outcome(view.reachable(target), State.SCANNING, position, self.sigma)
         if not lens.stays_within(place, near_enough):

@@ -128,7 +128,7 @@ class Tracking:
         crossing_s, bands = view.profile.tuning.crossing_s, view.contrast
         blank = isinstance(bands, Bands) and bands.looks_blank()
         woke = view.groups or (self.watch.changed(view) and not blank)
-        outcome = ranging.propose(view, view.tolerance) if ranging.sure(view) else None
+        outcome = ranging.propose(view) if ranging.sure(view) else None
         if outcome is None or woke:
             return self._wait(view, crossing_s)
         step = outcome.target - self.held.target
