@@ -1,0 +1,93 @@
+"""Tuning and scoring with the real tracer and the real processing. No proxy has a say here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize, minimize_scalar
+
+from afcore.frame import Floats
+from afmodels.codesign.imaging import Camera, Optics, refocused
+from afmodels.codesign.task import Shots, Stage, Task
+
+_LEAST_PATCHES = 48
+_TRIALS_PER_SETTING = 25
+_FOCUS_RANGE_PX = 5.0  # of blur, either way
+_FOCUS_TRIALS = 9
+_RESAMPLINGS = 1000
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Every lens meets the same patches and the same random draws."""
+
+    task: Task
+    camera: Camera
+    tuning_scenes: Sequence[Floats]
+    unseen_scenes: Sequence[Floats]
+    effort: float
+    seed: int
+
+    def tuned(self, optics: Optics, shares: Floats) -> Floats:
+        """The best settings that a search without gradients finds, starting from `shares`."""
+        shots = self._tuning_shots(optics)
+        first = self._mean_error(shots, shares)
+        trials = round(_TRIALS_PER_SETTING * min(self.effort, 1) * len(shares)) + 2 * len(shares)
+        found = minimize(
+            lambda tried: self.task.gain(self._mean_error(shots, tried), first),
+            shares,
+            method="COBYQA",
+            bounds=[(0, 1)] * len(shares),
+            options={"maxfev": trials + 2, "initial_tr_radius": 0.15, "final_tr_radius": 0.005},
+        )
+        return np.asarray(found.x) if found.fun < 0 else shares
+
+    def best_focus_um(self, optics: Optics, shares: Floats) -> float:
+        """The shift of the sensor that does best for the task."""
+        most_um = _FOCUS_RANGE_PX * self.camera.pixel_um * self.camera.f_number
+        found = minimize_scalar(
+            lambda shift_um: self.tuning_error(shifted(optics, shift_um), shares),
+            bounds=(-most_um, most_um),
+            options={"maxiter": _FOCUS_TRIALS, "xatol": most_um / 50},
+        )
+        return float(found.x) if found.fun < self.tuning_error(optics, shares) else 0.0
+
+    def tuning_error(self, optics: Optics, shares: Floats) -> float:
+        """The mean error on the tuning scenes."""
+        return self._mean_error(self._tuning_shots(optics), shares)
+
+    def errors(self, optics: Optics, shares: Floats) -> Floats:
+        """The error of each patch of the unseen scenes."""
+        shots = self.unseen_shots(optics, self._scaled(self.task.patches_to_judge))
+        return self.task.errors(shots, shares, self._tuning_shots(optics))
+
+    def unseen_shots(self, optics: Optics, count: int) -> Shots:
+        """Patches of scenes that no design or setting was chosen on."""
+        return self._shots(optics, self.unseen_scenes, count)
+
+    def gain(self, before: Floats, after: Floats) -> tuple[float, float, float]:
+        """The gain from one lens's errors to another's, and its 95% interval over patches."""
+        picks = np.random.default_rng(0).integers(len(before), size=(_RESAMPLINGS, len(before)))
+        gains = [self.task.gain(before[pick].mean(), after[pick].mean()) for pick in picks]
+        low, high = np.quantile(gains, [0.025, 0.975]).tolist()
+        return float(self.task.gain(before.mean(), after.mean())), low, high
+
+    def _mean_error(self, shots: Shots, shares: Floats) -> float:
+        return float(self.task.errors(shots, shares, shots).mean())
+
+    def _tuning_shots(self, optics: Optics) -> Shots:
+        return self._shots(optics, self.tuning_scenes, self._scaled(self.task.patches_to_tune))
+
+    def _scaled(self, patches: int) -> int:
+        return max(round(patches * min(self.effort, 1)), _LEAST_PATCHES)
+
+    @torch.no_grad()
+    def _shots(self, optics: Optics, scenes: Sequence[Floats], count: int) -> Shots:
+        rng = np.random.default_rng([self.seed, count])
+        return self.task.shoot(Stage(self.camera, optics, scenes), rng, count)
+
+
+def shifted(optics: Optics, shift_um: float) -> Optics:
+    """A lens with its sensor moved back."""
+    return lambda fields: refocused(optics(fields), shift_um)

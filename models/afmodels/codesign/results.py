@@ -1,0 +1,84 @@
+"""What a run is asked for, and what it finds."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from afcore.checks import check_count, check_number
+from afcore.frame import Floats
+from afmodels.codesign.bench import Bench
+from afmodels.codesign.fidelity import Fidelity
+from afmodels.codesign.imaging import Optics
+from afmodels.codesign.judge import Judge
+from afmodels.codesign.limits import Limits
+from afsim.lenses import Prescription
+from afsim.spec import SensorSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The sensor, the limits, and how hard to try."""
+
+    pixel_um: float | None = None
+    """By default the image circle is 4000 pixels across: 8 megapixels."""
+    sensor: SensorSpec = field(default_factory=lambda: SensorSpec(hot_pixel_share=0))
+    limits: Limits = field(default_factory=Limits)
+    effort: float = 1.0
+    """Scales every stage, and the time with them."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.pixel_um is not None:
+            check_number("the pixel pitch in um", self.pixel_um, 0.3, 500)
+        check_number("the effort", self.effort, 0.01, 20)
+        check_count("the seed", self.seed, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A lens with its tuned processing, judged on unseen scenes."""
+
+    design: Floats
+    lens: Prescription
+    optics: Optics
+    shares: Floats
+    """The processing's settings, as shares of their ranges."""
+    focus_um: float
+    """How far the sensor was moved from the fixed back focus."""
+    errors: Floats
+
+
+class Gain(NamedTuple):
+    """In the task's `gain_unit`, with a 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """The joint design, beside what it is meant to beat."""
+
+    bench: Bench
+    judge: Judge
+    contenders: dict[str, Contender]
+    """`start` is the lens as given, `usual` has the least spot, `refocused` is that at the task's
+    best focus, `joint` is the co-design, and `flawless` has no aberrations at all."""
+    spots_um: Floats
+    """After each iteration of the usual workflow."""
+    round_errors: Floats
+    """On the tuning scenes: at the start of the co-design, and after each round."""
+    fidelity: Fidelity
+
+    @property
+    def lens(self) -> Prescription:
+        """The joint design."""
+        return self.contenders["joint"].lens
+
+    def score(self, name: str) -> float:
+        """A contender's, in the task's `unit`."""
+        return float(self.judge.task.score(self.contenders[name].errors.mean()))
+
+    def gain(self, over: str = "usual", of: str = "joint") -> Gain:
+        """How much one contender beats another by."""
+        return Gain(*self.judge.gain(self.contenders[over].errors, self.contenders[of].errors))

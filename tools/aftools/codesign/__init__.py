@@ -1,0 +1,1 @@
+"""`afcore lens optimise`: its options, its summary and its report."""
