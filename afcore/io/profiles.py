@@ -6,36 +6,37 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields, replace
-from pathlib import Path
 from typing import Any
 
 import tomli_w
 
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike, atomic_path
+from afcore.io.small_files import read_small_file
 from afcore.profile import CameraProfile
 from afcore.ray_table import RayTable
 from afcore.tuning import Tuning
 
 FORMAT_VERSION = 1
 RAY_TABLE_VERSION = 1
-MAX_FILE_BYTES = 8 << 20
 
 _NUMBERS_ON_LINES = re.compile(r"\[\n((?: +[-+.e\d]+,\n)+) *\]")
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     """A TOML file's top table."""
+    data = read_small_file(path)
     try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MB")
         return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"cannot read {path} as UTF-8 TOML: {error}") from error
+
+
+def check_version(kind: str, version: object, known: int) -> None:
+    """Refuse a version of a stored format other than the one that this release reads."""
+    if version != known:
+        advice = "write it without quotes" if version == str(known) else "upgrade afcore"
+        raise InputError(f"{kind} version {version!r} is not one this afcore reads; {advice}")
 
 
 def check_keys(table: object, known: list[str], where: str = "") -> None:
@@ -62,11 +63,7 @@ def profile_from_table(
     """The profile that `table` describes, with keys that it leaves out taken from `base`."""
     base = base or CameraProfile()
     values = dict(table)
-    version = values.pop("version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"profile version {version!r} is not one this afcore reads; upgrade afcore"
-        )
+    check_version("profile", values.pop("version", FORMAT_VERSION), FORMAT_VERSION)
     check_keys(values, ["version", *(field.name for field in fields(CameraProfile))])
     tuning = values.pop("tuning", {})
     check_keys(tuning, [field.name for field in fields(Tuning)], "tuning.")
@@ -114,10 +111,8 @@ def write_profile(profile: CameraProfile, path: PathLike, inputs: Iterable[PathL
 
 def _ray_table(table: Any) -> RayTable:
     keys = [field.name for field in fields(RayTable)]
-    if isinstance(table, Mapping) and table.get("version") not in (None, RAY_TABLE_VERSION):
-        raise InputError(
-            f"traced.version {table['version']!r} is not one this afcore reads; upgrade afcore"
-        )
+    if isinstance(table, Mapping):
+        check_version("traced", table.get("version", RAY_TABLE_VERSION), RAY_TABLE_VERSION)
     check_keys(table, ["version", *keys], "traced.")
     if missing := [key for key in keys if key not in table]:
         raise InputError(f"traced.{missing[0]} is missing")
@@ -125,4 +120,5 @@ def _ray_table(table: Any) -> RayTable:
         rays = base64.b64decode(table["rays"])
     except (TypeError, ValueError):
         rays = b""
-    return RayTable(**{key: table[key] for key in keys} | {"rays": rays})
+    values: dict[str, Any] = {key: table[key] for key in keys} | {"rays": rays}
+    return RayTable(**values)

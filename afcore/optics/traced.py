@@ -2,10 +2,11 @@
 
 import copy
 import math
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from afcore.checks import check_number
 from afcore.errors import InputError
@@ -14,6 +15,9 @@ from afcore.jit import kernel
 from afcore.optics.pupil import MAX_BLUR_PX
 from afcore.profile import CameraProfile
 from afcore.ray_table import RESPONSE_SLOPE, RayTable
+
+Points = NDArray[np.complex128]
+"""x + iy."""
 
 _AIRY_SIGMA = 0.42  # of the Gaussian nearest to an Airy disc, in wavelengths times F-number
 _RAY_SPACING_PX = 0.45
@@ -43,7 +47,7 @@ class TracedSpread:
         self.light: Floats = light.sum(axis=(1, 2, 3))
         """What each view gets of an even scene, in a unit that is the same all over the field."""
 
-        def centroids(values: Floats) -> Floats:
+        def centroids(values: Points) -> Points:
             return np.asarray((_cell_means(values) * light).sum(axis=(1, 2, 3)) / self.light)
 
         # The image of a nearer subject lies behind the sensor, so its rays land short.
@@ -76,8 +80,8 @@ class TracedSpread:
         reach = max(
             np.abs((self._landings_px + end * self._per_blur).view(float)).max() for end in ends
         )
-        check_number("the traced blur in pixels", 2 * float(reach), 0, MAX_BLUR_PX)
-        return math.ceil(reach + 0.5) + len(self._airy) // 2
+        width = check_number("the traced blur in pixels", 2 * float(reach), 0, MAX_BLUR_PX)
+        return math.ceil(width / 2 + 0.5) + len(self._airy) // 2
 
     def kernels(self, blur_px: float, *, in_focus_blur: bool = True) -> Floats:
         """Left and right kernels, shape (2, n, n) with n odd, each summing to 1.
@@ -93,7 +97,7 @@ class TracedSpread:
         return np.asarray(views / views.sum(axis=(1, 2), keepdims=True))
 
 
-def _beam(table: RayTable, place: complex) -> tuple[Floats, Floats, float]:
+def _beam(table: RayTable, place: complex) -> tuple[Points, Points, float]:
     """Landings and slopes as x + iy all round the pupil, and the microlens's slope along x."""
     node = abs(place) * (len(table.lean) - 1)
     weights = np.maximum(1 - np.abs(np.arange(len(table.lean)) - node), 0)
@@ -104,7 +108,7 @@ def _beam(table: RayTable, place: complex) -> tuple[Floats, Floats, float]:
     return whole[:, 0].copy(), whole[:, 1].copy(), float(weights @ table.lean) * outward.real
 
 
-def _solid_angles(slopes: Floats) -> Floats:
+def _solid_angles(slopes: Points) -> Floats:
     """Of each cell of the mesh, projected. As radiance is kept, that is the light it brings."""
     cosines = slopes / np.hypot(1, np.abs(slopes))
     first, second = (
@@ -114,7 +118,7 @@ def _solid_angles(slopes: Floats) -> Floats:
     return np.asarray(np.abs((first.conj() * second).imag) / 2)
 
 
-def _cell_means(values: Floats) -> Floats:
+def _cell_means(values: NDArray[Any]) -> NDArray[Any]:
     """Over each cell of the mesh, whose outer part is the wider."""
     between = (values[..., 1:] + values[..., :-1]) / 2
     ring = np.arange(values.shape[-2] - 1)[:, None]
@@ -143,7 +147,7 @@ def _spline(at: float, quadratic: bool) -> tuple[int, tuple[float, float, float]
 
 
 @kernel
-def _splat(points: Floats, shares: Floats, areas: Floats, quadratic: bool, sums: Floats) -> None:
+def _splat(points: Points, shares: Floats, areas: Floats, quadratic: bool, sums: Floats) -> None:
     """Fill each cell of the mesh with as many rays as its size on the sensor needs."""
     last = sums.shape[0] - 3
     for colour, ring, spoke in np.ndindex(areas.shape):

@@ -7,9 +7,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.optics import BlurLayer, TracedSpread, render_layers
 from afcore.profile import CameraProfile
+
+MOST_TRAVEL_BLUR_PX = 256
 
 _NODES = (5, 7)  # across the split and along it
 _SHADED = np.linspace(-1, 1, 13).tolist()
@@ -19,6 +22,12 @@ class TracedField:
     """A frame of any size stands for the whole sensor. Its split lies along its rows."""
 
     def __init__(self, profile: CameraProfile, shape: tuple[int, int]) -> None:
+        travel_px = profile.blur_px_per_dioptre * np.ptp(profile.lens_range)
+        if travel_px > MOST_TRAVEL_BLUR_PX:
+            raise InputError(
+                f"the lens blurs by {travel_px:.0f} px over its travel, and the simulator takes "
+                f"{MOST_TRAVEL_BLUR_PX}; export it with a larger --pixel-pitch or --nearest"
+            )
         self._shape = shape
         self.centre = TracedSpread(profile)
         self._tiles: list[tuple[TracedSpread, slice, slice, Floats]] = []

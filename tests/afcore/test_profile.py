@@ -54,6 +54,7 @@ def test_straightening_undoes_the_gain_curve(defocus):
     ("text", "message"),
     [
         ("version = 2", "upgrade afcore"),
+        ('version = "1"', "without quotes"),
         ("latency_frame = 2", "did you mean 'latency_frames'"),
         ("flat_field = [[1, 1], [1]]", "rows of one length"),
         ("gain_curve = [[1, 1], [2, 0.4]]", "disparity rising"),

@@ -1,6 +1,8 @@
+import csv
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +12,9 @@ from typer.testing import CliRunner
 
 from afcore import CameraProfile
 from afcore.errors import InputError
-from afcore.io.pictures import read_picture
+from afcore.io import learnaf
+from afcore.io.pictures import read_picture, write_picture
+from afsim import textures
 from aftools.baselines.zncc import zncc_phase
 from aftools.cli import app
 from aftools.fidelity.traced_canon import canon_profile, flat_disparities
@@ -92,6 +96,27 @@ def test_the_demo_focuses_through_a_traced_lens_without_optiland(tmp_path):
     done = without_optiland(tmp_path, "demo", "--profile", TRACED, "--scenario", "bright", "--json")
     figures = json.loads(done.stdout)
     assert figures["state"] == "focused" and figures["sharp"]
+
+
+def test_a_blur_too_large_to_simulate_is_refused_at_once(run):
+    replace(CameraProfile.load(TRACED), pixel_pitch_um=0.5).save("fine.toml")
+    with pytest.raises(InputError, match="larger --pixel-pitch"):
+        run("demo", "--profile", "fine.toml")
+
+
+def test_a_set_sweeps_a_lenss_own_travel_and_is_scored_on_it(run):
+    short = replace(CameraProfile.load(TRACED), pixel_pitch_um=2, lens_range=(0, 3))
+    short.save("short.toml")
+    write_picture("wall.png", (120 * textures.dead_leaves(1, (128, 128))).astype(np.uint8))
+    write_picture("wall_depth.png", np.full((128, 128), 500, np.uint16))
+    Path("set/.afcore-left-by-a-kill").mkdir(parents=True)
+    rendering = "wall.png wall_depth.png -o set --profile short.toml --true-depth --jobs 1"
+    run("simulate", *rendering.split())
+    (stack,) = learnaf.find_stacks(Path("set"))
+    assert stack.open().slices[-1].position == pytest.approx(3)
+    scoring = "set --profile short.toml --problem focal-stack --method ancc --jobs 1 --csv -"
+    (scores,) = csv.DictReader(run("eval", *scoring.split()).stdout.splitlines())
+    assert float(scores["mae"]) <= 2
 
 
 def test_the_simulated_rig_has_the_traced_lens_in_it():

@@ -14,6 +14,7 @@ from afcore.checks import check_count, check_number
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.io import learnaf
+from afcore.io.names import visible_entries
 from afcore.io.rgbd import RgbdFiles, read_rgbd
 from afcore.profile import CameraProfile
 from afsim import CAMERA_MODULE_3, CoilSpec, Layer, ModuleSpec, Scene, SimulatedModule, textures
@@ -57,6 +58,12 @@ class Rendering:
         for side in self.shape or ():
             check_count("each side of the size", side, 32, MAX_SIDE_PX)
 
+    @property
+    def stretch(self) -> float:
+        """True dioptres over the layout's. A traced lens sweeps no nearer than it can focus."""
+        near = self.profile.lens_range[1] if self.profile.traced else math.inf
+        return min(near / learnaf.POSITIONS[-1], 1.0)
+
 
 def write_set(
     folder: Path,
@@ -66,7 +73,7 @@ def write_set(
     jobs: int | None = None,
 ) -> int:
     """Write `count` stacks into a new or empty folder, all or nothing. Returns how many."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if folder.exists() and (folder.is_file() or visible_entries(folder)):
         raise InputError(f"will not write into {folder}, which is not an empty folder")
     count = count or len(photos) or _PROCEDURAL_SCENES
     scenes = [(number, photos[number % len(photos)] if photos else None) for number in range(count)]
@@ -76,7 +83,7 @@ def write_set(
         with progress("stacks", count) as advance:
             for _ in run_jobs(render, scenes, min(jobs or core_count(), count)):
                 advance()
-        learnaf.write_description(Path(scratch), rendering.profile, NEAR_M)
+        learnaf.write_description(Path(scratch), rendering.profile, NEAR_M, rendering.stretch)
         for entry in sorted(Path(scratch).iterdir()):
             entry.rename(folder / entry.name)
     return count
@@ -91,17 +98,19 @@ def _write_stack(root: Path, rendering: Rendering, job: tuple[int, RgbdFiles | N
         scene = _procedural(rendering.shape or _PROCEDURAL_SHAPE, rng)
         known = np.ones_like(scene.layers[0].picture)
     rows, columns = known.shape
-    profile = replace(rendering.profile, lens_range=SIMULATED_PROFILE.lens_range, latency_frames=1)
+    positions = np.multiply(learnaf.POSITIONS, rendering.stretch).tolist()
+    profile = replace(rendering.profile, lens_range=(positions[0], positions[-1]), latency_frames=1)
     spec = ModuleSpec(profile=profile, shape=(rows, columns), coil=_IDEAL_COIL)
-    module = SimulatedModule(scene, spec, seed=int(rng.integers(2**32)), light=rendering.light)
+    placed, start = scene.moved(0, rendering.stretch), rendering.stretch
+    module = SimulatedModule(placed, spec, int(rng.integers(2**32)), start, light=rendering.light)
 
     stack = learnaf.LearnafStack(root, f"{number:04}" + (f"_{photo.name}" if photo else ""))
-    for slice_number, position in enumerate(learnaf.POSITIONS):
+    for slice_number, position in enumerate(positions):
         module.lens.move(position)
         frame = module.camera.read()
         assert frame.left is not None and frame.right is not None
         stack.write_slice(slice_number, (frame.left, frame.right))
-    dioptres, confidence = _labels(scene, known, spec.breathing)
+    dioptres, confidence = _labels(scene, known, spec.breathing * rendering.stretch)
     stack.write_depth(learnaf.dioptres_to_depth(dioptres, NEAR_M), confidence)
 
 
@@ -137,7 +146,9 @@ def _photographed(
     known = np.isfinite(dioptres)
     if not known.any():
         raise InputError(f"{files.depth} has no known depth")
-    if not rendering.true_depth:
+    if rendering.true_depth:
+        dioptres = dioptres / rendering.stretch
+    else:
         low, high = np.percentile(dioptres[known], (1, 99))
         dioptres = np.interp(dioptres, (low, max(high, low + 1e-9)), _depth_range(rng))
     dioptres = np.clip(dioptres, 1 / learnaf.FAR_M, 1 / NEAR_M).astype(np.float32)

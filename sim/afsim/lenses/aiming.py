@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from afcore.errors import InputError
 from afcore.frame import Floats
@@ -108,12 +108,10 @@ def _entries(lens: Prescription, angles: Floats, targets: Floats, dioptres: floa
     # A wide-angle lens's pupil walks by many times its size, so follow it out from the axis.
     widest = np.abs(angles).max()
     stages = math.ceil(widest / _STAGE_DEG) if widest > _WIDE_DEG else 0
-    chief = last = np.zeros((2, len(angles), 1))
+    middle: Floats = np.zeros((2, len(angles), 1))
+    chief = last = middle
     for share in np.linspace(0, 1, stages + 1)[1:]:
-        chief, last = (
-            _solved(lens, share * angles, 2 * chief - last, 0 * wanted[..., :1], dioptres),
-            chief,
-        )
+        chief, last = _solved(lens, share * angles, 2 * chief - last, middle, dioptres), chief
     return _solved(lens, angles, chief + wanted, wanted * stop_mm, dioptres)
 
 
@@ -152,7 +150,7 @@ def _launch(
     return Launch(position, slopes / length, path - back_mm * length, weight)
 
 
-def _fitted(powers: Floats, known: Floats, values: Floats, wanted: Floats) -> Floats:
+def _fitted(powers: NDArray[np.int_], known: Floats, values: Floats, wanted: Floats) -> Floats:
     """A polynomial through `values`, and its slopes by x and by y, at the `wanted` points."""
     factors = np.linalg.lstsq(_monomials(powers, known).T, values, rcond=None)[0]
     lowered = [np.maximum(powers - step, 0) for step in np.eye(2, dtype=int)]
@@ -160,6 +158,6 @@ def _fitted(powers: Floats, known: Floats, values: Floats, wanted: Floats) -> Fl
     return np.stack([factors @ _monomials(powers, wanted), *slopes])
 
 
-def _monomials(powers: Floats, points: Floats) -> Floats:
+def _monomials(powers: NDArray[np.int_], points: Floats) -> Floats:
     x, y = (np.vander(axis, 6, increasing=True).T for axis in points)
     return np.asarray(x[powers[:, 0]] * y[powers[:, 1]])

@@ -170,7 +170,7 @@ def _with_phase(profile: CameraProfile) -> CameraProfile:
     spreads = [[TracedSpread(profile, *(x, y)[::turn]) for x in columns] for y in rows]
     offset = partial(_matched_offset, textures.dead_leaves(0, (_CHART_PX, _CHART_PX)))
     figures = [[(s.disparity_per_blur, offset(s), *s.light) for s in row] for row in spreads]
-    gains, offsets, left, right = np.moveaxis(figures, 2, 0)
+    gains, offsets, left, right = np.transpose(figures, (2, 0, 1))
     centre = TracedSpread(profile)
     if centre.disparity_per_blur < 1e-3:
         raise InputError("with that microlens and F-number the views do not differ")

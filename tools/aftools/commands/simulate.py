@@ -46,6 +46,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Render labelled dual-pixel focal stacks, in the Learning to Autofocus layout."""
+    from afcore.io.names import visible_entries
     from afcore.io.rgbd import find_rgbd
     from aftools.simulated_sets import SIMULATED_PROFILE, Rendering, write_set
 
@@ -53,8 +54,8 @@ def simulate(
     if out is None:
         if (
             len(inputs) != 1
-            or (inputs[0].exists() and any(inputs[0].glob("*")))
             or inputs[0].is_file()
+            or (inputs[0].exists() and visible_entries(inputs[0]))
         ):
             raise InputError("say where to write the set, with -o FOLDER")
         out, inputs = inputs[0], []

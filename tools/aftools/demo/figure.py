@@ -9,13 +9,13 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from afcore.decision import Mode, State
+from afcore.io.pictures import DISPLAY_GAMMA
 from aftools.demo.runs import Run
 from aftools.figure_files import write_figure
 from aftools.html_report import new_figure
 
 _COLOURS = ("#0b6fd6", "#d9730d", "#8c8c8c")
 _SUBJECT_COLOUR = "#2e9e5b"
-_DISPLAY_GAMMA = 2.2
 
 
 def save_figure(runs: Sequence[Run], path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -34,7 +34,7 @@ def save_figure(runs: Sequence[Run], path: Path, inputs: Iterable[Path] = ()) ->
 
 
 def _show(axes: Axes, run: Run, index: int, white: float, title: str) -> None:
-    picture = np.clip(run.pictures[index].astype(np.float32) / white, 0, 1) ** (1 / _DISPLAY_GAMMA)
+    picture = np.clip(run.pictures[index].astype(np.float32) / white, 0, 1) ** (1 / DISPLAY_GAMMA)
     axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
     x, y, width, height = run.scenario.window
     colour = _SUBJECT_COLOUR if run.episode.states[index] is State.FOCUSED else _COLOURS[0]

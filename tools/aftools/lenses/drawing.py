@@ -16,9 +16,8 @@ _DRAWN_RAYS = 5
 def shown_fields_deg(lens: Prescription) -> Floats:
     """The lens's fields with its axis, rising, and thinned to as many as there are colours."""
     angles = np.unique(np.append(field_angles_deg(lens), 0).round(6))
-    return angles[
-        np.unique(np.linspace(0, len(angles) - 1, len(FIELD_COLOURS)).round().astype(int))
-    ]
+    places = np.linspace(0, len(angles) - 1, len(FIELD_COLOURS)).round().astype(int)
+    return np.asarray(angles[np.unique(places)])
 
 
 def draw_layout(axes: Axes, lens: Prescription) -> None:

@@ -57,8 +57,8 @@ class LensSheet:
         lens, figure = self._lens, new_figure(13, 9.5)
         title = f"{title}: {lens.efl_mm:.4g} mm, f/{lens.f_number:.3g}"
         figure.suptitle(title, fontsize=14, parse_math=False)
-        top, bottom = figure.subfigures(2, 1, height_ratios=(3, 2))
-        layout, spots = top.subfigures(1, 2, width_ratios=(5, 4))
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2))[:, 0]
+        layout, spots = top.subfigures(1, 2, squeeze=False, width_ratios=(5, 4))[0]
         draw_layout(axes := layout.subplots(), lens)
         axes.legend(frameon=False, loc="lower left", ncols=len(self._angles))
         self._draw_psfs(spots)

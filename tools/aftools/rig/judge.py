@@ -9,10 +9,9 @@ from afcore.calibration.mtf import Mtf, slanted_edge_mtf
 from afcore.calibration.results import UnsupportedError
 from afcore.calibration.samples import picture_of
 from afcore.frame import Frame
+from afcore.io.pictures import DISPLAY_GAMMA
 from afcore.window import Window
 from aftools.rig.settings import Rig
-
-_DISPLAY_GAMMA = 2.2
 
 
 class EdgeJudge:
@@ -28,7 +27,7 @@ class EdgeJudge:
         if picture is None or not self._edges:
             raise UnsupportedError("MTF needs frames with pixels, and target.edges")
         stored = picture if frame.left is None else frame.left
-        gamma = self._gamma or (_DISPLAY_GAMMA if stored.dtype == np.uint8 else 1.0)
+        gamma = self._gamma or (DISPLAY_GAMMA if stored.dtype == np.uint8 else 1.0)
         regions = (picture[edge.slices(picture.shape)].astype(float) for edge in self._edges)
         return [
             slanted_edge_mtf(np.maximum(each - self._black_level, 0) ** gamma) for each in regions

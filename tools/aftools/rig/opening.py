@@ -1,7 +1,7 @@
 """Opening the devices that a rig names, and leaving them safe."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from afdrivers.lenses.ports import EXTERNAL
 from afdrivers.lenses.scale import CodeScale
 from afdrivers.profiles import ProfileChoice, find_profile
 from afdrivers.serial import BusPirate, GrblStage, OptotuneLens, Scf4Lens
+from aftools.analysis_options import print_notes
 from aftools.rig.bench import Bench
 from aftools.rig.prompts import Operator, ask_at_terminal
 from aftools.rig.rig_file import read_rig
@@ -63,9 +64,21 @@ def open_bench(
         in_use = _with_code_map(in_use, lens)
         bench = Bench(rig, camera, lens, in_use, lens_path, stage, operator, board, simulation)
         bench.set_light(1.0)
-        yield bench
-        if stage and rig.stage and not rig.stage.homing:
-            stage.move_to(0.0)  # the next run will take wherever it stands for 0
+        with (
+            _back_at_zero(stage) if stage and rig.stage and not rig.stage.homing else nullcontext()
+        ):
+            yield bench
+
+
+@contextmanager
+def _back_at_zero(stage: GrblStage) -> Iterator[None]:
+    """The next run will take wherever a stage without homing stands for 0."""
+    try:
+        yield
+        stage.move_to(0.0)
+    except BaseException:
+        print_notes(["the stage stopped where it was: put its carriage at 0 before the next run"])
+        raise
 
 
 def _open_board(rig: Rig, profile: ProfileChoice, host: "Host | None", stack: ExitStack) -> "Board":

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
-from afcore.io.profiles import check_keys, read_toml
+from afcore.io.profiles import check_keys, check_version, read_toml
 from aftools.rig.settings import Rig
 
 FORMAT_VERSION = 1
@@ -20,10 +20,7 @@ def read_rig(source: PathLike) -> Rig:
     path = _SIM_RIG if source == "sim" else Path(source)
     table = read_toml(path)
     try:
-        if (version := table.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
-            raise InputError(
-                f"rig version {version!r} is not one this afcore reads; upgrade afcore"
-            )
+        check_version("rig", table.pop("version", FORMAT_VERSION), FORMAT_VERSION)
         rig: Rig = _build(Rig, table, "")
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
