@@ -29,10 +29,11 @@ def check_files() -> None:
 
 
 def check_demo() -> None:
-    """With each way of reading phase."""
+    """With each way of reading phase. It exits 1 unless it focuses."""
     for estimator in ("ancc", "mobilenet"):
-        said = subprocess.check_output([AFCORE, "demo", "--json", "--estimator", estimator])
-        assert "focused" in json.dumps(json.loads(said))
+        assert json.loads(
+            subprocess.check_output([AFCORE, "demo", "--json", "--estimator", estimator])
+        )
 
 
 def check_missing_extra() -> None:
