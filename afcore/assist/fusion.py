@@ -1,0 +1,84 @@
+"""A dual-pixel pair as a second opinion on stereo's disparity (after Zhang et al. 2020).
+
+Dual-pixel disparity is an unknown affine function of stereo's. Once that is fitted, its
+confidence volume can be laid over stereo's levels and added to stereo's own.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy import optimize
+
+from afcore.assist.result import StereoDepth
+from afcore.errors import InputError
+from afcore.frame import Floats
+from afcore.imaging.disparity import DepthMap
+
+_MOST_ASPECT_ERROR = 0.03
+_FIT_POINTS, _TRIAL_LINES, _LEAST_POINTS = 5000, 100, 100
+_LEAST_SPAN_SIGMAS = 3.0
+_LEAST_SIGMA_PX = 0.5
+_TAIL_POWER = 4.0
+
+
+class SecondOpinion(NamedTuple):
+    """Dual-pixel depth on the left picture's pixels, in stereo's disparity."""
+
+    disparity: Floats
+    confidence: Floats
+    sigma_px: float
+    """How far it strays from stereo where both are sure."""
+
+    def volume(self, part: tuple[slice, slice], levels_px: Floats, cell_px: int) -> Floats:
+        """Log confidence, (rows, columns, levels), for a `part` that holds whole cells."""
+        disparity, confidence = self.disparity[part], self.confidence[part]
+        # A cell on an edge holds two depths, so its quarters vote separately.
+        quarters = np.s_[cell_px // 4 :: cell_px // 2, cell_px // 4 :: cell_px // 2, None]
+        misfit = (levels_px - disparity[quarters]) / np.float32(self.sigma_px)
+        votes = confidence[quarters] * np.log1p(misfit * misfit / _TAIL_POWER)
+        pooled = votes[::2, ::2] + votes[::2, 1::2] + votes[1::2, ::2] + votes[1::2, 1::2]
+        return np.asarray(-_TAIL_POWER / 4 * pooled, np.float32)
+
+
+def second_opinion(dual_pixel: DepthMap, stereo: StereoDepth) -> SecondOpinion | None:
+    """The fit, or None if the two share too little depth for one. Both see the same field."""
+    shape, own_shape = stereo.sigma.shape, dual_pixel.disparity.shape
+    if abs(own_shape[0] * shape[1] / (own_shape[1] * shape[0]) - 1) > _MOST_ASPECT_ERROR:
+        raise InputError(
+            f"the dual-pixel pair is {own_shape[1]}x{own_shape[0]}, so it cannot show the same "
+            f"field as the left picture, which is {shape[1]}x{shape[0]}"
+        )
+    theirs, confidence = (
+        np.asarray(cv2.resize(plane, shape[::-1], interpolation=cv2.INTER_AREA), np.float32)
+        for plane in (dual_pixel.evened(), dual_pixel.confidence)
+    )
+    sure = np.flatnonzero(stereo.valid & (confidence >= np.median(confidence)))
+    if len(sure) < _LEAST_POINTS:
+        return None
+    chosen = np.random.default_rng(0).choice(sure, _FIT_POINTS)
+    x, y = (plane.ravel()[chosen].astype(float) for plane in (stereo.disparity, theirs))
+    if (span := np.ptp(np.percentile(x, (2, 98)))) < _LEAST_SPAN_SIGMAS * _LEAST_SIGMA_PX:
+        return None
+    slope, offset, scatter = _robust_line(x, y)
+    if abs(slope) * span <= _LEAST_SPAN_SIGMAS * scatter:
+        return None
+    disparity = ((theirs - offset) / slope).astype(np.float32)
+    return SecondOpinion(disparity, confidence, max(scatter / abs(slope), _LEAST_SIGMA_PX))
+
+
+def _robust_line(x: Floats, y: Floats) -> tuple[float, float, float]:
+    """Slope, offset, and the sigma of the points about the line."""
+
+    def misfit(line: Floats) -> Floats:
+        return np.asarray(line[0] * x + line[1] - y)
+
+    # The best of many lines through two points, far enough apart in depth to have a slope.
+    apart = np.flatnonzero(np.abs(np.diff(x)) >= _LEAST_SIGMA_PX)[:_TRIAL_LINES]
+    slopes = np.diff(y)[apart] / np.diff(x)[apart]
+    lines = np.column_stack([slopes, y[apart] - slopes * x[apart]])
+    misses = np.abs([misfit(line) for line in lines])
+    scale = 3 * np.median(misses, axis=1).min() + 1e-6
+    start = lines[np.log1p((misses / scale) ** 2).sum(axis=1).argmin()]
+    line = optimize.least_squares(misfit, start, loss="cauchy", f_scale=scale).x
+    return float(line[0]), float(line[1]), 1.48 * float(np.median(np.abs(misfit(line))))

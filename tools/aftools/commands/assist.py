@@ -1,0 +1,165 @@
+"""`afcore assist`: active stereo with a learned pattern."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afcore.errors import InputError
+from aftools import analysis_options as options
+from aftools.assist.outputs import check_named
+
+assist = typer.Typer(help="Range blank and dark subjects by active stereo, with a learned pattern.")
+
+ModelOption = Annotated[
+    Path | None, typer.Option(metavar="FILE.onnx", help="From `train`. Default: the shipped one.")
+]
+PatternOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="learned|FILE",
+        help="What the projector throws: the model's DOE, a DOE's .npz, or a picture.",
+    ),
+]
+MaxDisparityOption = Annotated[
+    int | None, typer.Option(metavar="PX", help="Default: 96, or 15% of a width over 640.")
+]
+WavelengthOption = Annotated[float, typer.Option(metavar="NM", help="The laser's.")]
+MaterialOption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME|INDEX", help="fused-silica, bk7, pmma, polycarbonate or a refractive index."
+    ),
+]
+
+
+@assist.command()
+def depth(
+    left: Annotated[Path, typer.Argument(help="The left camera's rectified picture.")],
+    right: Annotated[Path, typer.Argument(help="The right camera's.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="An .npz of everything; a .tif of disparity, with -metres.tif and -valid.png "
+            "beside it; or a .png to look at.",
+        ),
+    ] = None,
+    pattern: PatternOption = None,
+    focal_px: Annotated[
+        float | None, typer.Option(metavar="PX", help="For metres. Default with a DOE: 1132.")
+    ] = None,
+    baseline_mm: Annotated[
+        float | None, typer.Option(metavar="MM", help="For metres. Default with a DOE: 55.")
+    ] = None,
+    max_disparity: MaxDisparityOption = None,
+    dual_pixel: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="LEFT RIGHT", help="Also use this pair, of the left camera's field."),
+    ] = None,
+    profile: options.ProfileOption = None,
+    split: options.SplitOption = None,
+    black_level: options.BlackLevelOption = None,
+    model: ModelOption = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Disparity, metres and validity. --profile, --split and --black-level are --dual-pixel's."""
+    from aftools.assist.depth import DepthJob
+    from aftools.pair_options import PairFiles
+
+    second = dual_pixel and PairFiles(*dual_pixel, None, profile, split, black_level)
+    job = DepthJob(left, right, pattern, focal_px, baseline_mm, max_disparity, second, model)
+    _print(job.run(output), json)
+
+
+@assist.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.npz", help="The DOE.")],
+    wavelength_nm: WavelengthOption = 850.0,
+    material: MaterialOption = "fused-silica",
+    model: ModelOption = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Write the DOE's phase, its far field, and the height map to make it from."""
+    check_named(output, ".npz")
+
+    from afmodels.active_stereo import ActiveStereo
+    from aftools.assist.does import Etching
+
+    _print(Etching.of(material, wavelength_nm).write(ActiveStereo(model).doe, output), json)
+
+
+@assist.command()
+def train(
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="An .onnx, or an .npz with --target."),
+    ],
+    light: Annotated[
+        str, typer.Option(metavar="indoor|outdoor|general", help="What to train for.")
+    ] = "general",
+    noise: Annotated[
+        float, typer.Option(metavar="SIGMA", help="The cameras', as a share of full scale.")
+    ] = 0.02,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="shipped|FILE", help="Go on from this model.")
+    ] = None,
+    pattern: PatternOption = None,
+    two_view: Annotated[
+        bool, typer.Option("--two-view", help="Never show the network the pattern.")
+    ] = False,
+    pairs: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Fine-tune on these left and right pictures instead."),
+    ] = None,
+    max_disparity: MaxDisparityOption = None,
+    target: Annotated[
+        Path | None,
+        typer.Option(metavar="PICTURE", help="Design a DOE with this far field instead."),
+    ] = None,
+    wavelength_nm: WavelengthOption = 850.0,
+    material: MaterialOption = "fused-silica",
+    steps: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Default: 11000, or 400 with --pairs or --target."),
+    ] = None,
+    learning_rate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE", help="Default: 0.007, 0.002 with --from, 0.0003 with --pairs."
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    work: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep checkpoints here, also afterwards.")
+    ] = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Learn a DOE and its network together, or the network alone under a given --pattern."""
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
+    if target and (pairs or pattern or start):
+        raise InputError(
+            "--target designs a DOE alone, so it takes no --pairs, --pattern or --from"
+        )
+    check_named(output, ".npz" if target else ".onnx")
+
+    from aftools.assist import training
+    from aftools.assist.does import Etching
+
+    if target:
+        etching = Etching.of(material, wavelength_nm)
+        _print(training.design(target, steps, seed, etching, output), json)
+        return
+    job = training.TrainingJob(output, start, pattern, steps, learning_rate, seed, work)
+    _print(job.tune(pairs, max_disparity) if pairs else job.learn(light, noise, not two_view), json)
+
+
+def _print(outcome: options.Outcome, json: bool) -> None:
+    if json:
+        options.print_json(outcome.summary)
+    else:
+        print(*outcome.lines, sep="\n")
