@@ -68,9 +68,8 @@ class TracedField:
 
 def _shading(profile: CameraProfile, shape: tuple[int, int]) -> Floats:
     assert profile.traced and profile.pixel_pitch_um
-    light = np.moveaxis(
-        [[TracedSpread(profile, x, y).light for x in _SHADED] for y in _SHADED], 2, 0
-    )
+    places = [[TracedSpread(profile, x, y).light for x in _SHADED] for y in _SHADED]
+    light = np.transpose(places, (2, 0, 1))
     # A steep imbalance reads as disparity, so a small frame keeps its slope for each pixel.
     sensor_px = 1000 * math.hypot(*profile.traced.sensor_mm) / profile.pixel_pitch_um
     uneven = light ** min(math.hypot(*shape) / sensor_px, 1)
