@@ -3,7 +3,6 @@
 All planes here are coarse and in linear light, grey or with channels last.
 """
 
-import cv2
 import numpy as np
 from numpy.polynomial.legendre import legvander2d
 
@@ -32,8 +31,8 @@ def flat_field_gains(left: Plane, right: Plane) -> list[Plane]:
 def balancing_gains(left: Plane, right: Plane, known_ratio: FieldMap | None) -> list[Plane]:
     """Gains that bring both views to their mean, by the profile's ratio or else by their own."""
     if known_ratio is None:
-        channels = zip(cv2.split(left), cv2.split(right), strict=True)
-        excess = [_smooth_excess(*map(np.asarray, views)) for views in channels]
+        channels = np.moveaxis(np.stack([np.atleast_3d(left), np.atleast_3d(right)]), 3, 0)
+        excess = [_smooth_excess(*views) for views in channels]
     else:
         ratio = sample_field_map(known_ratio, left.shape[:2])
         excess = [(ratio - 1) / (ratio + 1)] * left[0, 0].size

@@ -151,7 +151,8 @@ class DualPixelPair:
     def _evening_gains(self, flat: tuple[Pixels, Pixels] | None) -> list[Plane]:
         """Each view's factor over the field, upright, on a coarse grid."""
         if flat is None:
-            return balancing_gains(*map(self._coarse, self._views), self.profile.flat_field)
+            left, right = map(self._coarse, self._views)
+            return balancing_gains(left, right, self.profile.flat_field)
         flat = _checked(flat, "flat field")
         found, needed = describe_pixels(flat[0]), describe_pixels(self._views[0])
         if found != needed:

@@ -56,7 +56,7 @@ def render_layers(
         raise InputError("there are no layers to render")
     rows, columns = shape or layers[0].light.shape[:2]
     field = pupil if isinstance(pupil, Sequence) else [[pupil]]
-    views = np.zeros((1, rows, columns, *layers[0].light.shape[2:]), np.float32)
+    views: Floats = np.zeros((1, rows, columns, *layers[0].light.shape[2:]), np.float32)
     for layer in layers:
         if layer.alpha is None:
             views = _blurred(layer.light, layer, field, (rows, columns), in_focus_blur)

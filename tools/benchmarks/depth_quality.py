@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -60,7 +61,7 @@ def absolute() -> None:
     canon = DATA / "canon-r6"
     charts = read_evidence([canon / "flat"], CANON, lens_position=CANON_FOCUS_DIOPTRES)
     profiles = {"nominal": CANON, "calibrated": calibrate(charts, CANON).profile}
-    errors: dict[str, list[tuple[float, ...]]] = {name: [] for name in profiles}
+    errors: dict[str, list[tuple[Any, ...]]] = {name: [] for name in profiles}
     for scene in find_pair_scenes(canon):
         pair = Trial().read(scene)
         truth = scene.read_depth(pair.shape, 0)

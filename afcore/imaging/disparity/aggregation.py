@@ -32,8 +32,8 @@ def aggregated(costs: Plane, trust: Plane, guide: Plane, bands: Floats) -> Plane
     own = np.log((costs + floor) / (least + floor)) * trust[..., None]
     own += np.float32(1e-5) * np.abs(bands)  # with no evidence at all, say 0
     bonds = [_LEAST_BOND + np.exp(steps / -_EDGE_CONTRAST) for steps in edge_steps(guide)]
-    step_penalty = np.float32(_STEP_PENALTY * (bands[1] - bands[0]))
-    total = np.zeros_like(own)
+    step_penalty = float(_STEP_PENALTY * (bands[1] - bands[0]))
+    total: Plane = np.zeros_like(own)
     for first in (0, 1):
         leg = own.copy()
         _add_paths(own, bonds[first], first, step_penalty, leg)

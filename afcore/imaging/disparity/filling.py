@@ -29,7 +29,7 @@ def filled(measured: Plane, weight: Plane, rough: Plane, guide: Plane, jump_px: 
 
 def enlarged(cells: Plane, cell_guide: Plane, guide: Plane, jump_px: float) -> Plane:
     """The map at the guide's size. Beside a jump, a pixel follows the cells of its colour."""
-    disparity = np.asarray(cv2.resize(cells, guide.shape[1::-1]))
+    disparity = np.asarray(cv2.resize(cells, guide.shape[1::-1]), np.float32)
     spread = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     _snap(cells, cell_guide, np.asarray(spread) / np.float32(jump_px), guide, disparity)
     return disparity

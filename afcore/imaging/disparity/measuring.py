@@ -98,7 +98,7 @@ def _blur_per_disparity(left: Plane, right: Plane, survey: Survey, profile: Came
     matcher = _matcher(left[middle], right[middle], survey)
 
     def fitted(candidates: Floats, ratio: float) -> tuple[Floats, float]:
-        costs = np.asarray(cv2.GaussianBlur(matcher.costs(candidates, ratio), (0, 0), 2))
+        costs = smoothed(matcher.costs(candidates, ratio), 2)
         places, lowest, _ = parabolas(costs, costs.argmin(axis=2))
         misfit = np.log(lowest + 1e-4 * energy + 1e-20).mean()
         return np.interp(places, range(len(candidates)), candidates), float(misfit)

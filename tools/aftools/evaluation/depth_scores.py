@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from afcore.errors import InputError
 from afcore.frame import Floats
@@ -26,6 +25,8 @@ class DepthScores(NamedTuple):
 
 def depth_scores(found: Floats, truth: Floats) -> DepthScores:
     """Over an even sample of the pixels where the truth is not NaN."""
+    from scipy.stats import rankdata  # slow to import, and stacks do not need it
+
     known = np.isfinite(truth)
     stride = max(math.ceil(known.sum() / _MOST_SAMPLES), 1)
     x, y = (plane[known][::stride].astype(float) for plane in (found, truth))
