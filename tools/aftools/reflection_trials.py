@@ -26,7 +26,7 @@ class Mixture:
 
 
 def mixed_views(background: Floats, reflected: Floats, kernels: Floats) -> Floats:
-    """The sharp background plus a scene under (rows, columns, 2, n, n) kernels, blended smoothly."""
+    """The sharp background plus a scene under (rows, columns, 2, n, n) kernels, blended."""
     views = np.stack([background, background])
     for cell in np.ndindex(kernels.shape[:2]):
         chosen = np.zeros(kernels.shape[:2], np.float32)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from afcore.frame import Floats
 from afcore.imaging.deblurring.kernels import KernelField
 from afcore.imaging.deblurring.likelihood import Windows, lowest
-from afcore.imaging.deblurring.threads import in_parallel
+from afcore.imaging.threads import in_parallel
 
 _ONE_WAY = np.concatenate([np.arange(0.0, 12, 1.5), np.geomspace(12, 48, 15)])
 _BLURS = np.concatenate([-_ONE_WAY[:0:-1], _ONE_WAY])  # pixels, times the windows' unit

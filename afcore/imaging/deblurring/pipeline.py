@@ -16,6 +16,7 @@ from afcore.imaging.deblurring.tiles import Deconvolution
 from afcore.imaging.model import PairModel
 from afcore.imaging.pair import DualPixelPair
 from afcore.imaging.planes import Plane, shrunk
+from afcore.imaging.threads import serial_algebra
 from afcore.profile import CameraProfile
 
 _UNITS = (1, 2, 4)  # all lengths are multiplied by one, for larger pictures or larger blurs
@@ -42,9 +43,14 @@ def deblur(
         channels = [model.sharp(*pair.light(channel)) for channel in range(pair.channels)]
         return pair.turned(cv2.merge(channels))
     blurred, sharp, unit = _luma_before_and_after(pair, kernels)
-    return pair.turned(sharp if pair.channels == 1 else _in_colour(pair, blurred, sharp, unit))
+    if pair.channels == 1:
+        return pair.turned(np.ascontiguousarray(sharp))
+    sharp -= blurred
+    blurred = shrunk(blurred, 2 * unit)
+    return pair.turned(_in_colour(pair, sharp, blurred, 2 * unit))
 
 
+@serial_algebra()
 def _luma_before_and_after(
     pair: DualPixelPair, kernels: MeasuredKernels | None
 ) -> tuple[Plane, Plane, int]:
@@ -62,7 +68,7 @@ def _luma_before_and_after(
     error = _MEASURED_ERROR if kernels else _MODELLED_ERROR
     blurs = find_blurs(windows, field)
     sharp = Deconvolution(left, right, pair.clipped(), noise, field, error, blurs, unit).sharp()
-    return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left)), sharp, unit
+    return _mean_of(left, right), sharp, unit
 
 
 def _likeliest_field(
@@ -77,23 +83,30 @@ def _likeliest_field(
     return survey.likeliest(fields)
 
 
-def _in_colour(pair: DualPixelPair, blurred: Plane, sharp: Plane, unit: int) -> Plane:
+def _in_colour(pair: DualPixelPair, detail: Plane, small_luma: Plane, shrink: int) -> Plane:
     """Each channel gains the luma's new detail, as much as it follows the luma thereabouts."""
+    colour = np.empty((*pair.shape, pair.channels), np.float32)
+    for channel in range(pair.channels):
+        plane = colour[..., channel]
+        plane[:] = _mean_of(*pair.light(channel))
+        share = _share_of_luma(shrunk(plane, shrink), small_luma)
+        plane += cv2.resize(share, pair.shape[::-1]) * detail
+    return np.maximum(colour, 0, out=colour)
+
+
+def _share_of_luma(channel: Plane, luma: Plane) -> Plane:
+    """The slope of one against the other. Where the luma is flat, that which keeps the hue."""
 
     def mean(plane: Plane) -> Plane:
         return np.asarray(cv2.blur(plane, (_COLOUR_WINDOW, _COLOUR_WINDOW)))
 
-    detail, luma = np.subtract(sharp, blurred, out=sharp), shrunk(blurred, 2 * unit)
     level = np.maximum(mean(luma), 1e-4)
     doubt = (_LEAST_COLOUR_CONTRAST * level) ** 2
     variance = np.maximum(mean(luma * luma) - mean(luma) ** 2, 0)
-    colour = np.empty((*pair.shape, pair.channels), np.float32)
-    for channel in range(pair.channels):
-        light = np.add(*pair.light(channel)) / 2
-        small = shrunk(light, 2 * unit)
-        covariance = mean(small * luma) - mean(small) * mean(luma)
-        # Where the luma is flat, keep the hue.
-        slope = mean((covariance + doubt * mean(small) / level) / (variance + doubt))
-        gained = light + cv2.resize(slope, pair.shape[::-1]) * detail
-        colour[..., channel] = np.maximum(gained, np.minimum(light, 0))
-    return colour
+    covariance = mean(channel * luma) - mean(channel) * mean(luma)
+    return mean((covariance + doubt * mean(channel) / level) / (variance + doubt))
+
+
+def _mean_of(left: Plane, right: Plane) -> Plane:
+    """In the memory of `left`."""
+    return np.asarray(cv2.addWeighted(left, 0.5, right, 0.5, 0, dst=left))

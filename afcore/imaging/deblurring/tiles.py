@@ -13,8 +13,8 @@ from afcore.imaging.deblurring.halos import without_halos
 from afcore.imaging.deblurring.kernels import KernelField
 from afcore.imaging.deblurring.noise import Noise
 from afcore.imaging.deblurring.solver import Tile, deconvolved
-from afcore.imaging.deblurring.threads import in_parallel
 from afcore.imaging.planes import Pixels, Plane, shrunk
+from afcore.imaging.threads import in_parallel
 
 # Pixels, times the picture's unit.
 _SIZE = 192
@@ -52,19 +52,25 @@ class Deconvolution:
         """The whole picture, with each tile faded into the next."""
         rows, columns = self.left.shape
         step, blend = _STEP * self.unit, _BLEND * self.unit
-        ramp = np.minimum((np.arange(step + blend, dtype=np.float32) + 0.5) / blend, 1)
-        fade = np.outer(ramp * ramp[::-1], ramp * ramp[::-1])
-        total, shares = np.zeros((2, rows + step + blend, columns + step + blend), np.float32)
+        total = np.zeros((rows + step + blend, columns + step + blend), np.float32)
         lefts = range(0, columns, step)
         for top in range(0, rows, step):
-            for left, tile in zip(
-                lefts, in_parallel(partial(self._sharp_tile, top), lefts), strict=True
-            ):
-                place = np.s_[top : top + len(fade), left : left + len(fade)]
-                total[place] += fade * tile
-                shares[place] += fade
-        inside = np.s_[blend // 2 : rows + blend // 2, blend // 2 : columns + blend // 2]
-        return np.asarray(total[inside] / shares[inside])
+            tiles = in_parallel(partial(self._sharp_tile, top), lefts)
+            for left, tile in zip(lefts, tiles, strict=True):
+                fade = np.outer(self._fade(top, rows), self._fade(left, columns))
+                total[top : top + len(tile), left : left + len(tile)] += fade * tile
+        return total[blend // 2 : rows + blend // 2, blend // 2 : columns + blend // 2]
+
+    def _fade(self, start: int, length: int) -> Plane:
+        """A tile's share along one axis. It fades only where it has a neighbour."""
+        step, blend = _STEP * self.unit, _BLEND * self.unit
+        shares = np.ones(step + blend, np.float32)
+        ramp = (np.arange(blend) + 0.5) / blend
+        if start > 0:
+            shares[:blend] = ramp
+        if start + step < length:
+            shares[step:] = 1 - ramp
+        return shares
 
     def _sharp_tile(self, top: int, left: int) -> Plane:
         """The step that starts there, and half a blend all round it."""

@@ -21,10 +21,11 @@ _SHARP_RATIO = 1.5  # of the mean's fine detail to the difference's, in power
 _ABOVE_NOISE = 6.0
 _UNEXPLAINED_SHARE = 0.25
 # For the picture.
-_LEAST_OVERLAP = 0.035
-_LEAST_SPREAD = 0.22
-_DISPARITY_RANGE_PX = (2.2, 30.0)
-_MOST_OCCLUSION = 0.025
+_LEAST_OVERLAP = 0.03
+_LEAST_OVERLAP_PX = 0.3  # overlap times disparity: a tone curve can mimic a little of both
+_LEAST_SPREAD = 0.17
+_DISPARITY_RANGE_PX = (3.0, 30.0)
+_MOST_OCCLUSION = 0.02
 _LEAST_PIXELS = 500
 
 
@@ -46,6 +47,7 @@ class Evidence:
         """Whether all four agree."""
         return (
             self.overlap >= _LEAST_OVERLAP
+            and self.overlap * abs(self.disparity_px) >= _LEAST_OVERLAP_PX
             and self.spread >= _LEAST_SPREAD
             and _DISPARITY_RANGE_PX[0] <= abs(self.disparity_px) <= _DISPARITY_RANGE_PX[1]
             and self.occlusion <= _MOST_OCCLUSION

@@ -8,16 +8,19 @@ from afcore.imaging.planes import Plane, shrunk
 from afcore.imaging.reflections.detection import Evidence, weigh_evidence
 from afcore.imaging.reflections.difference import Views
 from afcore.imaging.reflections.separation import reflected_light
+from afcore.imaging.threads import serial_algebra
 
 _MOST_WORKING_PIXELS = 3.5e6
 _CLIPPED_REACH_PX = 15
 
 
+@serial_algebra()
 def has_reflection(pair: DualPixelPair) -> bool:
     """Whether a defocused layer clearly lies over a sharp one."""
     return _evidence(pair).shows_reflection
 
 
+@serial_algebra()
 def dereflect(pair: DualPixelPair, *, reflection: bool | None = None) -> Plane:
     """The scene without its reflection: upright linear light, with the vignetting left in.
 
