@@ -1,7 +1,8 @@
 """Autofocus for camera boards. Names load on first use, because numba is slow to import."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from afcore.lazy import export_lazily
 
 if TYPE_CHECKING:
     from afcore.autofocus import Autofocus as Autofocus
@@ -32,32 +33,22 @@ if TYPE_CHECKING:
     from afcore.tuning import Tuning as Tuning
     from afcore.window import Window as Window
 
-_NAMES_BY_MODULE = {
-    "autofocus": ["Autofocus"],
-    "decision": ["Decision", "Failure", "Mode", "State", "Strategy"],
-    "devices": ["Camera", "Lens", "Stage"],
-    "errors": ["AfcoreError", "DeviceError", "InputError"],
-    "estimators": ["AnccDefocus", "Estimator"],
-    "frame": ["DefocusMap", "Frame", "PhaseMap", "RangeMap"],
-    "latency": ["measure_latency"],
-    "settings": ["Prefer"],
-    "loop": ["FocusLoop", "Step"],
-    "measure.contrast": ["measure_contrast"],
-    "measure.phase": ["measure_phase"],
-    "profile": ["CameraProfile"],
-    "tuning": ["Tuning"],
-    "window": ["Window"],
-}
-_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-
-if not TYPE_CHECKING:
-    __all__ = sorted(_MODULES)
-
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'afcore' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"afcore.{_MODULES[name]}"), name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return __all__
+export_lazily(
+    globals(),
+    {
+        "autofocus": "Autofocus",
+        "decision": "Decision Failure Mode State Strategy",
+        "devices": "Camera Lens Stage",
+        "errors": "AfcoreError DeviceError InputError",
+        "estimators": "AnccDefocus Estimator",
+        "frame": "DefocusMap Frame PhaseMap RangeMap",
+        "latency": "measure_latency",
+        "loop": "FocusLoop Step",
+        "measure.contrast": "measure_contrast",
+        "measure.phase": "measure_phase",
+        "profile": "CameraProfile",
+        "settings": "Prefer",
+        "tuning": "Tuning",
+        "window": "Window",
+    },
+)

@@ -1,19 +1,8 @@
 """Pictures made from several exposures or views. Names load on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-_MODULES = {
-    "DepthMap": "disparity",
-    "DualPixelPair": "pair",
-    "MeasuredKernels": "deblurring",
-    "bokeh": "shallow_focus",
-    "deblur": "deblurring",
-    "depth": "disparity",
-    "dereflect": "reflections",
-    "fuse": "fusion",
-    "has_reflection": "reflections",
-}
+from afcore.lazy import export_lazily
 
 if TYPE_CHECKING:
     from afcore.imaging.deblurring import MeasuredKernels as MeasuredKernels
@@ -25,10 +14,15 @@ if TYPE_CHECKING:
     from afcore.imaging.reflections import dereflect as dereflect
     from afcore.imaging.reflections import has_reflection as has_reflection
     from afcore.imaging.shallow_focus import bokeh as bokeh
-else:
-    __all__ = list(_MODULES)
 
-    def __getattr__(name: str) -> Any:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'afcore.imaging' has no attribute {name!r}")
-        return getattr(import_module(f"afcore.imaging.{_MODULES[name]}"), name)
+export_lazily(
+    globals(),
+    {
+        "deblurring": "MeasuredKernels deblur",
+        "disparity": "DepthMap depth",
+        "fusion": "fuse",
+        "pair": "DualPixelPair",
+        "reflections": "dereflect has_reflection",
+        "shallow_focus": "bokeh",
+    },
+)
