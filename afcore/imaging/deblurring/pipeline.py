@@ -24,6 +24,7 @@ _PIXELS_PER_UNIT = (6e6, 24e6)
 _MOST_BEYOND = 0.15
 _COVERAGES = (1, 5 / 6, 2 / 3)
 _MEASURED_ERROR, _MODELLED_ERROR = 0.06, 0.15
+_MODELLED_CAUTION = 2.0  # counted as more noise, it keeps print from ringing
 _COLOUR_WINDOW = 9  # in half-size pixels
 _LEAST_COLOUR_CONTRAST = 0.03
 
@@ -66,6 +67,8 @@ def _luma_before_and_after(
             break
     field = _likeliest_field(Survey(windows, guess, rough), guess, pair.profile)
     error = _MEASURED_ERROR if kernels else _MODELLED_ERROR
+    if not kernels:
+        noise = replace(noise, variances=_MODELLED_CAUTION * noise.variances)
     blurs = find_blurs(windows, field)
     sharp = Deconvolution(left, right, pair.clipped(), noise, field, error, blurs, unit).sharp()
     return _mean_of(left, right), sharp, unit

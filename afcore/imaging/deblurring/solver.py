@@ -46,10 +46,8 @@ class Tile:
     def misfit(self, fitted: Floats) -> Plane:
         """The mean weighted square error about each pixel."""
         errors = np.square(self.views - fitted)
-        return (
-            np.asarray(cv2.blur((errors[0] + errors[1]) * self.say * (1 - self.clipped), (5, 5)))
-            / 2
-        )
+        weighted = (errors[0] + errors[1]) * self.say * (1 - self.clipped) / 2
+        return np.asarray(cv2.blur(weighted, (5, 5)))
 
 
 def deconvolved(tile: Tile, kernels: Floats, blur_px: float) -> tuple[Plane, Plane]:

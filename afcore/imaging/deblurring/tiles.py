@@ -31,6 +31,7 @@ _LEAST_LAYER_SHARE = 0.05
 _SAME_BLUR_PX, _SAME_BLUR_SHARE = 1.0, 0.07
 _TYPICAL_EVIDENCE = 50.0
 _DECISIVENESS = 8.0
+_HOPELESS_COST = 4.0
 _LEAST_PRIOR = 0.02
 
 
@@ -85,7 +86,7 @@ class Deconvolution:
         blurs, evidence = self._samples(corner)
         layers = _layers(blurs.ravel(), evidence.ravel())
         if np.abs(layers).max() <= _SHARP_PX[0]:
-            return plain[kept]
+            return np.asarray(plain[kept])
 
         tile, sigma = self._weighed(views, plain, corner, max(map(abs, layers)))
         y, x = np.clip((2 * corner + size) / self.left.shape - 1, -1, 1)
@@ -96,8 +97,11 @@ class Deconvolution:
             scene, cost = deconvolved(tile, kernels(blur), blur)
             scene = without_halos(scene * sigma, plain, abs(blur))
             share = float(np.interp(abs(blur), _SHARP_PX, (0, 1)))
-            scenes.append(cv2.addWeighted(scene, share, plain, 1 - share, 0)[kept])
+            scenes.append((plain + share * (scene - plain))[kept])
             costs.append(self._layer_cost(cost, nearest == number)[kept])
+        # Where no layer fits, as about a clipped highlight, the picture is best left as it is.
+        scenes.append(plain[kept])
+        costs.append(np.full_like(costs[0], _DECISIVENESS * _HOPELESS_COST))
         weights = np.exp(np.maximum(np.min(costs, axis=0) - costs, -30))
         return np.asarray((weights * scenes).sum(axis=0) / weights.sum(axis=0))
 
@@ -115,7 +119,7 @@ class Deconvolution:
     ) -> tuple[Tile, float]:
         """The tile in units of its noise, and that noise."""
         size, small = len(plain), shrunk(plain, 4 * self.unit)
-        smooth = cv2.blur(small, (3, 3))
+        smooth = np.asarray(cv2.blur(small, (3, 3)))
         variance = self.noise.variance(smooth)
         sigma = float(np.sqrt(variance.mean()))
         contrast = cv2.blur(np.square(smooth - cv2.blur(small, (11, 11))), (11, 11))

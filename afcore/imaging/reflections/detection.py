@@ -7,7 +7,6 @@ part that it covers, and without being cut off by that detail's edges.
 from dataclasses import dataclass
 from functools import cache
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -107,7 +106,7 @@ def _broad(plane: Plane) -> Plane:
 
 
 def _wide(first: Plane, second: Plane) -> Plane:
-    return mean(cv2.multiply(first, second), _WIDE_PX)
+    return mean(first * second, _WIDE_PX)
 
 
 @cache

@@ -170,3 +170,12 @@ LEFT, RIGHT = Pupil().kernels(12.0)
 def test_bad_kernels_are_refused(left, right, cause):
     with pytest.raises(InputError, match=cause):
         deblur(exposed(rendered(5.0)), MeasuredKernels(left, right))
+
+
+def test_print_on_paper_that_is_the_brightest_value_is_not_taken_for_clipped():
+    page = np.full(SHAPE, 255, np.uint8)
+    for line in range(30, 240, 26):
+        cv2.putText(page, "Small print 0123456789", (15, line), 0, 0.6, 20, 1, cv2.LINE_AA)
+    scene = page / np.float32(255)
+    pair = DualPixelPair(*rendered(14.0, scene))
+    assert gain_db(pair, deblur(pair), rendered(0.0, scene)[0]) > 3
