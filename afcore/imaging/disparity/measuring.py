@@ -47,7 +47,7 @@ def measure_cells(
     left: Plane, right: Plane, clipped: Plane, guide: Plane, survey: Survey, profile: CameraProfile
 ) -> Cells:
     """Match views of whole cells. `clipped` (a share of the pixels) and `guide` are in cells."""
-    candidates, band_px, binning, _ = survey
+    candidates, band_px, binning = survey.candidates, survey.band_px, survey.binning
     if binning > 1:
         left, right = (shrunk(smoothed(view, binning / 2), binning) for view in (left, right))
     ratio = _blur_per_disparity(left, right, survey, profile)
@@ -89,13 +89,16 @@ def _above_noise(costs: Plane, energy: Plane, survey: Survey) -> Plane:
 
 
 def _blur_per_disparity(left: Plane, right: Plane, survey: Survey, profile: CameraProfile) -> float:
-    """From the profile, or else whichever explains the middle of the picture best."""
+    """From the profile, or else whichever best explains a telling part of the picture."""
     if profile.has_optics and profile.disparity_per_dioptre:
         ratio = profile.blur_px_per_dioptre / abs(profile.disparity_per_dioptre)
         return min(ratio, _MOST_BLUR_PER_DISPARITY)
-    starts = (max(side - _PUPIL_TRIAL_PX, 0) // 2 for side in left.shape)
-    middle = tuple(slice(start, start + _PUPIL_TRIAL_PX) for start in starts)
-    matcher = _matcher(left[middle], right[middle], survey)
+    starts = (
+        max(min(round(share * side) - _PUPIL_TRIAL_PX // 2, side - _PUPIL_TRIAL_PX), 0)
+        for share, side in zip(survey.telling_place, left.shape, strict=True)
+    )
+    part = tuple(slice(start, start + _PUPIL_TRIAL_PX) for start in starts)
+    matcher = _matcher(left[part], right[part], survey)
 
     def fitted(candidates: Floats, ratio: float) -> tuple[Floats, float]:
         costs = smoothed(matcher.costs(candidates, ratio), 2)

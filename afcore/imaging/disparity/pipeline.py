@@ -29,9 +29,10 @@ def depth(pair: DualPixelPair, model: PairModel | None = None) -> DepthMap:
         cells = measure_cells(left, right, clipped, cell_guide, survey, pair.profile)
     else:
         found, sure = (shrunk(plane, cell_px) for plane in model.disparity(left, right))
+        weight = 300 * sure**2
         # A model's guesses where it is unsure must not wall off the filling.
-        rough = filled(found, sure**3, np.zeros_like(found), cell_guide, 1.0)
-        cells = Cells(rough, found, sure**3, sure)
+        rough = filled(found, weight, np.zeros_like(found), cell_guide, 1.0)
+        cells = Cells(rough, found, weight, sure)
     jump_px = _JUMP_PER_BAND * survey.band_px
     smooth = filled(cells.measured, cells.weight, cells.rough, cell_guide, jump_px)
     planes = (

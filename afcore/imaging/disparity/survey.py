@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from afcore.frame import Floats
-from afcore.imaging.planes import Plane
+from afcore.frame import Floats, PhaseMap
+from afcore.imaging.planes import Plane, smoothed
 from afcore.measure.phase import measure_phase
 
 _TILE_PX = 64
@@ -28,6 +28,8 @@ class Survey(NamedTuple):
     """The sigma of the smoothing under which the views are compared."""
     binning: int
     cell_px: int
+    telling_place: tuple[float, float]
+    """Where the pupil shows best, in shares of the rows and columns: blurred, and near the axis."""
 
 
 def survey_pair(left: Plane, right: Plane) -> Survey:
@@ -54,4 +56,12 @@ def survey_pair(left: Plane, right: Plane) -> Survey:
     spare = 0.3 * band_px + 0.1 * (high - low) + 0.3
     low, high = min(low, 0) - spare, max(high, 0) + spare
     count = np.clip(math.ceil((high - low) / band_px * _STEPS_PER_BAND), *_CANDIDATE_COUNTS)
-    return Survey(np.linspace(low, high, count, dtype=np.float32), band_px, binning, cell_px)
+    candidates = np.linspace(low, high, count, dtype=np.float32)
+    return Survey(candidates, band_px, binning, cell_px, _telling_place(phase))
+
+
+def _telling_place(phase: PhaseMap) -> tuple[float, float]:
+    y, x = np.meshgrid(*((np.arange(n) + 0.5) / n for n in phase.shape), indexing="ij")
+    blurred = smoothed(np.abs(phase.disparity) * np.minimum(phase.confidence, _SURE), 2)
+    best = np.argmax(blurred * np.exp(-4 * (y - 0.5) ** 2 - 12 * (x - 0.5) ** 2))
+    return float(y.flat[best]), float(x.flat[best])
