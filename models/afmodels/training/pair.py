@@ -87,7 +87,8 @@ def train(
     torch.manual_seed(0)
     examples = list(simulate_pairs(0, scenes))
     network = DepthAndDeblurNetwork()
-    has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot say
+    has_bfloat16 = bool(capabilities.get("avx512_bf16"))
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
         crops = [_cropped(examples[n], rng) for n in rng.integers(scenes, size=_BATCH)]
