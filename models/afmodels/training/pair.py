@@ -87,7 +87,8 @@ def train(
     torch.manual_seed(0)
     examples = list(simulate_pairs(0, scenes))
     network = DepthAndDeblurNetwork()
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot say
+    # Older torch cannot say.
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     has_bfloat16 = bool(capabilities.get("avx512_bf16"))
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
