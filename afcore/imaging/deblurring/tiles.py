@@ -119,7 +119,7 @@ class Deconvolution:
     ) -> tuple[Tile, float]:
         """The tile in units of its noise, and that noise."""
         size, small = len(plain), shrunk(plain, 4 * self.unit)
-        smooth = np.asarray(cv2.blur(small, (3, 3)))
+        smooth = np.asarray(cv2.blur(small, (3, 3)), np.float32)
         variance = self.noise.variance(smooth)
         sigma = float(np.sqrt(variance.mean()))
         contrast = cv2.blur(np.square(smooth - cv2.blur(small, (11, 11))), (11, 11))
