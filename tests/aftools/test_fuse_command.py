@@ -19,7 +19,7 @@ from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.focal_stacks import random_surfaces, render_stack
 from aftools.boards import emulated
 from aftools.cli import app
-from aftools.fusion_trials import cost_of
+from aftools.costs import cost_of
 
 
 @pytest.fixture(scope="module")

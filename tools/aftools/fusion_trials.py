@@ -1,48 +1,20 @@
 """What fusion is measured with: the enfuse chain, real pairs, and stacks with a known truth."""
 
-import os
-import subprocess
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from afcore.errors import AfcoreError
 from afcore.imaging.fusion import Fused
 from afcore.imaging.planes import Pixels, corner_shift
 from afcore.io.pictures import read_picture
 from afcore.io.rgbd import RgbdFiles, read_rgbd
 from afsim.focal_stacks import RenderedStack, photo_surfaces, render_stack
+from aftools.costs import Cost, cost_of
 
 _ALIGN = "align_image_stack -m --use-given-order -a al_"
 _ENFUSE = "enfuse --exposure-weight=0 --saturation-weight=0 --contrast-weight=1 --hard-mask"
 _BORDER_PX = 20
-
-
-class Cost(NamedTuple):
-    """Of a whole process."""
-
-    wall_s: float
-    cpu_s: float
-    peak_mb: float
-
-
-def cost_of(command: Sequence[object], folder: Path) -> Cost:
-    """Run a command in a folder. Its peak is read while it runs: `rusage` would inherit ours."""
-    start, peak_kb = time.perf_counter(), 0
-    words, quiet = [str(word) for word in command], subprocess.DEVNULL
-    with subprocess.Popen(words, cwd=folder, stdout=quiet, stderr=quiet) as process:
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak_kb = int((status.partition("VmHWM:")[2].split() or [str(peak_kb)])[0])
-            time.sleep(0.005)
-        process.returncode = os.waitstatus_to_exitcode(ended[1])
-    if process.returncode:
-        raise AfcoreError(f"{' '.join(words[:4])} ended with status {process.returncode}")
-    cpu_s = ended[2].ru_utime + ended[2].ru_stime
-    return Cost(time.perf_counter() - start, cpu_s, peak_kb * 1024 / 1e6)
 
 
 def run_enfuse(files: Sequence[Path], folder: Path) -> Cost:

@@ -3,18 +3,18 @@
 The captures are by He, Zhao, Xu, Quan and Zeng (2025). Set AFCORE_DATA to the folder above them.
 """
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from afcore import AnccDefocus, CameraProfile, Frame
 from afcore.calibration import calibrate, read_evidence
 from afcore.frame import Floats
-from afcore.io.pictures import read_pair, read_picture
+from afcore.io.pair_sets import find_pair_scenes
+from afcore.io.pictures import read_pair
+from aftools.captures import DATA
 
 OPTICS = CameraProfile(focal_length_mm=50, f_number=4, pixel_pitch_um=46.9)
 FOCUS_DIOPTRES = 1.0
@@ -24,14 +24,12 @@ LEVEL_DIOPTRES = 0.1  # a tile counts if its depth is mostly known, and spreads 
 
 def true_defocus(scene: Path) -> Floats:
     """For each tile, and NaN where it has no single depth."""
-    depth = read_picture(scene / "d.png", grey=True)
-    metres = depth / (1000 if depth.dtype == np.uint16 else 25.5)
-    metres = cv2.resize(metres, (GRID[1] * 64, GRID[0] * 64), interpolation=cv2.INTER_NEAREST)
+    dioptres = find_pair_scenes(scene)[0].read_depth((GRID[0] * 64, GRID[1] * 64), 0)
     truth = np.full(GRID, np.nan)
     for row, column in np.ndindex(GRID):
-        tile = metres[row * 64 : row * 64 + 64, column * 64 : column * 64 + 64]
-        if (tile > 0).mean() > 0.8:
-            low, median, high = np.percentile(1 / tile[tile > 0], [10, 50, 90])
+        tile = dioptres[row * 64 : row * 64 + 64, column * 64 : column * 64 + 64]
+        if np.isfinite(tile).mean() > 0.8:
+            low, median, high = np.nanpercentile(tile, [10, 50, 90])
             truth[row, column] = median - FOCUS_DIOPTRES if high - low < LEVEL_DIOPTRES else np.nan
     return truth
 
@@ -47,7 +45,7 @@ def errors(scene: Path, profiles: list[CameraProfile]) -> Floats:
 
 def main() -> None:
     """Print the median error, and the share within 0.1 dioptre, for each set of scenes."""
-    canon = Path(os.environ.get("AFCORE_DATA", "../shared/data")) / "canon-r6"
+    canon = DATA / "canon-r6"
     if not canon.is_dir():
         sys.exit(f"there are no captures at {canon}: set AFCORE_DATA")
     evidence = read_evidence([canon / "flat"], OPTICS, lens_position=FOCUS_DIOPTRES)

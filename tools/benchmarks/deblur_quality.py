@@ -1,19 +1,15 @@
 """Gains of `deblur` on real captures, and of `dereflect` on made-up reflections."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 
 from afcore.imaging import DualPixelPair, MeasuredKernels, deblur, dereflect, has_reflection
 from afcore.imaging.planes import Pixels, Plane
 from afcore.io.pair_sets import find_pair_scenes, middle_origin
 from afcore.io.pictures import read_pair, read_picture
+from aftools.captures import DATA
 from aftools.deblur_scores import psnr, tile_errors
 from aftools.evaluation.pair_scoring import Trial
 from aftools.reflection_trials import pixel4_mixtures
-
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 def gains(pair: DualPixelPair, sharp: Plane, truth: Pixels) -> list[float]:

@@ -1,6 +1,5 @@
 """Whole-process time and peak memory of `afcore deblur` and `afcore dereflect`."""
 
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 import cv2
 
 from afcore.io.pictures import read_pair, write_picture
-from aftools.fusion_trials import cost_of
+from aftools.captures import DATA
+from aftools.costs import cost_of
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 PIXEL4, CANON = DATA.absolute() / "pixel4", DATA / "canon-r6" / "casual" / "iphone" / "003"
 
 

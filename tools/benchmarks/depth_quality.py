@@ -4,10 +4,8 @@ The captures are by Xin et al. (2021), Garg et al. (2019) and He et al. (2025). 
 the folder above them.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -19,10 +17,10 @@ from afcore.imaging.planes import Plane
 from afcore.io.pair_sets import find_pair_scenes
 from afmodels import PairNetwork
 from aftools.accuracy.real import CANON
+from aftools.captures import DATA
 from aftools.evaluation.depth_scores import depth_scores
 from aftools.evaluation.pair_scoring import Trial
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 CANON_FOCUS_DIOPTRES = 1.0
 
 

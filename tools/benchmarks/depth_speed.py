@@ -1,6 +1,5 @@
 """Time of `depth` and `bokeh` at 3 MP beside OpenCV's SGBM, and the commands' memory at 12 MP."""
 
-import os
 import sys
 import tempfile
 import time
@@ -15,9 +14,9 @@ from afcore.imaging import DualPixelPair, bokeh, depth
 from afcore.imaging.planes import Pixels
 from afcore.io.pictures import read_pair, write_picture
 from afmodels import PairNetwork
-from aftools.fusion_trials import cost_of
+from aftools.captures import DATA
+from aftools.costs import cost_of
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 CANON = DATA / "canon-r6" / "casual" / "iphone" / "003"
 
 

@@ -1,6 +1,5 @@
 """Each fusion method on real pairs, and beside the enfuse chain on stacks with a known truth."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,9 +14,8 @@ from afcore.io.rgbd import RgbdFiles, find_rgbd
 from afmodels.fusion import FusionNetwork
 from afsim.focal_stacks import random_surfaces, render_stack
 from aftools import fusion_metrics as metrics
+from aftools.captures import DATA
 from aftools.fusion_trials import psnr_db, real_pairs, rendered_scene, run_enfuse, worst_corner_px
-
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 def methods() -> dict[str, Callable[..., Fused]]:

@@ -1,6 +1,5 @@
 """Whole-process time and peak memory of `afcore fuse`, beside the enfuse chain's."""
 
-import os
 import sys
 import tempfile
 import time
@@ -14,9 +13,10 @@ from afcore.imaging.fusion import fuse
 from afcore.io.pictures import read_picture, write_picture
 from afcore.io.stack_reader import open_stack
 from afmodels.fusion import FusionNetwork
-from aftools.fusion_trials import Cost, cost_of, real_pairs, run_enfuse
+from aftools.captures import DATA
+from aftools.costs import Cost, cost_of
+from aftools.fusion_trials import real_pairs, run_enfuse
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 METHODS = ("select", "network", "pyramid")
 
 

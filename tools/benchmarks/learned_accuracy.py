@@ -4,7 +4,6 @@ It needs the real captures in AFCORE_DATA.
 """
 
 import argparse
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from afcore.frame import Floats
 from afcore.profile import CameraProfile
 from afmodels import MobileNetDefocus
 from aftools.accuracy import real, rendered
+from aftools.captures import DATA
 from aftools.episodes import Pictures
 
 
@@ -91,6 +91,5 @@ if __name__ == "__main__":
     parser.add_argument("--patches", type=int, default=600, help="for each row (default 600)")
     parser.add_argument("--model", help="an ONNX file in place of the one that ships")
     options = parser.parse_args()
-    folder = Path(os.environ.get("AFCORE_DATA", "../shared/data"))
-    on_rendered(folder, options.patches, options.model)
-    on_real(folder, options.model)
+    on_rendered(DATA, options.patches, options.model)
+    on_real(DATA, options.model)

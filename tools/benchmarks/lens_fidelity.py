@@ -2,10 +2,8 @@
 
 import json
 import math
-import os
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import theilslopes
@@ -18,10 +16,10 @@ from afsim.lenses import read_zmx, supplied_glasses
 from afsim.lenses.microlens import Microlens
 from aftools.accuracy.real import canon_pairs
 from aftools.baselines.zncc import zncc_phase
+from aftools.captures import DATA
 from aftools.fidelity.canon import DISTANCES_MM
 from aftools.fidelity.traced_canon import SENSOR, Matcher, canon_profile, flat_disparities
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 OBSOLETE_GLASSES = ("LAFN21=1.78831,47.47", "SF53=1.72830,28.69")  # from Zemax's report
 MATCHERS: dict[str, Matcher] = {
     "ZNCC": partial(zncc_phase, search_px=4),

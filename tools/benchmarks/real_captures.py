@@ -1,6 +1,5 @@
 """Accuracy on real captures: Canon R6 II dual-pixel pairs, and recorded contrast curves."""
 
-import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from afcore import Autofocus, CameraProfile, Frame, State, measure_phase
 from afcore.frame import Floats, Pixels
 from aftools.baselines.zncc import zncc_phase
+from aftools.captures import DATA
 
 Matcher = Callable[[Pixels, Pixels], Floats]
 
@@ -125,11 +125,10 @@ def curves_score(data: Path, start_share: float, latency_frames: int) -> tuple[i
 
 def main() -> None:
     """Print both sets of figures."""
-    data = Path(os.environ.get("AFCORE_DATA", "../shared/data"))
-    if not data.is_dir():
-        print(f"No real captures at {data}: set AFCORE_DATA.")
+    if not DATA.is_dir():
+        print(f"No real captures at {DATA}: set AFCORE_DATA.")
         return
-    captures = canon_captures(data)
+    captures = canon_captures(DATA)
     print(f"Canon R6 II, {sum(np.isfinite(c.defocus).sum() for c in captures)} tiles")
     ours, peer = canon_score(captures, ancc), best_zncc_score(captures)
     for name, (error, right_way) in (("ANCC", ours), ("ZNCC", peer)):
@@ -139,7 +138,7 @@ def main() -> None:
         )
     for latency_frames in (1, 2):
         for start in (0.0, 0.25, 0.5, 0.75, 1.0):
-            hits, count, samples = curves_score(data, start, latency_frames)
+            hits, count, samples = curves_score(DATA, start, latency_frames)
             print(
                 f"Curves, latency {latency_frames}, from {start:4.0%}: "
                 f"{hits} of {count}, median {samples:g} samples"

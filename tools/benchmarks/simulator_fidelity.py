@@ -1,11 +1,11 @@
 """The simulator beside real cameras: the Pixel 4's kernels and the Canon's flat charts."""
 
-import os
 import sys
 from pathlib import Path
 
 import numpy as np
 
+from aftools.captures import DATA
 from aftools.fidelity import canon, pixel4
 
 
@@ -46,8 +46,7 @@ def show_canon(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    folder = Path(os.environ.get("AFCORE_DATA", "../shared/data"))
-    if not folder.is_dir():
-        sys.exit(f"there are no real captures at {folder}: set AFCORE_DATA")
-    show_pixel4(folder)
-    show_canon(folder)
+    if not DATA.is_dir():
+        sys.exit(f"there are no real captures at {DATA}: set AFCORE_DATA")
+    show_pixel4(DATA)
+    show_canon(DATA)

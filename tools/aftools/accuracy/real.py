@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from afcore.frame import Floats, Frame
+from afcore.io.pair_sets import find_pair_scenes
 from afcore.io.pictures import read_pair, read_picture
 from afcore.profile import CameraProfile
 
@@ -43,12 +43,9 @@ class RealPair(NamedTuple):
 
 def canon_pairs(data: Path, tile_px: int) -> Iterator[RealPair]:
     """The Canon R6 II's scenes (He et al. 2025). The truth is defocus in dioptres."""
-    for path in sorted((data / "canon-r6").rglob("d.png")):
-        left, right = read_pair(path.with_name("l.png"), path.with_name("r.png"), grey=True)
-        depth = read_picture(path, grey=True)
-        metres = depth / (25.5 if depth.dtype == np.uint8 else 1000)
-        metres = cv2.resize(metres, left.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        truth = 1 / _tile_medians(metres, tile_px) - _CANON_FOCUS_DIOPTRES
+    for scene in find_pair_scenes(data / "canon-r6"):
+        left, right = read_pair(*scene.views, grey=True)
+        truth = _tile_medians(scene.read_depth(left.shape, 0), tile_px) - _CANON_FOCUS_DIOPTRES
         yield RealPair(Frame(0, 0, _CANON_FOCUS_DIOPTRES, left, right), truth)
 
 

@@ -1,6 +1,5 @@
 """What the trials look at: crops of photographs, or procedural pictures."""
 
-import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from afcore.io.atomic import PathLike
 from afcore.io.pictures import PICTURE_SUFFIXES, read_picture
 from afsim import textures
 from afsim.scene import unit_mean
+from aftools.captures import DATA
 
 _DISPLAY_GAMMA = 2.2
 
@@ -39,7 +39,7 @@ class Pictures:
     @classmethod
     def held_out(cls) -> Self:
         """The Middlebury photographs in AFCORE_DATA, if there. Nothing is tuned on them."""
-        folder = Path(os.environ.get("AFCORE_DATA", "../shared/data")) / "middlebury"
+        folder = DATA / "middlebury"
         return cls.in_folder(folder) if folder.is_dir() else cls()
 
     def __str__(self) -> str:
