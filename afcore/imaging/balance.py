@@ -14,6 +14,7 @@ from afcore.profile import FieldMap
 GAIN_CELL_PX = 16
 _DARKEST_FLAT_SHARE = 0.02
 _MOST_IMBALANCE = 0.8
+_CLEAR_IMBALANCE = 0.02
 _DEGREE = 4
 _CELLS_PER_DEGREE = 6
 
@@ -26,6 +27,16 @@ def flat_field_gains(left: Plane, right: Plane) -> list[Plane]:
     if min(np.median(left), np.median(right), level.min()) <= 0:
         raise InputError("the flat fields are no brighter than the black level")
     return [level / np.maximum(view, _DARKEST_FLAT_SHARE * level) for view in (left, right)]
+
+
+def check_sides(left: Plane, right: Plane, gains: list[Plane]) -> None:
+    """Refuse flat fields that would balance the views far better the other way round."""
+    as_given, swapped = (
+        np.median(np.abs(left * a - right * b) / (np.abs(left * a) + np.abs(right * b) + 1e-9))
+        for a, b in (gains, gains[::-1])
+    )
+    if as_given > max(3 * swapped, _CLEAR_IMBALANCE):
+        raise InputError("the flat fields fit the views only with left and right swapped")
 
 
 def balancing_gains(left: Plane, right: Plane, known_ratio: FieldMap | None) -> list[Plane]:

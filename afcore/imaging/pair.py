@@ -10,15 +10,26 @@ from numpy.typing import NDArray
 
 from afcore.checks import check_number
 from afcore.errors import InputError
+from afcore.field import sample_field_map
 from afcore.frame import Split
-from afcore.imaging.balance import GAIN_CELL_PX, balancing_gains, flat_field_gains
-from afcore.imaging.planes import Pixels, Plane, in_type, shrunk
+from afcore.imaging.balance import GAIN_CELL_PX, balancing_gains, check_sides, flat_field_gains
+from afcore.imaging.planes import (
+    Pixels,
+    Plane,
+    enlarged_in_bands,
+    in_type,
+    move_along_rows,
+    shrunk,
+    strips,
+)
 from afcore.io.pictures import DISPLAY_GAMMA, describe_pixels, to_grey
 from afcore.profile import CameraProfile
 
 MAX_PAIR_PIXELS = 64_000_000
 LEAST_SIDE_PX = 32
 _CLIP_SHARE = 0.985  # sensors go soft just under the white level
+_FAR_OVER_WHITE = 1.5
+_LEAST_OFFSET_PX = 0.05  # moving a view by less gains nothing
 
 
 class DualPixelPair:
@@ -26,7 +37,8 @@ class DualPixelPair:
 
     8-bit views are taken to be processed (gamma 2.2) and deeper ones to be linear, unless `gamma`
     says otherwise. `flat` is a pair of an evenly lit sheet, stored like the views. `split`,
-    `black_level` and `white_level` overrule the profile's.
+    `black_level` and `white_level` overrule the profile's, whose levels are left out if they are
+    too deep for 8-bit views.
 
     Every plane that it hands out is *turned*, so that the split runs along its rows.
     """
@@ -44,14 +56,16 @@ class DualPixelPair:
         flat: tuple[Pixels, Pixels] | None = None,
     ) -> None:
         self._views = _checked((left, right), "view")
+        self.dtype = self._views[0].dtype
         profile = profile or CameraProfile()
+        if self.dtype == np.uint8 and (profile.white_level or 0) > 255:
+            profile = replace(profile, black_level=0, white_level=None)
         self.profile = replace(
             profile,
             split=profile.split if split is None else split,
             black_level=profile.black_level if black_level is None else black_level,
             white_level=profile.white_level if white_level is None else white_level,
         )
-        self.dtype = self._views[0].dtype
         usual_gamma = DISPLAY_GAMMA if self.dtype == np.uint8 else 1.0
         self.gamma = usual_gamma if gamma is None else check_number("gamma", gamma, 0.2, 5)
         self.channels = self._views[0][0, 0].size
@@ -60,6 +74,7 @@ class DualPixelPair:
         self.white_level = self._white_level()
         self._gains = self._evening_gains(flat)
         self._is_calibrated = flat is not None or self.profile.flat_field is not None
+        self._offsets_px: Plane | None = None
 
     @property
     def is_vertical(self) -> bool:
@@ -98,6 +113,18 @@ class DualPixelPair:
             pair._gains = [np.ones_like(gains) for gains in self._gains]
         return pair
 
+    def aligned(self) -> Self:
+        """This pair less the profile's offsets, so that its views agree wherever they are sharp.
+
+        A traced lens's offsets stay: they are its field curvature, which its kernels hold too.
+        """
+        profile, pair = self.profile, copy(self)
+        offsets = sample_field_map(profile.offset_map or ((0.0,),), self._gains[0].shape[:2])
+        offsets += profile.disparity_offset
+        if not profile.traced and np.abs(offsets).max() >= _LEAST_OFFSET_PX:
+            pair._offsets_px = self.turned(offsets.astype(np.float32))
+        return pair
+
     def clipped(self) -> NDArray[np.bool_]:
         """Where any channel of either view has reached the white level."""
         black = self.profile.black_level
@@ -122,15 +149,21 @@ class DualPixelPair:
         """Linear light in 8 bits. Processed views keep their exposure; raw ones are given one."""
         is_raw = self.gamma == 1
         top = max(float(np.percentile(light[::4, ::4], 99.5)), 1e-9) if is_raw else 1.0
-        shares = cv2.pow(np.maximum(light, 0), 1 / (DISPLAY_GAMMA if is_raw else self.gamma))
-        return cv2.convertScaleAbs(shares, alpha=255 / top ** (1 / DISPLAY_GAMMA))
+        power, picture = 1 / (DISPLAY_GAMMA if is_raw else self.gamma), np.empty_like(light, "u1")
+        for rows, _, _ in strips(len(light), 0):  # to bound the memory
+            shares = cv2.pow(np.maximum(light[rows], 0), power)
+            picture[rows] = cv2.convertScaleAbs(shares, alpha=255 / top**power)
+        return picture
 
     def _light(self, side: int, channel: int | None) -> Plane:
         view, gains = self._views[side], self._gains[side]
         if channel is not None and view.ndim == 3:
             view, gains = view[..., channel], gains[..., channel]
         light = self._linear(self.turned(np.ascontiguousarray(view)))
-        light *= cv2.resize(self.turned(np.ascontiguousarray(gains)), self.shape[::-1])
+        for band, gain in enlarged_in_bands(self.turned(np.ascontiguousarray(gains)), self.shape):
+            light[:, band] *= gain
+        if self._offsets_px is not None:
+            move_along_rows(light, self._offsets_px * np.float32(0.5 - side))
         return light
 
     def _linear(self, stored: Pixels) -> Plane:
@@ -139,25 +172,35 @@ class DualPixelPair:
         black = self.profile.black_level
         shares = np.subtract(stored, black, dtype=np.float32)
         shares *= 1 / (self.white_level - black)
-        return shares if self.gamma == 1 else np.maximum(shares, 0) ** np.float32(self.gamma)
+        if self.gamma != 1:
+            np.power(np.maximum(shares, 0, out=shares), np.float32(self.gamma), out=shares)
+        return shares
 
     def _white_level(self) -> float:
-        black = self.profile.black_level
-        brightest = float(max(view.max() for view in self._views))
-        if brightest <= black:
-            raise InputError(f"the views hold nothing above the black level of {black:g}")
-        return self.profile.white_level or (255.0 if self.dtype == np.uint8 else brightest)
+        black, white = self.profile.black_level, self.profile.white_level
+        tops = [float(view.max()) for view in self._views]
+        if min(tops) <= black:
+            name = f"the {'left' if tops[0] <= black else 'right'} view"
+            raise InputError(f"{name} holds nothing above the black level of {black:g}")
+        if white and np.percentile(self._views[0][::8, ::8], 90) > _FAR_OVER_WHITE * white:
+            raise InputError(
+                f"the views reach {max(tops):g}, far above the white level of {white:g}; "
+                "give their own black and white levels"
+            )
+        return white or (255.0 if self.dtype == np.uint8 else max(tops))
 
     def _evening_gains(self, flat: tuple[Pixels, Pixels] | None) -> list[Plane]:
         """Each view's factor over the field, upright, on a coarse grid."""
+        left, right = map(self._coarse, self._views)
         if flat is None:
-            left, right = map(self._coarse, self._views)
             return balancing_gains(left, right, self.profile.flat_field)
         flat = _checked(flat, "flat field")
         found, needed = describe_pixels(flat[0]), describe_pixels(self._views[0])
         if found != needed:
             raise InputError(f"the flat fields are {found}, but the views are {needed}")
-        return flat_field_gains(*map(self._coarse, flat))
+        gains = flat_field_gains(*map(self._coarse, flat))
+        check_sides(left, right, gains)
+        return gains
 
     def _coarse(self, stored: Pixels) -> Plane:
         rows, columns = (max(side // GAIN_CELL_PX, 4) for side in stored.shape[:2])

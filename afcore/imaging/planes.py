@@ -14,7 +14,7 @@ Pixels = NDArray[Any]
 Matrix = NDArray[np.floating[Any]]
 """3x3, acting on (x, y, 1)."""
 
-_STRIP_ROWS = 128
+_STRIP_ROWS, _BAND_COLUMNS = 128, 512
 _DEPTHS = {"uint8": cv2.CV_8U, "uint16": cv2.CV_16U, "int16": cv2.CV_16S}
 
 
@@ -45,6 +45,24 @@ def shrunk(plane: Pixels, factor: int) -> Pixels:
             factor // 2,
         )
     return plane
+
+
+def enlarged_in_bands(coarse: Plane, shape: tuple[int, ...]) -> Iterator[tuple[slice, Plane]]:
+    """A smooth field at that shape, some columns at a time, so that it is never all in memory."""
+    rows, columns = shape[:2]
+    wide = cv2.resize(coarse, (columns, len(coarse)))
+    for band, _, _ in strips(columns, 0, _BAND_COLUMNS):
+        yield band, np.asarray(cv2.resize(wide[:, band], (band.stop - band.start, rows)))
+
+
+def move_along_rows(plane: Plane, shifts_px: Plane) -> None:
+    """Move each pixel by a coarse field of shifts, in place. The edges repeat."""
+    rows, columns = plane.shape[:2]
+    tall = cv2.resize(shifts_px, (shifts_px.shape[1], rows))
+    for band, _, _ in strips(rows, 0):
+        y, x = np.indices(plane[band].shape[:2], np.float32)
+        x -= cv2.resize(tall[band], (columns, len(x)))
+        plane[band] = cv2.remap(plane[band], x, y, cv2.INTER_LANCZOS4, None, cv2.BORDER_REPLICATE)
 
 
 def block_to_pixel(factor: float) -> Matrix:

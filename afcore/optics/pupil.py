@@ -56,7 +56,7 @@ class Pupil:
         left, right = _sampled(self, _SAMPLES).sum(axis=1) @ _positions(_SAMPLES)
         return float(right - left) / 2
 
-    def with_disparity_per_blur(self, share: float) -> Self:
+    def with_disparity_per_blur(self, share: float, *, or_nearest: bool = False) -> Self:
         """This pupil with the softness that gives that `disparity_per_blur`."""
 
         def excess(softness: float) -> float:
@@ -64,6 +64,8 @@ class Pupil:
 
         hardest, softest = _SOFTNESS_RANGE
         if not excess(softest) <= 0 <= excess(hardest):
+            if or_nearest:
+                return replace(self, softness=hardest if excess(hardest) < 0 else softest)
             raise InputError(
                 f"no pupil split gives a disparity of {share:.3g} of the blur diameter; "
                 f"the most is {excess(hardest) + share:.3g}"

@@ -10,7 +10,8 @@ from afcore.window import Window
 def point_spread(profile: CameraProfile, x: float = 0.0, y: float = 0.0) -> PointSpread:
     """The kernels at x, y, which run from -1 to 1 over the frame with its split along x.
 
-    Their disparity has the sign of the blur, whatever the sign of the profile's gain.
+    Their disparity has the sign of the blur, whatever the sign of the profile's gain. A gain
+    that no pupil could give with those optics gets the nearest that one can.
     """
     if profile.traced:
         return TracedSpread(profile, x, y)
@@ -20,4 +21,4 @@ def point_spread(profile: CameraProfile, x: float = 0.0, y: float = 0.0) -> Poin
     place = Window((across + 1) / 2, (down + 1) / 2, 0, 0)
     factor = sample_field_map(profile.gain_map or ((1.0,),), (1, 1), place).item()
     share = abs(profile.disparity_per_dioptre) * factor / profile.blur_px_per_dioptre
-    return Pupil().with_disparity_per_blur(share)
+    return Pupil().with_disparity_per_blur(share, or_nearest=True)

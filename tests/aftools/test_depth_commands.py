@@ -53,6 +53,14 @@ def test_a_vertical_split_is_noticed(afcore):
     assert np.abs(read_picture("out.tif").T - BLUR * SHARE).mean() < 0.1
 
 
+def test_a_profile_of_the_other_split_is_refused(afcore):
+    CameraProfile(black_level=1024).save("own.toml")
+    line = "depth l-turned.tif r-turned.tif -o out.tif --profile own.toml"
+    status, _, err = afcore(line)
+    assert (status, "the profile's is horizontal" in err) == (2, True)
+    assert afcore(f"{line} --split vertical")[0] == 0
+
+
 def test_metres_come_from_the_profile_and_the_stored_lens_position(afcore):
     optics = {"focal_length_mm": 4.0, "f_number": 2.0, "pixel_pitch_um": 2.0}
     CameraProfile(**optics, black_level=1024, disparity_per_dioptre=4 * SHARE).save("own.toml")
@@ -63,7 +71,8 @@ def test_metres_come_from_the_profile_and_the_stored_lens_position(afcore):
 
 def test_bokeh_blurs_away_from_the_focus(afcore):
     for name, blur in (("before", 0), ("after", 20)):
-        assert not afcore(f"bokeh l.png r.png -o {name}.tif --focus 0.5,0.05 --blur {blur}")[0]
+        out = afcore(f"bokeh l.png r.png -o {name}.tif --focus 0.5,0.05 --blur {blur} --json")[1]
+        assert json.loads(out) == {"output": f"{name}.tif"}
     before, after = read_picture("before.tif"), read_picture("after.tif")
     assert np.abs(after - before)[:10].mean() < 1e-3
     assert np.diff(after[-30:]).std() < 0.65 * np.diff(before[-30:]).std()

@@ -1,7 +1,8 @@
 """What `depth`, `bokeh`, `deblur` and `dereflect` share: their options, reading and writing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,29 +71,36 @@ class PairFiles:
             raise InputError("two outputs have the same name")
 
     def read(self) -> "DualPixelPair":
-        """The pair. If nothing names its split, a clearly vertical one is noticed."""
+        """The pair. Unless `split` is given, the views are asked which way they shift."""
         from afcore.imaging.pair import DualPixelPair, check_size
         from afcore.io.pictures import list_pages, read_pair, to_grey
         from aftools.profile_checks import evident_split
 
-        camera = profile_with(
-            self.profile,
-            split=self.split and self.split.lower(),
-            black_level=self.black_level,
-            white_level=self.white_level,
-        )
+        camera = profile_with(self.profile, split=self.split and self.split.lower())
         for path in self.paths:
             check_size(str(path), list_pages(path)[0].shape)
         left, right = read_pair(self.left, self.right)
         flat = read_pair(*self.flat) if self.flat else None
-        pair = DualPixelPair(left, right, camera, gamma=self.gamma, flat=flat)
-        if self.split or self.profile:
+        prepared = partial(
+            DualPixelPair,
+            black_level=self.black_level,
+            white_level=self.white_level,
+            gamma=self.gamma,
+            flat=flat,
+        )
+        pair = prepared(left, right, camera)
+        if self.split:
             return pair
-        split = evident_split([(to_grey(left), to_grey(right))], camera)
+        split = evident_split([(to_grey(left), to_grey(right))], pair.profile)
         if split == camera.split:
             return pair
+        if self.profile:  # its gain and maps would not hold for turned pictures
+            raise InputError(
+                f"the views shift along a {split} split, but the profile's is {camera.split}; "
+                "turn them back, or give --split"
+            )
         print_notes([f"the views shift along a {split} split, so that is used"])
-        return DualPixelPair(left, right, replace(camera, split=split), gamma=self.gamma, flat=flat)
+        return prepared(left, right, camera, split=split)
 
     def write_light(self, path: Path, pair: "DualPixelPair", light: "Plane") -> None:
         """Save upright linear light: as it is in a float format, otherwise for looking at."""

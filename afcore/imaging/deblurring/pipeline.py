@@ -37,7 +37,7 @@ def deblur(
     Without `kernels` they are the profile's, or else are fitted to the picture itself. A `model`
     takes the place of deconvolution.
     """
-    pair = pair.vignetted()
+    pair = pair.vignetted().aligned()
     if model is not None:
         if kernels is not None:
             raise InputError("a network takes no kernels; give one or the other")

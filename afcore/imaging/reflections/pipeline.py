@@ -27,7 +27,7 @@ def dereflect(pair: DualPixelPair, *, reflection: bool | None = None) -> Plane:
     A pair with none comes back as the mean of its views. `reflection` overrules `has_reflection`.
     """
     is_reflected = has_reflection(pair) if reflection is None else reflection
-    pair = pair.vignetted()
+    pair = pair.vignetted().aligned() if is_reflected else pair.vignetted()
     scene = pair.combined()
     if is_reflected:
         pair, shrink = pair.unbalanced(), _shrink(pair)
@@ -43,7 +43,8 @@ def dereflect(pair: DualPixelPair, *, reflection: bool | None = None) -> Plane:
 
 def _evidence(pair: DualPixelPair) -> Evidence:
     shrink = _shrink(pair)
-    views = Views.of(*(shrunk(view, shrink) for view in pair.vignetted().unbalanced().grey()))
+    pair = pair.vignetted().unbalanced().aligned()
+    views = Views.of(*(shrunk(view, shrink) for view in pair.grey()))
     clipped = shrunk(pair.clipped() * np.uint8(255), shrink)
     return weigh_evidence(views, cv2.dilate(clipped, np.ones((_CLIPPED_REACH_PX,) * 2)) == 0)
 

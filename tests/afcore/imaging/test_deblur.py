@@ -179,3 +179,24 @@ def test_print_on_paper_that_is_the_brightest_value_is_not_taken_for_clipped():
     scene = page / np.float32(255)
     pair = DualPixelPair(*rendered(14.0, scene))
     assert gain_db(pair, deblur(pair), rendered(0.0, scene)[0]) > 3
+
+
+@pytest.mark.parametrize("split", ["horizontal", "vertical"])
+@pytest.mark.parametrize("blur_px", [0.0, 10.0])
+def test_the_profiles_offset_is_not_taken_for_blur(blur_px, split):
+    views, truth = rendered(blur_px), rendered(0.0)[0]
+    expected = np.std(deblur(exposed(views)) - truth)
+    views[0, :128], views[1, :128] = np.roll(views[0, :128], -1, 1), np.roll(views[1, :128], 1, 1)
+    offsets = np.repeat([[1.0], [-1.0]], 32, axis=0)
+    if split == "vertical":
+        views, offsets = views.swapaxes(1, 2), offsets.T
+    pair = exposed(views, CameraProfile(split=split, disparity_offset=1, offset_map=offsets))
+    errors = np.delete(pair.turned(deblur(pair)) - truth, np.s_[116:140], axis=0)[:, 8:-8]
+    assert np.std(errors) < 1.1 * expected
+
+
+@pytest.mark.parametrize("gain", [1e-4, 9.0])
+def test_a_gain_that_no_pupil_gives_does_not_stop_it(gain):
+    optics = {"focal_length_mm": 4.0, "f_number": 2.0, "pixel_pitch_um": 2.0}
+    pair = exposed(rendered(12.0), CameraProfile(**optics, disparity_per_dioptre=gain))
+    assert gain_db(pair, deblur(pair), rendered(0.0)[0]) > 4

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from afcore import CameraProfile
 from afcore.imaging import DualPixelPair, dereflect, has_reflection
 from afcore.optics import BlurLayer, Pupil, render_layers
 from afsim import textures
@@ -66,3 +67,9 @@ def test_odd_pairs_give_finite_pictures_even_when_forced(views):
     scene = dereflect(pair, reflection=True)
     assert scene.shape == views[0].shape
     assert np.isfinite(scene).all()
+
+
+def test_the_profiles_offset_does_not_hide_a_reflection():
+    left, right = through_glass(SCENE, OTHER, 16.0)
+    views = np.stack([np.roll(left, -1, axis=1), np.roll(right, 1, axis=1)])
+    assert gain_db(exposed(views, profile=CameraProfile(disparity_offset=2)), SCENE) > 8

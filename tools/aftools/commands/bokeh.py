@@ -38,6 +38,7 @@ def bokeh(
     black_level: options.BlackLevelOption = None,
     white_level: options.WhiteLevelOption = None,
     gamma: pair_options.GammaOption = None,
+    json: options.JsonOption = False,
 ) -> None:
     """Give a dual-pixel pair a shallow depth of field."""
     from afcore import imaging
@@ -56,4 +57,7 @@ def bokeh(
     depth_map = imaging.depth(pair, model)
     light = imaging.bokeh(pair, (x, y), blur, depth_map=depth_map, nearer_sign=_SIGNS[side])
     files.write_light(output, pair, light)
-    print(f"wrote {output}")
+    if json:
+        options.print_json({"output": str(output)})
+    else:
+        print(f"wrote {output}")
