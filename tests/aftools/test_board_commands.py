@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from importlib.resources import files
 
 import numpy as np
@@ -13,11 +14,15 @@ from afcore import DeviceError, InputError
 from afcore.io.pictures import list_pages
 from afdrivers.host import Host
 from afsim import Layer, ModuleSpec, Scene, SimulatedModule, textures
+from afsim.emulators.bus_pirate import BusPirateEmulator
+from afsim.emulators.coil_chips import CHIP_EMULATORS
 from afsim.emulators.linux import FOCUS_ABSOLUTE, EmulatedHost
 from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.emulators.video_devices import Webcam
 from aftools.boards import bracket, capturing, emulated
 from aftools.boards.diagnosis import diagnose
+from aftools.boards.opening import open_from_options
+from aftools.boards.options import Devices
 from aftools.cli import app
 
 SHAPE = (144, 256)
@@ -211,3 +216,15 @@ def test_doctor_on_cameras_without_a_lens():
     webcam = Webcam(module_for())
     del webcam.node.controls[FOCUS_ABSOLUTE]
     assert problem == diagnose(webcam).problem == "no camera here can be focused yet"
+
+
+@pytest.mark.parametrize("hold", [False, True])
+def test_a_lens_behind_a_bus_pirate_is_closed_before_its_bridge(hold):
+    chip, host = CHIP_EMULATORS["dw9807"](), RaspberryPi(module_for())
+    with BusPirateEmulator({0x0C: chip}) as pirate, ExitStack() as stack:
+        lens = f"bus-pirate:{pirate.port}"
+        devices = Devices("auto", lens, None, None, None, None, None, hold, None)
+        open_from_options(stack, devices, host=host).lens.move(10)
+        moved = chip.code
+        stack.close()
+        assert (chip.code == moved) == hold

@@ -2,19 +2,16 @@
 
 import logging
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from afcore.devices import Lens
 from afcore.errors import InputError
-from afcore.profile import CameraProfile
 from afdrivers.board import Board, open_board
-from afdrivers.lenses.i2c import I2cLens
 from afdrivers.lenses.ports import LensMaker
 from afdrivers.profiles import ProfileChoice, find_profile
 from aftools.analysis_options import parse_size, print_notes
 from aftools.boards.options import Devices
-
-_SERIAL_LENSES = ("optotune", "scf4", "bus-pirate")
+from aftools.boards.serial_lenses import SERIAL_LENSES, LensSettings, open_serial_lens
 
 
 def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Board:
@@ -25,8 +22,13 @@ def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Boa
     if camera == "sim":
         camera, emulate = "auto", emulate or "pi5"
     kind, _, port = lens.partition(":")
-    if kind in _SERIAL_LENSES and (emulate or not port):
-        raise InputError(f"--lens {kind} needs a real camera and a port, as in {kind}:/dev/ttyUSB0")
+    maker: LensMaker | None = None
+    if kind in SERIAL_LENSES:
+        if emulate or not port:
+            example = f"{kind}:/dev/ttyUSB0"
+            raise InputError(f"--lens {kind} needs a real camera and a port, as in {example}")
+        serial = LensSettings(driver=kind, port=port)
+        maker = partial(open_serial_lens, serial, stack, hold=hold, ringing_control=ringing_control)
     if emulate:
         from aftools.boards import emulated
 
@@ -36,7 +38,7 @@ def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Boa
             layout, profile = layout or usual_layout, find_profile(profile, base)
     board = open_board(
         camera,
-        _serial(stack, kind, port, hold, ringing_control) if kind in _SERIAL_LENSES else lens,
+        maker or lens,
         profile,
         layout=layout or "single",
         size=parse_size("--size", size) if size else None,
@@ -57,17 +59,3 @@ def describe(board: Board, emulated: bool = False) -> str:
         f"camera path {board.camera_path} ({board.evidence}), "
         f"lens path {board.lens_path} ({board.profile.latency_frames} frames of latency)"
     )
-
-
-def _serial(stack: ExitStack, kind: str, port: str, hold: bool, ringing: bool | None) -> LensMaker:
-    ports = stack.enter_context(ExitStack())  # entered first, so it outlives the lens
-
-    def make(profile: CameraProfile) -> Lens:
-        from afdrivers.serial import BusPirate, OptotuneLens, Scf4Lens
-
-        if kind == "bus-pirate":
-            bus = ports.enter_context(BusPirate(port, hold=hold))
-            return I2cLens(bus, profile, hold=hold, ringing_control=ringing)
-        return (OptotuneLens if kind == "optotune" else Scf4Lens)(port, profile, hold=hold)
-
-    return make

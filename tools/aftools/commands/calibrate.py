@@ -64,9 +64,10 @@ def calibrate(
     from functools import partial
 
     from afcore.calibration.distances import parse_distance
+    from aftools.boards.serial_lenses import LensSettings
     from aftools.rig.calibrating import Job
     from aftools.rig.rig_file import read_rig
-    from aftools.rig.settings import CameraSettings, LensSettings, Rig
+    from aftools.rig.settings import CameraSettings, Rig
 
     subjects = [parse_distance(text) for text in distance or ()]
     report = report or output.parent / f"{output.stem}.html"

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from afcore.devices import Camera, Lens
 from afcore.io.atomic import PathLike
 from afcore.profile import CameraProfile
-from afdrivers.lenses.i2c import I2cLens
 from afdrivers.lenses.ports import EXTERNAL
 from afdrivers.lenses.scale import CodeScale
 from afdrivers.profiles import ProfileChoice, find_profile
-from afdrivers.serial import BusPirate, GrblStage, OptotuneLens, Scf4Lens
+from afdrivers.serial import GrblStage
 from aftools.analysis_options import print_notes
+from aftools.boards.serial_lenses import SERIAL_LENSES, open_serial_lens
 from aftools.rig.bench import Bench
 from aftools.rig.prompts import Operator, ask_at_terminal
 from aftools.rig.rig_file import read_rig
-from aftools.rig.settings import SERIAL_LENSES, LensSettings, Rig, StageSettings
+from aftools.rig.settings import Rig, StageSettings
 
 if TYPE_CHECKING:
     from afdrivers.board import Board
@@ -51,7 +51,7 @@ def open_bench(
             camera = simulation = stack.enter_context(simulate(rig, spec))
             rig, lens_path = simulation.rig, EXTERNAL
             in_use = find_profile(profile, simulation.profile).for_lens_path(lens_path)
-            lens = stack.enter_context(_open_serial_lens(rig.lens, stack, in_use))
+            lens = stack.enter_context(open_serial_lens(rig.lens, stack, in_use))
         else:
             board = stack.enter_context(_open_board(rig, profile, host, stack))
             camera, lens, in_use, lens_path = (
@@ -87,7 +87,7 @@ def _open_board(rig: Rig, profile: ProfileChoice, host: "Host | None", stack: Ex
     camera, is_serial = rig.camera, rig.lens.driver in SERIAL_LENSES
     return open_board(
         camera.source,
-        partial(_open_serial_lens, rig.lens, stack) if is_serial else rig.lens.driver,
+        partial(open_serial_lens, rig.lens, stack) if is_serial else rig.lens.driver,
         profile,
         layout=camera.layout,
         size=camera.size,
@@ -103,21 +103,6 @@ def _with_code_map(profile: CameraProfile, lens: Lens) -> CameraProfile:
     if profile.code_map is None and isinstance(scale, CodeScale):
         return replace(profile, code_map=tuple((end, scale.code(end)) for end in lens.limits))
     return profile
-
-
-def _open_serial_lens(lens: LensSettings, stack: ExitStack, profile: CameraProfile) -> Lens:
-    port = lens.port or ""
-    if lens.driver == "optotune":
-        return OptotuneLens(port, profile, mode=lens.mode, baud=lens.baud)
-    if lens.driver == "scf4":
-        return Scf4Lens(
-            port, profile, axis=lens.axis, reverse_homing=lens.reverse_homing, baud=lens.baud
-        )
-    bus = BusPirate(
-        port, speed_khz=lens.speed_khz, power=lens.power, pull_ups=lens.pull_ups, baud=lens.baud
-    )
-    profile = replace(profile, lens_chip=lens.chip or profile.lens_chip)
-    return I2cLens(stack.enter_context(bus), profile, address=lens.address)
 
 
 def _open_stage(stage: StageSettings) -> GrblStage:

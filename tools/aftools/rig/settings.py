@@ -8,12 +8,12 @@ from typing import Literal
 from afcore.checks import check_count, check_number, check_range
 from afcore.errors import InputError
 from afcore.window import Window
+from aftools.boards.serial_lenses import LensSettings
 from aftools.rig.chart import EDGE_WINDOWS
 
 Fault = Literal[
     "none", "sticky-coil", "tilted-sensor", "swapped-views", "extra-latency", "wrong-gain"
 ]
-SERIAL_LENSES = ("bus-pirate", "optotune", "scf4")
 MAX_DISTANCES = 100
 
 
@@ -31,28 +31,6 @@ class CameraSettings:
     def __post_init__(self) -> None:
         if self.gamma is not None:
             check_number("camera.gamma", self.gamma, 0.2, 5)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LensSettings:
-    """`[lens]`."""
-
-    driver: str = "auto"
-    port: str | None = None
-    baud: int = 115200
-    chip: str | None = None
-    address: int = 0x0C
-    speed_khz: Literal[5, 50, 100, 400] = 100
-    power: bool = False
-    pull_ups: bool = False
-    mode: Literal["power", "current"] = "power"
-    axis: Literal["A", "B", "C"] = "B"
-    reverse_homing: bool = False
-
-    def __post_init__(self) -> None:
-        check_count("lens.address", self.address, 0, 0x7F)
-        if (self.driver in SERIAL_LENSES) != (self.port is not None):
-            raise InputError(f"lens.port goes with a lens.driver of {', '.join(SERIAL_LENSES)}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,8 +20,9 @@ from afsim.emulators.optotune import OptotuneEmulator
 from afsim.emulators.scf4 import Scf4Emulator
 from afsim.emulators.serial_device import SerialDevice
 from afsim.scene import unit_mean
+from aftools.boards.serial_lenses import SERIAL_LENSES
 from aftools.rig.chart import draw_chart
-from aftools.rig.settings import SERIAL_LENSES, Fault, Rig
+from aftools.rig.settings import Fault, Rig
 
 _SHAPE = (192, 256)
 _STEPS_PER_DIOPTRE, _STEPS_AT_INFINITY = 100.0, -500.0

@@ -1,0 +1,66 @@
+"""Lenses on a serial port, as `--lens` or a rig file names them."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from afcore.checks import check_count
+from afcore.devices import Lens
+from afcore.errors import InputError
+from afcore.profile import CameraProfile
+from afdrivers.lenses.i2c import I2cLens
+
+SERIAL_LENSES = ("bus-pirate", "optotune", "scf4")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LensSettings:
+    """A rig file's `[lens]`. Each field is a key; docs/rigs.md describes them."""
+
+    driver: str = "auto"
+    port: str | None = None
+    baud: int = 115200
+    chip: str | None = None
+    address: int = 0x0C
+    speed_khz: Literal[5, 50, 100, 400] = 100
+    power: bool = False
+    pull_ups: bool = False
+    mode: Literal["power", "current"] = "power"
+    axis: Literal["A", "B", "C"] = "B"
+    reverse_homing: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("lens.address", self.address, 0, 0x7F)
+        if (self.driver in SERIAL_LENSES) != (self.port is not None):
+            raise InputError(f"lens.port goes with a lens.driver of {', '.join(SERIAL_LENSES)}")
+
+
+def open_serial_lens(
+    lens: LensSettings,
+    ports: ExitStack,
+    profile: CameraProfile,
+    *,
+    hold: bool = False,
+    ringing_control: bool | None = None,
+) -> Lens:
+    """The lens. Any bridge to it closes with `ports`, which must outlive the lens."""
+    from afdrivers.serial import BusPirate, OptotuneLens, Scf4Lens
+
+    port, baud = lens.port or "", lens.baud
+    if lens.driver == "optotune":
+        return OptotuneLens(port, profile, mode=lens.mode, hold=hold, baud=baud)
+    if lens.driver == "scf4":
+        return Scf4Lens(
+            port, profile, axis=lens.axis, reverse_homing=lens.reverse_homing, hold=hold, baud=baud
+        )
+    bridge = BusPirate(
+        port,
+        speed_khz=lens.speed_khz,
+        power=lens.power,
+        pull_ups=lens.pull_ups,
+        hold=hold,
+        baud=baud,
+    )
+    bus = ports.enter_context(bridge)
+    profile = replace(profile, lens_chip=lens.chip or profile.lens_chip)
+    return I2cLens(bus, profile, address=lens.address, hold=hold, ringing_control=ringing_control)
