@@ -121,6 +121,14 @@ def test_a_bracket_fuses_both_depths_and_puts_the_lens_back(live):
     assert (live.session.status["mode"], live.session.status["lens_position"]) == ("manual", 3)
 
 
+def test_too_large_a_bracket_is_refused_with_focus_kept(live):
+    live.post("settings", mode="auto")
+    assert live.post("focus")["state"] == "focused"
+    response = live.http.post("/api/bracket", json={"range": [0, 12], "step": 0.01})
+    assert (response.status_code, live.session.status["state"]) == (400, "focused")
+    assert response.json()["error"].endswith("widen the step")
+
+
 def test_a_bracket_of_the_subject_measures_its_depth(live):
     positions = [file["lens_position"] for file in live.post("bracket")["files"]]
     assert 4.4 < min(positions) <= max(positions) < 5.6

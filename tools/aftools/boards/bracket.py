@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from afcore.calibration.samples import picture_of
 from afcore.errors import InputError
 from afcore.frame import Floats, Frame
 from afcore.loop import FocusLoop
@@ -76,17 +77,14 @@ def spaced(span: tuple[float, float], step: float) -> list[float]:
     count = math.ceil((near - far) / step - 1e-9) + 1
     if count > MOST_PICTURES:
         raise InputError(
-            f"that is {count} pictures, and the limit is {MOST_PICTURES}: widen --step"
+            f"that is {count} pictures, and the limit is {MOST_PICTURES}: widen the step"
         )
     return [float(at) for at in np.linspace(far, near, count)]
 
 
 def _tile_contrast(frame: Frame, window: Window | None, black_level: float) -> Floats:
-    pixels = frame.image
-    if frame.left is not None and frame.right is not None:
-        pixels = (frame.left.astype(np.float32) + frame.right) / 2
-    if pixels is None:
-        raise InputError("a bracket needs pixels to measure depth on; give --range")
+    if (pixels := picture_of(frame)) is None:
+        raise InputError("a bracket needs pixels to measure depth on; give its range")
     pixels = pixels[(window or Window.centre(pixels.shape)).slices(pixels.shape, _LEAST_TILE_PX)]
     rows, columns = (
         max(1, min(most, size // _LEAST_TILE_PX))

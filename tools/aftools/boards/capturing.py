@@ -118,7 +118,7 @@ class Capture:
             lens_far, lens_near = board.lens.limits
             span = bracket.subject_span(depths, focus, lens_near - lens_far)
         elif span[0] < far or span[1] > near:
-            raise InputError(f"--range must lie within the lens's travel, {far:g} to {near:g}")
+            raise InputError(f"the range must lie within the lens's travel, {far:g} to {near:g}")
         step = self.step or 2 * board.profile.focus_tolerance
         return shooting.distinct(board, bracket.spaced(span, step))
 

@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 from afcore.checks import check_number
 from afcore.decision import State
 from afcore.errors import DeviceError, InputError
+from aftools.boards.bracket import spaced
 from aftools.boards.capturing import Capture
 from aftools.live.messages import ERROR_HANDLERS, read_count, read_fields, reply
 from aftools.live.pictures import PhaseOverlay
@@ -162,6 +163,8 @@ class _Controls:
         far, near = self._session.status["range"]
         if span and not (far <= span[0] and span[1] <= near):
             raise InputError(f"range must lie within the focus range, {far:g} to {near:g}")
+        if span and step:
+            spaced(span, step)  # refuses too many pictures before focus is let go
         return await self._shoot("", bracket=True, fuse=True, span=span, step=step)
 
     async def record(self, request: Request) -> Response:
