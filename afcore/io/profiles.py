@@ -26,6 +26,8 @@ _NUMBERS_ON_LINES = re.compile(r"\[\n((?: +[-+.e\d]+,\n)+) *\]")
 def read_toml(path: PathLike) -> dict[str, Any]:
     """A TOML file's top table."""
     data = read_small_file(path)
+    if not data.strip():
+        raise InputError(f"cannot read {path}: it is empty")
     try:
         return tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:

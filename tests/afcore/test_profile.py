@@ -74,3 +74,9 @@ def test_the_manual_describes_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "profiles.md").read_text(encoding="utf-8")
     keys = {field.name for kind in (CameraProfile, Tuning) for field in fields(kind)} - {"tuning"}
     assert {key for key in keys if f"`{key}`" not in manual} == set()
+
+
+def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
+    (tmp_path / "camera.toml").write_text("\n")
+    with pytest.raises(InputError, match="it is empty"):
+        CameraProfile.load(tmp_path / "camera.toml")

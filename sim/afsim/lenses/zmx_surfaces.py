@@ -15,6 +15,7 @@ MODEL_GLASS = "___BLANK"
 
 _TYPES = ("STANDARD", "EVENASPH", "XASPHERE")
 _READ = "TYPE STOP CURV DISZ CONI PARM XDAT GLAS DIAM FLAP CLAP"
+_ONCE = ("TYPE", "CURV", "DISZ", "CONI", "GLAS")
 # Drawing, notes, coatings, and solves and variables, whose results are in the file as numbers.
 _HARMLESS = (
     "COMM FIMP HIDE MIRR SLAB SSID LUID POPS MEMA OEMA CHZN COAT TCED TCEX BLNK "
@@ -47,6 +48,9 @@ def check_understood(block: Block, *, last: bool) -> None:
     if strange:
         meaning = f" ({_MEANINGS[strange[0]]})" if strange[0] in _MEANINGS else ""
         raise InputError(f"{strange[0][:20]}{meaning} is not supported; {_INSTEAD}")
+    for keyword in _ONCE:
+        if len({tuple(line) for line in block if line[0] == keyword}) > 1:
+            raise InputError(f"it has two different {keyword} lines; delete one")
     if "".join((find(block, "GLAS") or [])[1:2]).upper() == "MIRROR":
         raise InputError("a MIRROR is not supported; unfold the path in Zemax")
 

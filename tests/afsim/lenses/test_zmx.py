@@ -172,6 +172,7 @@ def test_rims_stand_in_for_vignetting_factors(edited):
         ("DISZ 1.2", "DISZ 1.2\n SQAP 1 1 0", "surface 2: SQAP"),
         ("DISZ 1.2", "DISZ 1.2\n CLAP 0.2 1 0", "surface 2: CLAP with a hole"),
         ("DISZ 1.2", "DISZ 1.2\n WXYZ 1", "surface 2: WXYZ"),
+        ("DISZ 1.2", "DISZ 1.2\n DISZ 1.3", "surface 2: it has two different DISZ"),
         ("DISZ 1.2", "DISZ nan", "surface 2: thickness"),
         ("CURV 0.227", "CURV two", "surface 1: .* must be a number"),
         ("CURV 0.227", "CURV -0.227", "diverging"),
