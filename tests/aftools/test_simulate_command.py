@@ -58,3 +58,10 @@ def test_middlebury_disparity_becomes_dioptres(data):
     photo, dioptres, metric = read_rgbd(scenes[-1])
     assert (len(scenes), scenes[-1].name, metric, dioptres.shape) == (8, "Teddy", True, photo.shape)
     assert (12 + 52) / 120 <= np.nanmedian(dioptres) <= (55 + 52) / 120
+
+
+def test_what_a_killed_run_left_does_not_block_the_next(afcore_command, tmp_path):
+    (tmp_path / "set" / ".afcore-left" / "raw").mkdir(parents=True)
+    run = afcore_command("simulate", "set", "--scenes", "1", "--size", "48x32")
+    assert run.returncode == 0, run.stderr
+    assert len(list(learnaf.find_stacks(tmp_path / "set"))) == 1

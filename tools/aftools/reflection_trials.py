@@ -10,10 +10,14 @@ import numpy as np
 from afcore.frame import Floats
 from afcore.imaging.pair import DualPixelPair
 from afcore.io.pictures import DISPLAY_GAMMA, read_picture
+from afsim.sensor import Sensor
+from afsim.spec import SensorSpec
 
 _SHAPE = (512, 640)
 _BLACK, _WHITE = 1024, 16383
-_FULL_WELL = 6000
+_SENSOR = SensorSpec(
+    read_noise_e=0, dark_e_per_s=0, gain_spread=0, offset_spread_e=0, hot_pixel_share=0
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +41,10 @@ def mixed_views(background: Floats, reflected: Floats, kernels: Floats) -> Float
     return views
 
 
-def exposed(views: Floats, seed: int, electrons: float = _FULL_WELL) -> DualPixelPair:
-    """Raw views with shot noise. Light of 1 gives that many electrons."""
-    shares = np.random.default_rng(seed).poisson(views * electrons) / electrons
-    left, right = np.rint(_BLACK + np.minimum(shares, 1) * (_WHITE - _BLACK)).astype(np.uint16)
+def exposed(views: Floats, seed: int) -> DualPixelPair:
+    """Raw views with shot noise. Light of 1 fills the well."""
+    sensor = Sensor(_SENSOR, views.shape, (_BLACK, _WHITE), np.random.default_rng(seed))
+    left, right = sensor.read(views * _SENSOR.full_well_e, exposure_us=0, gain=1)
     return DualPixelPair(left, right, black_level=_BLACK, white_level=_WHITE)
 
 

@@ -10,12 +10,10 @@ import numpy as np
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.io.atomic import PathLike
-from afcore.io.pictures import PICTURE_SUFFIXES, read_picture
+from afcore.io.pictures import DISPLAY_GAMMA, PICTURE_SUFFIXES, read_picture
 from afsim import textures
 from afsim.scene import unit_mean
 from aftools.captures import DATA
-
-_DISPLAY_GAMMA = 2.2
 
 
 @dataclass(frozen=True)
@@ -62,4 +60,4 @@ class Pictures:
 def read_linear(path: Path) -> Floats:
     """A photograph as grey linear light. 8-bit files are taken to be gamma-encoded."""
     pixels = read_picture(path, grey=True)
-    return unit_mean(pixels.astype(np.float32) ** (_DISPLAY_GAMMA if pixels.itemsize == 1 else 1))
+    return unit_mean(pixels.astype(np.float32) ** (DISPLAY_GAMMA if pixels.itemsize == 1 else 1))

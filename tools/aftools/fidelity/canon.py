@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from afcore.frame import Floats, Pixels
-from afcore.io.pictures import read_pair
+from afcore.io.pictures import DISPLAY_GAMMA, read_pair
 from afcore.profile import CameraProfile
 from afsim import ModuleSpec, OpticsSpec, Scene
 from afsim.imager import Imager
@@ -25,7 +25,6 @@ _FOCUS_DIOPTRES = 1.0
 _PROFILE = CameraProfile(
     focal_length_mm=50, f_number=4, pixel_pitch_um=46.9, disparity_per_dioptre=-1.5
 )
-_DISPLAY_GAMMA = 2.2
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Flat:
             read_pair(folder / stop / "l.png", folder / stop / "r.png", grey=True)
             for stop in ("f4", "f20")
         )
-        linear = np.mean(np.array(sharp, np.float32) ** _DISPLAY_GAMMA, axis=0)
+        linear = np.mean(np.array(sharp, np.float32) ** DISPLAY_GAMMA, axis=0)
         self._scene, self._shape = Scene.flat(linear, 1000 / distance_mm), linear.shape
         self.real_px = _disparity(*blurred)
 
@@ -67,7 +66,7 @@ class Flat:
         )
         imager = Imager(ModuleSpec(profile=_PROFILE, shape=self._shape, optics=optics))
         views = imager.views(self._scene, _FOCUS_DIOPTRES + lens.focus_error, 0)
-        return _disparity(*views ** (1 / _DISPLAY_GAMMA))
+        return _disparity(*views ** (1 / DISPLAY_GAMMA))
 
 
 def fit_lens(flats: Sequence[Flat], tiles: Pixels | None = None) -> Lens:
