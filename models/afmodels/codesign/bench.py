@@ -14,11 +14,12 @@ from afmodels.codesign.space import DesignSpace
 from afmodels.codesign.survey import survey
 from afsim.lenses import Prescription, field_angles_deg
 
-FIELDS = np.sin(np.linspace(0, 1.2, 9)) / np.sin(1.2)
+FIELDS = np.sin(np.linspace(0, 1.5, 10)) / np.sin(1.5)
 """Shares of the widest field angle. They crowd toward the edge, where aspheres change fastest."""
 
 _DIAGONAL_PX = 4000
 _RAYS_PER_SPOT_PX, _LEAST_RAYS, _MOST_RAYS = 100, 192, 768
+_LEAST_AREA = 0.002  # so that the very corner is not left to run wild
 _NUDGE = 1e-6
 _LEAST_FIELD_DEG = 0.1
 
@@ -49,7 +50,8 @@ class Bench:
         if not glance.rays[..., LIGHT].sum(-1).all():
             raise InputError(f"no light reaches the sensor from {self.widest_deg:g} degrees")
         nearest = np.abs(np.hypot(*frame_points().T)[:, None] - FIELDS).argmin(axis=1)
-        self.areas = np.bincount(nearest, minlength=len(FIELDS)) / len(nearest)
+        areas = np.bincount(nearest, minlength=len(FIELDS)) / len(nearest) + _LEAST_AREA
+        self.areas = areas / areas.sum()
         """The share of the frame that each field stands for."""
         self.pixel_um = pixel_um or 2000 * float(glance.height_mm[0, -1]) / _DIAGONAL_PX
         spot_px = np.linalg.norm(self.landings_um(glance.rays)) / self.pixel_um

@@ -5,7 +5,7 @@ from types import MappingProxyType
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool1d
+from torch.nn.functional import avg_pool1d, layer_norm
 
 from afcore.frame import Floats
 from afcore.measure.phase import measure_phase
@@ -25,17 +25,19 @@ _PIXELS_IN_A_QUAD = torch.tensor([1.0, 2.0, 1.0])[:, None, None]
 _DEFOCUSES = 12
 _SEARCH_PX = 4
 _EVEN_FLOOR = 2.0
+_COARSE_SHARE = 0.2
 
 
 class FocusAccuracy(Task):
     """The mean error in focus, in um at the sensor, that ANCC makes on one window.
 
     The views are Bayer quads, binned with a weight for each colour. Each focus point has a
-    calibrated gain and offset, so only what changes from scene to scene counts as error.
+    calibrated gain and offset, so only what changes from scene to scene counts as error. Where
+    ANCC finds no phase, the lens stays where it is.
     """
 
     name, unit = "autofocus", "um"
-    patches_to_step, patches_to_tune, patches_to_judge = 24, 864, 2592
+    patches_to_step, patches_to_tune, patches_to_judge = 24, 1296, 3456
     most_spot_growth = 1.5
     usual_grey_e = 1000.0  # mid grey at unit gain
     ranges = MappingProxyType({"red_weight": (0.0, 2.0), "blue_weight": (0.0, 2.0)})
@@ -73,7 +75,7 @@ class FocusAccuracy(Task):
     def errors(self, shots: Shots, shares: Floats, calibration: Shots) -> Floats:
         disparity = _ancc_disparity(shots, shares)
         known = disparity if calibration is shots else _ancc_disparity(calibration, shares)
-        found = _calibrated(disparity, known, calibration.truth)
+        found = _calibrated(disparity, known, calibration.truth).nan_to_num(0, 0, 0)
         return (found - shots.truth).abs().flatten().numpy()
 
 
@@ -83,28 +85,37 @@ def _views(shots: Shots, shares: Tensor) -> Tensor:
 
 
 def _ancc_disparity(shots: Shots, shares: Floats) -> Tensor:
+    """NaN where ANCC finds no phase."""
     pairs = _views(shots, torch.from_numpy(shares).float()).flatten(0, 1).numpy()
-    found = [
-        measure_phase(left, right, (1, 1), search_px=_SEARCH_PX, white_level=1e9).disparity.item()
+    phases = (
+        measure_phase(left, right, (1, 1), search_px=_SEARCH_PX, white_level=1e9)
         for left, right in pairs
-    ]
+    )
+    found = [phase.disparity.item() if phase.confidence.item() else np.nan for phase in phases]
     return torch.tensor(found).view_as(shots.truth)
 
 
 def _smooth_disparity(views: Tensor) -> Tensor:
-    """What ANCC's finest level finds for a small shift, in closed form."""
-    lanes = views.unflatten(-2, (-1, 4)).mean(-2).clamp(min=1).sqrt()
-    level = _smoothed(_smoothed(_smoothed(lanes.diff()))[..., ::2])
+    """ANCC's answer for a small shift, in closed form, from its two finest levels."""
+    lanes = torch.unflatten(views, -2, (-1, 4)).mean(-2).clamp(min=1).sqrt()
+    fine = _halved(_smoothed(lanes.diff()))
+    coarse = _halved(torch.unflatten(fine, -2, (-1, 2)).mean(-2))
+    return torch.lerp(2 * _shift(fine), 4 * _shift(coarse), _COARSE_SHARE)
+
+
+def _shift(level: Tensor) -> Tensor:
+    """The peak of a parabola through the views' correlations, with strong detail weighed down."""
     energy = level.square()
-    floor = _EVEN_FLOOR * energy.mean((-2, -1), keepdim=True)
-    level = (
-        level / (avg_pool1d(energy.flatten(0, -3), 3, 1, 1).view_as(energy) + floor + 1e-9).sqrt()
-    )
-    level = level - level.mean((-2, -1), keepdim=True)
-    left, right = (level / (level.square().mean((-2, -1), keepdim=True) + 1e-9).sqrt()).unbind(-3)
+    nearby = avg_pool1d(energy.flatten(0, -3), 3, 1, 1).view_as(energy)
+    level = level / (nearby + _EVEN_FLOOR * energy.mean((-2, -1), keepdim=True) + 1e-9).sqrt()
+    left, right = layer_norm(level, level.shape[-2:]).unbind(-3)
     curvature = (left.diff() * right.diff()).mean((-2, -1))
     lead = (left[..., :-1] * right[..., 1:] - left[..., 1:] * right[..., :-1]).mean((-2, -1))
-    return lead / curvature.clamp(min=0.05)
+    return lead / 2 / curvature.clamp(min=0.05)
+
+
+def _halved(lanes: Tensor) -> Tensor:
+    return _smoothed(_smoothed(lanes)[..., ::2])
 
 
 def _smoothed(lanes: Tensor) -> Tensor:
@@ -114,11 +125,11 @@ def _smoothed(lanes: Tensor) -> Tensor:
 def _calibrated(disparity: Tensor, known: Tensor, known_um: Tensor) -> Tensor:
     """Defocus (point, patch), by a line through each point's `known` disparities."""
     # A reading of twice the range is a mismatch, which the search would not follow further.
-    usual = known.detach().median(1, keepdim=True).values
-    most = 4 * (known.detach() - usual).abs().median(1, keepdim=True).values
+    usual = known.detach().nanmedian(1, keepdim=True).values
+    most = 4 * (known.detach() - usual).abs().nanmedian(1, keepdim=True).values
     disparity, known = (values.clamp(usual - most, usual + most) for values in (disparity, known))
-    middle, middle_um = known.mean(1, keepdim=True), known_um.mean(1, keepdim=True)
+    known_um = known_um.where(known.isfinite(), np.nan)
+    middle, middle_um = known.nanmean(1, keepdim=True), known_um.nanmean(1, keepdim=True)
     spread_um = known_um - middle_um
-    px_per_um = torch.linalg.vecdot(known - middle, spread_um) / spread_um.square().sum(1)
-    found_um: Tensor = middle_um + (disparity - middle) / px_per_um[:, None]
-    return found_um
+    px_per_um = ((known - middle) * spread_um).nansum(1) / spread_um.square().nansum(1)
+    return middle_um + (disparity - middle) / px_per_um[:, None]

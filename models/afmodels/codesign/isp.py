@@ -35,7 +35,7 @@ def develop(raw: Tensor, parameters: Tensor) -> Tensor:
     `parameters` is (n, PARAMETERS), and zeros are a plain rendering. For each of three bands they
     hold the noise threshold, the luma gain and the chroma gain, and then saturation and gamma.
     """
-    *bands, (saturation, gamma) = parameters.T[..., None, None, None].split(3)
+    *bands, (saturation, gamma) = torch.split(parameters.T[..., None, None, None], 3)
     rgb = _demosaic(raw[:, None] * _bayer_masks(*raw.shape[1:]) * _per_colour(WHITE_BALANCE))
     # Shot noise is as strong everywhere in the root.
     root = (rgb + TOE).clamp(min=TOE / 4).sqrt()

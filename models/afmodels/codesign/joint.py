@@ -71,9 +71,8 @@ class Round:
         for step, moving in zip(range(steps), turns, strict=False):
             offset = lens.value if lens in moving else lens.value.detach()
             stage = replace(self.stage, optics=partial(self.proxy, offset))
-            loss = self.task.loss(
-                self.task.shoot(stage, rng, self.task.patches_to_step), settings.value
-            )
+            shots = self.task.shoot(stage, rng, self.task.patches_to_step)
+            loss = self.task.loss(shots, settings.value)
             excess = (self._spot_um(offset) / self.most_spot_um - _SPOT_SPARE).relu()
             loss = loss + _SPOT_PENALTY * loss.detach().abs() * excess.square()
             gradients = torch.autograd.grad(loss, [block.value for block in moving])
@@ -82,14 +81,14 @@ class Round:
                 wanted = block.proposal(gradient, easing, 0 if together else _PROXIMAL_PULL)
                 if block is lens:
                     # The proxy knows nothing beyond a unit from the middle.
-                    wanted /= max(np.linalg.norm(wanted), 1)
+                    wanted /= max(float(np.linalg.norm(wanted)), 1)
                     block.move_to(within_limits(wanted, margins, margin_slopes))
                 else:
                     block.move_to(np.clip(wanted, 0, 1))
         return self._realised(lens.value.detach()), settings.value.detach().double().numpy()
 
     def _spot_um(self, offset: Tensor) -> Tensor:
-        rays = self.proxy(offset)
+        rays: Tensor = self.proxy(offset)
         light = rays[..., LIGHT]
         squares = (rays[..., LANDING].square().sum(-1) * light).sum((1, 2)) / light.sum((1, 2))
         return (squares @ torch.from_numpy(self.bench.areas).float()).sqrt()

@@ -18,7 +18,7 @@ from afmodels.training.loop import Schedule, fit
 _WIDEST_REACH = 0.16
 _MOST_BEND = 0.3  # of a unit of offset: how far from linear the rays may be at its rim
 _PROBES = 8
-_DESIGNS_PER_VARIABLE = 3
+_DESIGNS_PER_VARIABLE = 2.5
 _LEAST_DESIGNS = 96
 _COMPONENTS = 40
 _WIDTH = 48
@@ -87,7 +87,7 @@ class LensProxy(nn.Module):
         """Trace designs from the region, and learn them."""
         super().__init__()
         bench, size = region.bench, len(region.centre)
-        drawn = region.draw(rng, max(_DESIGNS_PER_VARIABLE * size, _LEAST_DESIGNS) // 2)
+        drawn = region.draw(rng, max(int(_DESIGNS_PER_VARIABLE * size), _LEAST_DESIGNS) // 2)
         # Opposite pairs keep the linear part apart from the curved.
         offsets = np.concatenate([np.zeros((1, size)), drawn, -drawn])
         rays = torch.from_numpy(bench.measure(region.designs(offsets)).rays).float()
@@ -121,5 +121,5 @@ class LensProxy(nn.Module):
         return mirrored(rays)
 
     def _codes(self, offsets: Tensor) -> Tensor:
-        curved: Tensor = self.curved(self.hidden(offsets).square())
-        return offsets @ self.linear + 0.1 * curved
+        codes: Tensor = offsets @ self.linear + 0.1 * self.curved(self.hidden(offsets).square())
+        return codes

@@ -13,6 +13,10 @@ from afmodels.codesign.limits import Limits
 from afsim.lenses import Prescription
 from afsim.spec import SensorSpec
 
+CONTENDERS = ("start", "usual", "refocused", "joint", "flawless")
+"""The lens as given, the least spot, that at the task's best focus, the co-design, and a lens with
+no aberrations at all."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -62,8 +66,6 @@ class Result:
     bench: Bench
     judge: Judge
     contenders: dict[str, Contender]
-    """`start` is the lens as given, `usual` has the least spot, `refocused` is that at the task's
-    best focus, `joint` is the co-design, and `flawless` has no aberrations at all."""
     spots_um: Floats
     """After each iteration of the usual workflow."""
     round_errors: Floats

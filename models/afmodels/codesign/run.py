@@ -19,7 +19,7 @@ from afmodels.codesign.imaging import PSF_SIDE_PX, Camera, Optics, flawless
 from afmodels.codesign.joint import Round
 from afmodels.codesign.judge import Judge, shifted
 from afmodels.codesign.lens_proxy import LensProxy, Region
-from afmodels.codesign.results import Contender, Plan, Result
+from afmodels.codesign.results import CONTENDERS, Contender, Plan, Result
 from afmodels.codesign.scenes import draw_scenes
 from afmodels.codesign.spot import least_spot
 from afmodels.codesign.survey import traced_optics
@@ -27,7 +27,7 @@ from afmodels.codesign.task import Shots, Stage, Task
 from afsim.lenses import Prescription
 
 _MOST_SPOT_PX = PSF_SIDE_PX / 5
-_SPOT_ITERATIONS = 40
+_SPOT_ITERATIONS = 35
 _SCENES = 150  # each for training, tuning and judging
 _ISP_STEPS, _ISP_PATCHES = 1000, 8
 _ROUNDS, _STEPS = 8, 240
@@ -81,7 +81,7 @@ class _Run:
         if spots_um[-1] > _MOST_SPOT_PX * self.camera.pixel_um:
             raise InputError(
                 f"the lens's least RMS spot, {spots_um[-1]:.3g} um, is too wide for pixels of "
-                f"{self.camera.pixel_um:.3g} um: give --pixel-um "
+                f"{self.camera.pixel_um:.3g} um: give --pixel-pitch "
                 f"{math.ceil(10 * spots_um[-1] / _MOST_SPOT_PX) / 10} or more"
             )
         start = self._judged("start", self.start, self.middle)
@@ -93,8 +93,7 @@ class _Run:
             self.tell("the co-design did no better on the tuning scenes: keeping the usual lens")
             joint = usual
         ideal = self._judged("flawless", least, usual.shares, lambda f: flawless(usual.optics(f)))
-        contenders = {"start": start, "usual": usual, "refocused": refocused, "joint": joint}
-        contenders["flawless"] = ideal
+        contenders = dict(zip(CONTENDERS, (start, usual, refocused, joint, ideal), strict=True))
         return Result(self.bench, self.judge, contenders, spots_um, round_errors, fidelity)
 
     def _least_spot(self) -> tuple[Floats, Floats]:

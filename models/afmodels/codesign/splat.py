@@ -1,6 +1,6 @@
 """Drawing rays onto pixels as quadratic B-splines, with gradients.
 
-In torch this takes ten times as long, as every ray then touches every row and column.
+A kernel visits nine pixels for each ray, where matrix products would visit the whole window.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ def splat(rays: Tensor, pixel_um: float, side_px: int) -> Tensor:
     flat = rays.reshape(-1, *rays.shape[-2:]).contiguous()
     drawn: Tensor = _Splat.apply(flat, pixel_um, side_px + 2 * _BORDER_PX)  # type: ignore[no-untyped-call]
     inside = drawn[:, _BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX]
-    return inside.unflatten(0, rays.shape[:-2])  # type: ignore[no-untyped-call, no-any-return]
+    return torch.unflatten(inside, 0, rays.shape[:-2])
 
 
 class _Splat(torch.autograd.Function):

@@ -63,7 +63,8 @@ def traced_optics(lens: Prescription, widest_deg: float, rays: int = JUDGING_RAY
 
 def mirrored(half: Tensor) -> Tensor:
     """Whole bundles from their halves."""
-    return torch.cat([half, half * torch.tensor([-1, 1, -1, 1, 1])], -2)
+    signs = torch.tensor([[1.0, 1, 1, 1, 1], [-1, 1, -1, 1, 1]]).repeat(1, half.shape[-2])
+    return (half.flatten(-2)[..., None, :] * signs).view(*half.shape[:-2], -1, 5)
 
 
 def _survey(lenses: Sequence[Prescription], angles_deg: Floats, pupil: Floats) -> Survey:

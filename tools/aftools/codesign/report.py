@@ -85,7 +85,7 @@ def _short(value: float | None) -> str:
 
 def _layouts(result: Result) -> Figure:
     figure = new_figure(9, 3)
-    for axes, name in zip(figure.subplots(1, len(LENSES), sharey=True), LENSES, strict=True):
+    for axes, name in zip(figure.subplots(1, len(LENSES)), LENSES, strict=True):
         draw_layout(axes, result.contenders[name].lens)
         axes.set_title(LABELS[name])
     return figure
@@ -115,7 +115,7 @@ def _grid(rows: dict[str, torch.Tensor], titles: list[str]) -> Figure:
     for row, (label, pictures) in zip(cells, rows.items(), strict=True):
         row[0].set_ylabel(label)
         for axes, picture in zip(row, pictures, strict=True):
-            axes.imshow(picture.clamp(0, 1).permute(1, 2, 0), interpolation="nearest")
+            axes.imshow(picture.clamp(0, 1).permute(1, 2, 0).numpy(), interpolation="nearest")
     for axes, title in zip(cells[0], titles, strict=True):
         axes.set_title(title)
     return figure
