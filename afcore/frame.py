@@ -78,6 +78,8 @@ class DefocusMap:
     """Standard error. Infinite where the tile says nothing."""
     whole: tuple[float, float] | None = None
     """Defocus and sigma of all the tiles measured as one, which sees in less light than any."""
+    overlap: float = 1.0
+    """How many tiles a pixel counts toward. Their errors are not independent above 1."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -44,6 +44,7 @@ def defocus_groups(found: DefocusMap, tolerance: float, nonlinearity: float) -> 
     known = np.isfinite(found.defocus) & (found.sigma >= 0)
     values = np.where(known, found.defocus, 0.0).astype(float).ravel()
     sigmas = np.where(known, np.maximum(found.sigma, 1e-6), np.inf).astype(float).ravel()
+    sigmas *= math.sqrt(found.overlap)
     size = np.abs(values)
     votes = 1 / (1 + (sigmas / (3 * tolerance + 0.3 * size)) ** 2)
     groups = find_groups(values, sigmas, votes, np.hypot(0.6 * tolerance, _GAIN_SPREAD * size))

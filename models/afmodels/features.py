@@ -1,10 +1,11 @@
-"""The network's input and output: what a model of the kind `defocus-1` takes and gives."""
+"""The network's input and output: what a model of the kind `defocus-2` takes and gives."""
 
 import math
 
 import numpy as np
 
 from afcore.frame import Floats
+from afmodels.moments import DISPARITY, ERROR, SHAPE, SWAPPED, UNEXPLAINED
 from afmodels.spectra import (
     ALIGNED,
     ALONG,
@@ -13,6 +14,7 @@ from afmodels.spectra import (
     AS_THEY_ARE,
     CLIPPED,
     CORRELATION,
+    FIT,
     FREQUENCIES,
     GRADIENT,
     LIGHT,
@@ -23,10 +25,17 @@ from afmodels.spectra import (
     noise_response,
 )
 
-KIND = "defocus-1"
-CHANNELS = 8 * (ANGLES + 1) + 13
-ANCHORS = slice(-3, -1)
+KIND = "defocus-2"
+CHANNELS = 8 * (ANGLES + 1) + 13 + SWAPPED.size + 1
+CHANNELS_BY_KIND = {KIND: CHANNELS, "defocus-1": 53}
+"""A model of an earlier kind takes only the first channels."""
+NUMBERS = slice(8 * (ANGLES + 1), None)
+"""The channels that hold one number for the whole tile, and one that holds the frequency."""
+ANCHORS = slice(50, 52)
 """The channels that hold matching's own answer for each output, as half of its `bin_of`."""
+REFINEMENTS = slice(53, 55)
+"""Those that hold what the fit of moments would add to that, over `REFINEMENT_UNIT`."""
+REFINEMENT_UNIT = 0.15
 
 BIN_STEP = 0.04
 BINS = BIN_STEP * np.arange(-110, 111)
@@ -37,6 +46,7 @@ USUAL_SPLIT = 0.3
 """Disparity per pixel of blur. The second output is disparity over this, on the same bins."""
 UNKNOWN_SPLIT_DOUBT = 1.0
 
+_SHAPE_SCALES = np.array([200, 200, 100, 50, 100, 100, 50])  # to a spread of a few
 _MOST_AREA = 45_000.0  # of any training tile
 _QUIETEST = 1e-7  # of the strongest bin: a noiseless picture counts as this noisy
 
@@ -100,15 +110,29 @@ def network_input(spectra: Spectra, split: Floats, split_doubt: Floats) -> tuple
         np.log(np.clip(level, 0.05, 500) / 3) / 2,
         *(paired * number for number in pair_numbers),
     ]
+    curves = np.log(power[:, AS_THEY_ARE, GRADIENT] / response[GRADIENT] + 0.1) / 3 - 0.5
+    numbers += [np.zeros_like(split), *(paired * _fit_numbers(facts, sign, split))]
     features = np.empty((len(split), CHANNELS, FREQUENCIES.size), np.float32)
-    first, last = ANGLES + 1, -len(numbers) - 1
-    features[:, :first] = (
-        np.log(power[:, AS_THEY_ARE, GRADIENT] / response[GRADIENT] + 0.1) / 3 - 0.5
-    )
-    features[:, first:last] = np.concatenate(pair_curves, axis=1) * paired[:, None, None]
-    features[:, last:-1] = np.transpose(numbers)[..., None]
-    features[:, -1] = np.linspace(-math.sqrt(3), math.sqrt(3), FREQUENCIES.size)
+    features[:, : ANGLES + 1] = curves
+    features[:, ANGLES + 1 : NUMBERS.start] = np.hstack(pair_curves) * paired[:, None, None]
+    features[:, NUMBERS] = np.transpose(numbers)[..., None]
+    features[:, ANCHORS.stop] = np.linspace(-math.sqrt(3), math.sqrt(3), FREQUENCIES.size)
     return features[:, :, None], sign
+
+
+def _fit_numbers(facts: Floats, sign: Floats, split: Floats) -> Floats:
+    """[number, tile], from the fit of moments."""
+    fit = (facts[:, FIT:] * np.where(sign[:, None] < 0, SWAPPED, 1)).T
+    match, splits = np.abs(facts[:, MATCH]), np.array([split, np.full_like(split, USUAL_SPLIT)])
+    refinements = (bin_of(fit[DISPARITY] / splits) - bin_of(match / splits)) / REFINEMENT_UNIT
+    return np.vstack(
+        [
+            np.clip(refinements, -4, 4),
+            np.log(fit[ERROR] / (match + 1) + 1e-3) / 2 + 1,
+            np.log(fit[UNEXPLAINED] + 1e-4) / 2 + 1,
+            np.arcsinh(_SHAPE_SCALES[:, None] * fit[SHAPE:]) / 2,
+        ]
+    )
 
 
 def _sign(values: Floats) -> Floats:

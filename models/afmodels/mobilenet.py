@@ -1,6 +1,7 @@
 """Defocus from the network."""
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,7 +14,14 @@ from afcore.measure.peaks import lean_on_neighbours
 from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
 from afmodels.distribution import DefocusDistribution
-from afmodels.features import BLUR_PX, KIND, UNKNOWN_SPLIT_DOUBT, USUAL_SPLIT, network_input
+from afmodels.features import (
+    BLUR_PX,
+    CHANNELS_BY_KIND,
+    KIND,
+    UNKNOWN_SPLIT_DOUBT,
+    USUAL_SPLIT,
+    network_input,
+)
 from afmodels.session import WEIGHTS, OnnxModel
 from afmodels.tiles import Tiles, split_of
 
@@ -23,19 +31,18 @@ _MOST_BLUR_PX = 72.0
 _SURE_BLUR_PX = 55.0
 _MOST_BINNING_STEP = 4
 _EXPECTED_SPREAD_PX, _EXPECTED_SPREAD = 2.0, 0.25
-_PUPIL_SPREAD = 0.12
-_LEAST_GAP_PX = 0.1
+_AGREEMENT_SIGMAS, _MOST_PULL = 1.4, 0.2
 _SPLIT_DOUBTS = (0.02, 0.5)  # as trained
 
 
 def open_defocus_model(path: PathLike | None = None) -> OnnxModel:
     """A file from `afcore train`, or the model that ships, which is opened only once."""
-    return _shipped() if path is None else OnnxModel(path, KIND)
+    return _shipped() if path is None else OnnxModel(path, KIND, CHANNELS_BY_KIND)
 
 
 @cache
 def _shipped() -> OnnxModel:
-    return OnnxModel(DEFOCUS_WEIGHTS, KIND)
+    return OnnxModel(DEFOCUS_WEIGHTS, KIND, CHANNELS_BY_KIND)
 
 
 class MobileNetDefocus:
@@ -70,7 +77,7 @@ class MobileNetDefocus:
         defocus, sigma = (values[:count].reshape(tiles.grid) for values in (defocus, sigma))
         if count > 1 and tiles.paired:
             defocus, sigma = self._as_neighbours(defocus, sigma)
-        return DefocusMap(defocus, sigma, whole)
+        return DefocusMap(defocus, sigma, whole, tiles.overlap())
 
     def distribution(
         self, frame: Frame, grid: tuple[int, int] = (3, 4), window: Window = WHOLE_FRAME
@@ -128,16 +135,22 @@ class MobileNetDefocus:
         if not (tiles.paired and profile.disparity_per_dioptre):
             return by_size
         by_gain = DefocusDistribution(answers[:, 1], binning * USUAL_SPLIT / np.abs(gains))
-        if not knows_both:
-            return by_gain
-        # A real pupil changes size over the field, so only a larger gap shows the gain to be wrong.
-        sized, matched = by_size.summary()[0], by_gain.summary()[0]
-        slack = _PUPIL_SPREAD * np.abs(sized) + _LEAST_GAP_PX / profile.blur_px_per_dioptre
-        return by_size.replaced(np.abs(sized - matched) < slack, by_gain)
+        return _drawn_to_gain(by_size, by_gain) if knows_both else by_gain
 
     def _run(self, features: Floats) -> Floats:
-        logarithms = self.model.run(features=features)[0]
+        logarithms = self.model.run(features=features[:, : CHANNELS_BY_KIND[self.model.kind]])[0]
         if logarithms.shape != (len(features), 2, BLUR_PX.size) or not (logarithms < 1).all():
             raise InputError(f"the model {self.model.path} does not give {KIND} distributions")
         probability: Floats = np.exp(logarithms)
         return probability
+
+
+def _drawn_to_gain(
+    by_size: DefocusDistribution, by_gain: DefocusDistribution
+) -> DefocusDistribution:
+    """A real pupil changes size over the field, so the gain's answer is the better one unless blur
+    size clearly contradicts it. The spread stays that of blur size, which allows for either."""
+    (sized, sigma), matched = by_size.summary(), by_gain.summary()[0]
+    agreement = np.exp(-0.5 * ((matched - sized) / (_AGREEMENT_SIGMAS * sigma)) ** 4)
+    share = np.clip((matched - sized) / np.where(sized, sized, np.inf), -_MOST_PULL, _MOST_PULL)
+    return replace(by_size, dioptres_per_px=by_size.dioptres_per_px * (1 + agreement * share))

@@ -1,7 +1,7 @@
 """Opening an ONNX model with onnxruntime, and refusing the wrong one."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,10 @@ BLANK_DIGEST = "-" * 64
 
 
 class OnnxModel:
-    """A model of one `kind`, run on the calling thread. A kind ends in its version."""
+    """A model of one `kind`, run on the calling thread. A kind ends in its version, and the
+    caller may accept `earlier` ones too."""
 
-    def __init__(self, path: PathLike, kind: str) -> None:
+    def __init__(self, path: PathLike, kind: str, earlier: Container[str] = ()) -> None:
         import onnxruntime
 
         self.path = Path(path)
@@ -36,8 +37,9 @@ class OnnxModel:
         except Exception as error:  # onnxruntime's errors have no base class of their own
             raise InputError(f"{path} is damaged, or is not an ONNX model") from error
         self.metadata: Mapping[str, str] = self._session.get_modelmeta().custom_metadata_map
-        if (found := self.metadata.get(KIND_KEY)) != kind:
-            what = f"a {found} model" if found else "not one of afcore's models"
+        self.kind = self.metadata.get(KIND_KEY, "")
+        if self.kind != kind and self.kind not in earlier:
+            what = f"a {self.kind} model" if self.kind else "not one of afcore's models"
             raise InputError(f"{path} is {what}; a {kind} model is needed here")
         if (digest := self.metadata.get(DIGEST_KEY)) is not None:
             blanked = data.replace(digest.encode(), BLANK_DIGEST.encode())

@@ -17,6 +17,7 @@ from scipy import fft, sparse
 from afcore.frame import Floats, Pixels
 from afcore.jit import kernel
 from afmodels.matching import best_match, cleaned, correlation_sums
+from afmodels.moments import SWAPPED, TERMS, fit_moments, moment_sums
 
 Box = tuple[slice, slice]
 
@@ -29,11 +30,11 @@ ALONG, GRADIENT, DIFFERENCE, CROSS, SKEW = range(5)
 """The power of the gradient along the split, of the whole gradient and of left minus right; then
 the product of the first and the last. Its real part is the first's power times the disparity, and
 its imaginary part shows one view to be more blurred than the other."""
-AREA, SIDE, CLIPPED, LIGHT, SHIFT, MATCH, CORRELATION = range(7)
+AREA, SIDE, CLIPPED, LIGHT, SHIFT, MATCH, CORRELATION, FIT = range(8)
 """Pixels measured, the side of a block, the share that was clipped and the mean level; then the
-aligning shift, the disparity by matching, and the height of its peak."""
+aligning shift, the disparity by matching, and the height of its peak. From `FIT` on come the
+results of `fit_moments`, with the whole disparity first."""
 CONTEXT_PX = 16
-"""How much of its surroundings a small tile is measured with."""
 
 _BLOCK_PX = 128
 _TAPER_PX = 20
@@ -58,7 +59,8 @@ def measure_spectra(
 ) -> Spectra:
     """The spectra of tiles of a pair or a plain picture, less each tile's disparity in focus."""
     power = np.zeros((len(tiles), 2, 5, ANGLES, FREQUENCIES.size), np.float32)
-    facts = np.zeros((len(tiles), 7), np.float32)
+    facts = np.zeros((len(tiles), FIT + SWAPPED.size), np.float32)
+    moments = np.zeros((len(tiles), TERMS, TERMS))
     height, width = views[0].shape
     with np.errstate(over="ignore", invalid="ignore"):
         for number, (rows, columns) in enumerate(tiles):
@@ -74,7 +76,16 @@ def measure_spectra(
             if shift:
                 power[number, ALIGNED] = _measure(blocks, shift, offset)[0]
             light = sum(level for _, level in blocks) / len(blocks)
-            facts[number, LIGHT:] = light, shift, match - offset, correlation
+            facts[number, LIGHT : FIT + 1] = (
+                light,
+                shift,
+                match - offset,
+                correlation,
+                shift - offset,
+            )
+            if len(views) == 2:
+                moments[number] = sum(moment_sums(clean, shift) for clean, _ in blocks)
+        facts[:, FIT:] += fit_moments(moments)
     overflowed = ~np.isfinite(power.sum(axis=(1, 2, 3, 4)) + facts.sum(axis=1))
     power[overflowed], facts[overflowed] = 0, 0
     return Spectra(power, facts)
@@ -97,11 +108,16 @@ def _measure(
     return power, (area, math.sqrt(rows * columns), lost / len(blocks))
 
 
+def context_px(side: int) -> int:
+    """How much of its surroundings a tile of that side is measured with."""
+    return max(min(CONTEXT_PX, (_BLOCK_PX - side) // 2), 0)
+
+
 def _blocks(span: slice, length: int) -> list[slice]:
     """Along one axis: a small tile with some of its surroundings, or blocks over a large one."""
     side = span.stop - span.start
     if side <= _BLOCK_PX:
-        context = min(CONTEXT_PX, (_BLOCK_PX - side) // 2)
+        context = context_px(side)
         return [slice(max(span.start - context, 0), min(span.stop + context, length))]
     count = min(math.ceil(side / _BLOCK_PX - 0.15), _MOST_BLOCKS_EACH_WAY)
     spare = side - _BLOCK_PX

@@ -11,7 +11,7 @@ from afcore.frame import Floats, Frame, Pixels
 from afcore.measure.phase import check_grid
 from afcore.profile import CameraProfile, FieldMap
 from afcore.window import Window
-from afmodels.spectra import CONTEXT_PX, Box, Spectra, measure_spectra
+from afmodels.spectra import CONTEXT_PX, Box, Spectra, context_px, measure_spectra
 
 LEAST_FRAME_PX = 24
 MAX_TILES = 65_536
@@ -48,6 +48,14 @@ class Tiles:
         """Each tile's disparity per dioptre; 0 if the profile has none."""
         gain = self._profile.disparity_per_dioptre or 0.0
         return gain * self._sampled(self._profile.gain_map, 1.0)
+
+    def overlap(self) -> float:
+        """How many tiles a pixel counts toward, as small ones take in their surroundings."""
+        sides = ((s.stop - s.start) // n for s, n in zip(self._whole, self.grid, strict=True))
+        return math.prod(
+            1 + 2 * context_px(side) / side * (1 - 1 / count)
+            for side, count in zip(sides, self.grid, strict=True)
+        )
 
     def most_binning(self) -> int:
         """The largest factor that leaves enough pixels to measure."""

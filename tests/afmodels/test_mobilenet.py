@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import convolve1d
 
 from afcore import AnccDefocus, Autofocus, CameraProfile, FocusLoop, Frame, InputError, State
 from afmodels import CascadeDefocus, MobileNetDefocus
 from afmodels.mobilenet import DEFOCUS_WEIGHTS
+from afmodels.spectra import FIT, MATCH, measure_spectra
 from afsim import CAMERA_MODULE_3 as PROFILE
 from afsim import Layer, ModuleSpec, OpticsSpec, Output, Scene, SimulatedModule, textures
 
@@ -172,7 +174,7 @@ def test_a_wrong_or_damaged_model_is_refused(tmp_path):
         (b"", "not an ONNX model"),
         (good[:middle], "damaged"),
         (good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :], "damaged"),
-        (good.replace(b"defocus-1", b"defocus-9"), "a defocus-9 model"),
+        (good.replace(b"defocus-2", b"defocus-9"), "a defocus-9 model"),
         (good.replace(b"afcore.kind", b"others.kind"), "not one of afcore's"),
     ]:
         path.write_bytes(data)
@@ -199,3 +201,29 @@ def test_the_loop_focuses_with_it(build):
     step = FocusLoop(module.camera, module.lens, controller).focus()
     assert step.decision.state is State.FOCUSED and step.frame.index <= 6
     assert abs(module.defocus()) < 0.2
+
+
+@pytest.mark.parametrize("shift", [-7.4, 0.3, 11.8])
+def test_moments_give_the_gap_between_lopsided_kernels(shift):
+    # Two bumps, the weaker far out: a matcher follows the stronger, and misses the centroid.
+    places = np.arange(-24, 25)
+    kernel = sum(w * np.exp(-((places - at * shift) ** 2) / 18) for w, at in ((2, 0.8), (1, -0.1)))
+    kernel /= kernel.sum()
+    views = [convolve1d(PICTURE.astype(float), k, 1)[:128, 60:188] for k in (kernel[::-1], kernel)]
+    facts = measure_spectra(views, [np.s_[0:128, 0:128]], 0, np.inf).facts[0]
+    assert facts[FIT] == pytest.approx(shift, abs=0.1)
+    assert abs(shift) < 1 or abs(facts[MATCH] - shift) > 0.3
+
+
+def test_a_model_of_the_first_kind_still_runs(tmp_path):
+    torch = pytest.importorskip("torch")
+    from afmodels.training.export import export_onnx
+
+    class InFocus(torch.nn.Module):
+        def forward(self, features):
+            peak = -((torch.arange(221.0) - 110) ** 2) + 0 * features[:, :2, :, 0]
+            return torch.log_softmax(peak, dim=2).clamp(min=-30)
+
+    export_onnx(InFocus(), {"features": torch.ones(1, 53, 1, 32)}, tmp_path / "a.onnx", "defocus-1")
+    found = MobileNetDefocus(PROFILE, tmp_path / "a.onnx").estimate(shot(2)[0])
+    assert found.whole[0] == pytest.approx(0, abs=0.01)

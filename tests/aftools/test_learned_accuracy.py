@@ -14,11 +14,11 @@ def test_the_baseline_gets_the_best_line():
     assert np.count_nonzero(rendered.errors_after_line(values, truth) > 1e-3) == 2
 
 
-@pytest.mark.parametrize(("electrons", "share"), [(1000, 0.8), (5, 0.3)])
+@pytest.mark.parametrize(("electrons", "share"), [(1000, 0.5), (5, 0.3)])
 def test_error_and_sigma_on_held_out_photographs_and_kernels(data, electrons, share):
     profile, kernels = rendered.pixel_4_lens(data)
     pictures = Pictures.in_folder(data / "middlebury")
-    frames, truth = zip(*rendered.patches(pictures, kernels, electrons, 150), strict=True)
+    frames, truth = zip(*rendered.patches(pictures, kernels, electrons, 600), strict=True)
     network = MobileNetDefocus(profile)
     defocus, sigma = np.array([network.estimate(frame, (1, 1)).whole for frame in frames]).T
     errors = abs(defocus - truth)

@@ -23,13 +23,14 @@ def estimators(profile: CameraProfile, model: str | None) -> dict[str, Estimator
     return {
         "ancc": AnccDefocus(profile),
         "mobilenet": MobileNetDefocus(profile, model),
+        "mobilenet, gain doubted": MobileNetDefocus(replace(profile, gain_uncertainty=0.2), model),
         "mobilenet, no optics": MobileNetDefocus(replace(profile, f_number=None), model),
     }
 
 
 def show(name: str, errors: Floats, baseline: Floats, sigma: Floats | None = None) -> None:
     """One line."""
-    line = f"  {name:22} mean {errors.mean():.3f} ({errors.mean() / baseline.mean():.2f})"
+    line = f"  {name:24} mean {errors.mean():.3f} ({errors.mean() / baseline.mean():.2f})"
     line += f"  median {np.median(errors):.3f}  rms {np.sqrt(np.mean(errors**2)):.3f}"
     if sigma is not None:
         known = np.isfinite(sigma)

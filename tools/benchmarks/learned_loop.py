@@ -12,9 +12,9 @@ ROWS = SCENARIOS | {"darkest": replace(SCENARIOS["dark"], title="2 electrons", l
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--rows", nargs="+", choices=list(ROWS), default=["bright", "dark", "darkest"])
+    add("--rows", nargs="+", choices=list(ROWS), default=["dark", "darkest", "stripes"])
     add("--estimators", nargs="+", default=[ANCC, MOBILENET, CASCADE], help="names or ONNX files")
-    add("--episodes", type=int, default=100, help="for each row (default 100)")
+    add("--episodes", type=int, default=200, help="for each row (default 200)")
     add("--seed", type=int, default=100_000, help="the first; tune on others (default 100000)")
     add("--procedural", action="store_true", help="use no photographs")
     options = parser.parse_args()
@@ -28,8 +28,6 @@ if __name__ == "__main__":
                 ROWS[row], Ours(estimator=name), options.episodes, options.seed, pictures
             )
             ms = 1000 * (time.process_time() - started) / options.episodes
-            frames = (
-                f" in {score.median_frames:g} ({score.p90_frames:g})" if score.p90_frames else ""
-            )
-            cell = f"{score.success:.1%}{frames}, {score.false_locks:.1%}"
-            print(f"{ROWS[row].title:30} {name:10} {cell:26} {ms:.0f} ms", flush=True)
+            frames = f"{score.median_frames:g} ({score.p90_frames:g}), mean {score.mean_frames:.1f}"
+            cell = f"{score.success:.1%} in {frames}, {score.false_locks:.1%}"
+            print(f"{ROWS[row].title:30} {name:10} {cell:36} {ms:.0f} ms", flush=True)

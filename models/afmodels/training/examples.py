@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from afcore.frame import Floats
 from afcore.io.atomic import atomic_path
+from afmodels.features import KIND
 from afmodels.spectra import measure_spectra
 
 MAX_EXAMPLES = 2_000_000
@@ -46,7 +47,7 @@ class Examples(NamedTuple):
 
 def kept(folder: Path, name: str, make: Callable[[], Examples]) -> Examples:
     """The examples of that name in `folder`, made and saved first if need be."""
-    path = folder / f"{name}.npz"
+    path = folder / f"{KIND}-{name}.npz"
     with (
         suppress(FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError),
         np.load(path) as saved,

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from afmodels.features import ANCHORS, BIN_STEP, BINS, CHANNELS
+from afmodels.features import (
+    ANCHORS,
+    BIN_STEP,
+    BINS,
+    CHANNELS,
+    NUMBERS,
+    REFINEMENT_UNIT,
+    REFINEMENTS,
+)
 from afmodels.spectra import FREQUENCIES
 
 Stage = tuple[int, int, int, int]
@@ -80,18 +88,20 @@ class DefocusNetwork(nn.Module):
         self.body = nn.Sequential(convolution(CHANNELS, _STEM), blocks(_STEM, _STAGES, _KERNEL))
         length = FREQUENCIES.size >> sum(stride == 2 for *_, stride in _STAGES)
         self.head = nn.Sequential(
-            nn.Flatten(),
-            nn.Linear(length * _STAGES[-1][1], _HIDDEN),
+            nn.Linear(length * _STAGES[-1][1] + CHANNELS - NUMBERS.start, _HIDDEN),
             nn.BatchNorm1d(_HIDDEN),
             nn.ReLU6(),
-            nn.Linear(_HIDDEN, 2 * 3 * _PEAKS),
+            nn.Linear(_HIDDEN, _HIDDEN // 2),
+            nn.SiLU(),
+            nn.Linear(_HIDDEN // 2, 2 * 4 * _PEAKS),
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        peaks = self.head(self.body(features)).reshape(-1, 2, 3, _PEAKS, 1)
-        weight, place, width = peaks.unbind(2)
-        # Two peaks start from matching's answer, and the third is free.
-        anchor = features[:, ANCHORS, :, :1] * torch.tensor([[2.0], [2.0], [0.0]])
+        summary = torch.cat([self.body(features).flatten(1), features[:, NUMBERS, 0, 0]], dim=1)
+        weight, place, width, trust = self.head(summary).reshape(-1, 2, 4, _PEAKS, 1).unbind(2)
+        # Two peaks start between matching's answer and the fit's, and the third is free.
+        refinement = REFINEMENT_UNIT * features[:, REFINEMENTS, :, :1] * torch.sigmoid(2 * trust)
+        anchor = (2 * features[:, ANCHORS, :, :1] + refinement) * torch.tensor([[1], [1], [0]])
         place = anchor + place * torch.tensor([[0.1], [0.5], [2.0]])
         distance = (torch.tensor(BINS, dtype=torch.float32) - place) / (
             0.3 * BIN_STEP

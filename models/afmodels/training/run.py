@@ -13,6 +13,7 @@ from torch import Tensor
 
 from afcore.checks import check_count
 from afcore.frame import Floats
+from afcore.profile import CameraProfile
 from afmodels.distribution import DefocusDistribution
 from afmodels.features import BLUR_PX, KIND
 from afmodels.session import OnnxModel
@@ -38,10 +39,17 @@ class Recipe:
     exposures: int
     """Simulated ones, of two to five tiles each."""
     batch: int = 128
+    lens: CameraProfile | None = None
+    """A profile whose ray-traced lens takes the place of the random ones."""
 
     def __post_init__(self) -> None:
         check_count("exposures", self.exposures, 0, MAX_EXAMPLES // 4)
         check_count("the batch size", self.batch, 4, 8192)
+
+    @property
+    def lens_digest(self) -> str:
+        """Tells lenses apart. Empty without one."""
+        return hashlib.sha256(ascii(self.lens).encode()).hexdigest()[:12] if self.lens else ""
 
 
 def simulated_set(
@@ -52,9 +60,9 @@ def simulated_set(
     for number, done in enumerate(range(0, recipe.exposures, _EXPOSURES_PER_FILE)):
         count = min(_EXPOSURES_PER_FILE, recipe.exposures - done)
         name = f"simulated-{seed}-{number}-{count}-{_digest(photographs)}"
-        parts.append(
-            kept(work, name, partial(simulate_examples, [seed, number], count, photographs))
-        )
+        name += recipe.lens_digest
+        simulate = partial(simulate_examples, [seed, number], count, photographs, recipe.lens)
+        parts.append(kept(work, name, simulate))
         tell(f"simulated {done + count} of {recipe.exposures} exposures")
     return Examples.joined(parts)
 
@@ -85,7 +93,8 @@ def train(
         held_out[name] = draw_batch([end], max(count, 500), rng)
     before = {name: _scores(network, batch) for name, batch in held_out.items() if start}
 
-    described = json.dumps(asdict(recipe) | {"start": start and start.sha256})
+    sources = {"start": start and start.sha256, "lens": recipe.lens_digest}
+    described = json.dumps(asdict(recipe) | sources)
     key = _digest([np.frombuffer(described.encode(), np.uint8), *(e.facts for e in sets.values())])
 
     def batch_loss(rng: np.random.Generator) -> Tensor:

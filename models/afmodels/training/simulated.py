@@ -10,9 +10,11 @@ import numpy as np
 
 from afcore.frame import Floats, Pixels
 from afcore.optics import BlurLayer, Pupil, kernel_margin, render_layers
+from afcore.profile import CameraProfile
 from afmodels.spectra import Box, measure_spectra
 from afmodels.training.examples import Examples
 from afmodels.training.pictures import SIDE_PX, draw_picture, log_uniform
+from afmodels.training.traced import through_traced_lens
 from afsim import textures
 from afsim.sensor import Sensor
 from afsim.spec import SensorSpec
@@ -53,7 +55,10 @@ class UnevenPupil(Pupil):
 
 
 def simulate_examples(
-    seed: Sequence[int], exposures: int, photographs: Sequence[Floats] = ()
+    seed: Sequence[int],
+    exposures: int,
+    photographs: Sequence[Floats] = (),
+    lens: CameraProfile | None = None,
 ) -> Examples:
     """A few tiles from each of so many exposures. The same seed gives the same examples."""
     rng = np.random.default_rng(seed)
@@ -63,7 +68,7 @@ def simulate_examples(
     parts = []
     for _ in range(exposures):
         shape = _SHAPES[rng.choice(len(_SHAPES), p=_SHAPE_SHARES)]
-        parts.append(_expose(rng, pictures, sensors[shape][rng.integers(8)], shape))
+        parts.append(_expose(rng, pictures, sensors[shape][rng.integers(8)], shape, lens))
     return Examples.joined(parts)
 
 
@@ -78,7 +83,11 @@ def draw_sensor(rng: np.random.Generator, shape: tuple[int, int]) -> Sensor:
 
 
 def _expose(
-    rng: np.random.Generator, pictures: list[Floats], sensor: Sensor, shape: tuple[int, int]
+    rng: np.random.Generator,
+    pictures: list[Floats],
+    sensor: Sensor,
+    shape: tuple[int, int],
+    lens: CameraProfile | None,
 ) -> Examples:
     # Processed pictures mostly come shrunk from large cameras: less blur, and a weaker split.
     processed = rng.random() < 0.22
@@ -101,7 +110,10 @@ def _expose(
         cover = draw_cover(rng, padded)
         layers.append(BlurLayer(draw_light(rng, pictures, padded), other, cover))
     leak = rng.uniform(0, 0.37) if rng.random() < (0.7 if shrunk else 0.12) else 0.0
-    views, size, split = _through_lens(rng, layers, shape, leak)
+    if lens:
+        views, size, split = through_traced_lens(rng, layers, shape, lens)
+    else:
+        views, size, split = _through_lens(rng, layers, shape, leak)
     # Which view is called left, and so which sign is near, differs between cameras.
     sign = rng.choice([-1, 1])
     raw, black, clip = _through_sensor(rng, views[::sign], sensor, processed)

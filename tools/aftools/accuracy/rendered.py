@@ -22,17 +22,18 @@ from aftools.fidelity.pixel4 import read_kernels
 PATCH_PX = 128
 
 _PIXEL_4_BLUR_PX = 22.0
+_CALIBRATED_DOUBT = 0.03
 _EXPOSURE_US = 16_000
 
 Kernels = Callable[[float, np.random.Generator], Floats]
 
 
 def simulated_lens() -> tuple[CameraProfile, Kernels]:
-    """The simulator's own Camera Module 3."""
+    """The simulator's own Camera Module 3, calibrated."""
     profile = CAMERA_MODULE_3
     split = (profile.disparity_per_dioptre or 0) / profile.blur_px_per_dioptre
     pupil = Pupil().with_disparity_per_blur(split)
-    return profile, lambda blur_px, _: pupil.kernels(blur_px)
+    return replace(profile, gain_uncertainty=_CALIBRATED_DOUBT), lambda px, _: pupil.kernels(px)
 
 
 def uncalibrated_lens() -> tuple[CameraProfile, Kernels]:
@@ -46,7 +47,8 @@ def uncalibrated_lens() -> tuple[CameraProfile, Kernels]:
 def pixel_4_lens(data: Path) -> tuple[CameraProfile, Kernels]:
     """That camera with the Pixel 4's kernels, from anywhere in its field, scaled to any blur.
 
-    The profile has their mean gain, and does not know the place in the field.
+    The profile has their mean gain, with the doubt that `calibrate` gives one, and does not know
+    the place in the field.
     """
     measured = np.maximum(read_kernels(data), 0)
     measured /= measured.sum(axis=(2, 3), keepdims=True)
@@ -62,7 +64,8 @@ def pixel_4_lens(data: Path) -> tuple[CameraProfile, Kernels]:
         pair = spread @ measured[rng.integers(len(measured))] @ spread.T
         return np.asarray(pair / pair.sum(axis=(1, 2), keepdims=True))
 
-    return replace(CAMERA_MODULE_3, disparity_per_dioptre=float(gain)), kernels
+    profile = replace(CAMERA_MODULE_3, disparity_per_dioptre=float(gain))
+    return replace(profile, gain_uncertainty=_CALIBRATED_DOUBT), kernels
 
 
 def patches(

@@ -10,7 +10,7 @@ from afcore.errors import InputError
 from aftools import analysis_options as options
 from aftools.estimator_options import MOBILENET
 
-_AFRESH = {"exposures": 84_000, "steps": 32_000, "rate": 5e-3}
+_AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3}
 _FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4}
 
 
@@ -26,10 +26,10 @@ def train(
     ] = None,
     exposures: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Simulated ones. Default: 84000, or 4000 with --from."),
+        typer.Option(metavar="N", help="Simulated ones. Default: 110000, or 4000 with --from."),
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(metavar="N", help="Default: 32000, or 1000 with --from.")
+        int | None, typer.Option(metavar="N", help="Default: 48000, or 1000 with --from.")
     ] = None,
     batch: Annotated[int, typer.Option(metavar="N", help="Tiles in each step.")] = 128,
     learning_rate: Annotated[
@@ -79,7 +79,9 @@ def train(
         seed=seed,
     )
     exposures = int(usual["exposures"]) if exposures is None else exposures
-    recipe = run.Recipe(schedule=schedule, exposures=exposures, batch=batch)
+    camera = options.profile_with(profile, split=split)
+    lens = camera if camera.traced else None
+    recipe = run.Recipe(schedule=schedule, exposures=exposures, batch=batch, lens=lens)
     if not (stacks or exposures):
         raise InputError("there is nothing to train on: give stacks, or --exposures above 0")
     base = None

@@ -70,6 +70,7 @@ class Score:
     median_frames: float | None = None
     """The index of the frame that got the verdict, over all episodes."""
     p90_frames: float | None = None
+    mean_frames: float | None = None
     travel: float | None = None
     """Commanded dioptres a second, in continuous mode."""
     worst_seeds: tuple[int, ...] = ()
@@ -86,6 +87,7 @@ class Score:
             false_locks=float(np.mean([episode.false_locks.max() for episode in episodes])),
             median_frames=float(np.median(frames)),
             p90_frames=float(np.percentile(frames, 90, method="higher")),
+            mean_frames=float(np.mean(frames)),
             worst_seeds=tuple(missed[:10]),
         )
 
