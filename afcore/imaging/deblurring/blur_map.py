@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +19,7 @@ _BLOCK_CELLS = 8  # they share one set of kernels
 _DOUBTED_COST = 150.0
 _STEP_COST = 10.0
 _JUMP_COST = 100.0
+_CLEAR_LEADS, _CLEAR_LEAD_SHARE = (10.0, 20.0), 0.3
 _DOUBT = np.interp(np.abs(_BLURS), (0, 3, 48), (0, 4, 5))  # without evidence, nothing is blurred
 
 
@@ -50,7 +52,10 @@ def find_blurs(windows: Windows, field: KernelField, *, roughly: bool = False) -
         costs[block] = hypotheses.costs(windows.powers(*block)).reshape(costs[block].shape)
 
     in_parallel(weigh, blocks(windows.shape, _BLOCK_CELLS))
-    costs = (costs - costs.min(axis=2, keepdims=True)) * windows.trust[..., None]
+    costs -= costs.min(axis=2, keepdims=True)
+    if not roughly:  # a blur beyond those tried would tie with its mirror image too
+        costs *= _shown_by_disparity(costs)
+    costs *= windows.trust[..., None]
     best, _ = lowest(_with_neighbours(costs), axis=2)
     found = np.interp(best, np.arange(len(blurs)), blurs)
     is_beyond = np.abs(found) == blurs[-1]
@@ -62,6 +67,19 @@ def blocks(shape: tuple[int, ...], most_cells: int) -> list[tuple[slice, slice]]
     edges = (np.linspace(0, n, -(-n // most_cells) + 1).round().astype(int).tolist() for n in shape)
     down, across = ([slice(*ends) for ends in pairwise(line)] for line in edges)
     return [(rows, columns) for rows in down for columns in across]
+
+
+def _shown_by_disparity(costs: Floats) -> Floats:
+    """From 0 to 1, how clearly each cell's best blur beats its mirror image.
+
+    If the two tie, the views do not differ, and the cell may be sharp stripes along the split.
+    A lead is clear beside that over no blur at all, or if the cells around it share it.
+    """
+    best = costs.argmin(axis=2, keepdims=True)
+    lead, sharp = np.take_along_axis(costs[..., ::-1], best, 2), costs[..., len(_BLURS) // 2, None]
+    own = np.minimum((lead + 1) / (_CLEAR_LEAD_SHARE * sharp + 1), 1) ** 2
+    shared = np.abs(cv2.blur(lead * np.sign(_BLURS[best]), (3, 3)))[..., None]
+    return np.asarray(np.maximum(own, np.interp(shared, _CLEAR_LEADS, (0, 1))))
 
 
 def _with_neighbours(costs: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from afcore.errors import InputError
 from afcore.imaging.deblurring.blur_map import find_blurs
+from afcore.imaging.deblurring.hot_pixels import mend_hot_pixels
 from afcore.imaging.deblurring.kernels import KernelField, KernelGrid, ProfileKernels, PupilModel
 from afcore.imaging.deblurring.likelihood import Windows
 from afcore.imaging.deblurring.measured import MeasuredKernels
@@ -60,6 +61,7 @@ def _luma_before_and_after(
     guess = kernels.field(pair.shape, pair.is_vertical) if kernels else PupilModel(rows / columns)
     left, right = pair.grey()
     noise = Noise.of(left, right)
+    mend_hot_pixels(left, right, noise)
     for unit in _UNITS[np.searchsorted(_PIXELS_PER_UNIT, rows * columns) :]:
         windows = Windows(left, right, noise, unit)
         rough = find_blurs(windows, guess, roughly=True)

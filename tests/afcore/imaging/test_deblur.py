@@ -200,3 +200,23 @@ def test_a_gain_that_no_pupil_gives_does_not_stop_it(gain):
     optics = {"focal_length_mm": 4.0, "f_number": 2.0, "pixel_pitch_um": 2.0}
     pair = exposed(rendered(12.0), CameraProfile(**optics, disparity_per_dioptre=gain))
     assert gain_db(pair, deblur(pair), rendered(0.0)[0]) > 4
+
+
+def test_hot_pixels_do_not_become_rings():
+    views, truth = rendered(8.0), rendered(0.0)[0]
+    clean = np.std(deblur(exposed(views, electrons=200)) - truth)
+    views[0, 20::60, 25::60] = views[1, 50::60, 45::60] = 4
+    assert np.std(deblur(exposed(views, electrons=200)) - truth) < 1.05 * clean
+
+
+def test_sharp_points_of_light_are_not_taken_for_hot_pixels():
+    scene = SCENE.copy()
+    scene[20::60, 25::60] = 0.95
+    pair = exposed(np.stack([scene, scene]))
+    np.testing.assert_allclose(deblur(pair), pair.combined(), atol=1e-6)
+
+
+def test_sharp_stripes_along_the_split_stay_as_they_are():
+    stripes = 0.4 + 0.24 * np.sign(np.sin(np.indices(SHAPE, np.float32)[0] / 4))
+    pair = exposed(rendered(0.0, stripes))
+    np.testing.assert_allclose(deblur(pair), pair.combined(), atol=1e-6)
