@@ -95,27 +95,30 @@ def _rendered(light: Plane, blur: Plane, most_px: float, outline_px: float) -> P
         return np.atleast_3d(cv2.resize(plane, size, interpolation=cv2.INTER_AREA))
 
     def blend(rendered: Plane, share: Plane) -> None:
+        change = np.empty_like(blur)
         for channel, plane in enumerate(cv2.split(rendered)):
             cv2.resize(plane, blur.shape[::-1], change)
             target = np.atleast_3d(light)[..., channel]
             target += np.multiply(np.subtract(change, target, out=change), share, out=change)
 
-    colours, change = small(light), np.empty_like(blur)
+    colours, share = small(light), np.empty_like(blur)  # full-size planes are reused
     # The least blurred layer is this soft at full size. Up to there, it fades in over the sharp.
     least_px = _LEAST_LAYER_PX * scale
     for sign in (-1, 1):
-        share = np.clip(blur * np.float32(sign / least_px), 0, 1)
-        present = small(share)
+        np.maximum(np.multiply(blur, sign / least_px, out=share), 0, out=share)
+        own_blur = small(share) * _LEAST_LAYER_PX
+        present = small(np.minimum(share, 1, out=share))
         if not present.any():
             continue
-        own_blur = small(np.maximum(sign * blur, 0)) / (present + _TRACE) / scale
+        own_blur /= present + _TRACE
         # Pixels on an outline are partly the other side's, whose colour would spread as a halo.
         pure = np.atleast_3d(cv2.erode(present, np.ones((5, 5), np.uint8))) ** 2
         weights = pure + 10 * _TRACE * present**4
         layers = list(_layers(own_blur[..., 0], most_px / scale))[::sign]
         rendered = _composite(colours, weights, layers)
         if sign < 0:
-            blend(rendered, smoothed(share, outline_px))
+            share = smoothed(share, outline_px)
+            blend(rendered, share)
             colours = colours + present * (rendered - colours)
             continue
         # A blurred foreground is see-through inside its outline, and spills over outside it.
@@ -124,7 +127,7 @@ def _rendered(light: Plane, blur: Plane, most_px: float, outline_px: float) -> P
         share = np.asarray(cv2.dilate(share, fringe, share))
         blend(_continued(colours, (1 - small(share)) ** 2), share)
         cover = sum(_render([BlurLayer(alpha * present[..., 0], px)]) for px, alpha in layers)
-        blend(rendered, np.asarray(cv2.resize(np.minimum(cover, 1), blur.shape[::-1])))
+        blend(rendered, np.asarray(cv2.resize(np.minimum(cover, 1), blur.shape[::-1], share)))
     return light
 
 

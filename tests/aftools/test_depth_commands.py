@@ -53,6 +53,15 @@ def test_a_vertical_split_is_noticed(afcore):
     assert np.abs(read_picture("out.tif").T - BLUR * SHARE).mean() < 0.1
 
 
+def test_a_slanted_pattern_is_not_taken_for_a_vertical_split(afcore):
+    y, x = np.indices((240, 320), np.float32)
+    stripes = 1 + 0.6 * np.sign(np.sin((x + 0.3 * y) / 5))
+    views = render_layers([BlurLayer(stripes, 7.0)], Pupil())
+    for name, view in zip("lr", np.random.default_rng(0).poisson(2000 * views), strict=True):
+        write_picture(f"{name}.png", view.astype(np.uint16))
+    assert json.loads(afcore("depth l.png r.png -o out.tif --json")[1])["split"] == "horizontal"
+
+
 def test_a_profile_of_the_other_split_is_refused(afcore):
     CameraProfile(black_level=1024).save("own.toml")
     line = "depth l-turned.tif r-turned.tif -o out.tif --profile own.toml"
