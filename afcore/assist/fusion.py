@@ -14,31 +14,39 @@ from afcore.assist.result import StereoDepth
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.imaging.disparity import DepthMap
+from afcore.imaging.planes import smoothed
 
 _MOST_ASPECT_ERROR = 0.03
 _FIT_POINTS, _TRIAL_LINES, _LEAST_POINTS = 5000, 100, 100
 _LEAST_SPAN_SIGMAS = 3.0
 _LEAST_SIGMA_PX = 0.5
 _TAIL_POWER = 4.0
+_MOST_WEIGHT, _GUESS_WEIGHT = 4.0, 0.03
+_TRUST_REACH_PX = 12.0
 
 
 class SecondOpinion(NamedTuple):
     """Dual-pixel depth on the left picture's pixels, in stereo's disparity."""
 
     disparity: Floats
-    confidence: Floats
+    weight: Floats
     sigma_px: float
     """How far it strays from stereo where both are sure."""
 
     def volume(self, part: tuple[slice, slice], levels_px: Floats, cell_px: int) -> Floats:
         """Log confidence, (rows, columns, levels), for a `part` that holds whole cells."""
-        disparity, confidence = self.disparity[part], self.confidence[part]
+        disparity, weight = self.disparity[part], self.weight[part]
         # A cell on an edge holds two depths, so its quarters vote separately.
         quarters = np.s_[cell_px // 4 :: cell_px // 2, cell_px // 4 :: cell_px // 2, None]
         misfit = (levels_px - disparity[quarters]) / np.float32(self.sigma_px)
-        votes = confidence[quarters] * np.log1p(misfit * misfit / _TAIL_POWER)
+        votes = weight[quarters] * np.log1p(misfit * misfit / _TAIL_POWER)
         pooled = votes[::2, ::2] + votes[::2, 1::2] + votes[1::2, ::2] + votes[1::2, 1::2]
         return np.asarray(-_TAIL_POWER / 4 * pooled, np.float32)
+
+    def between_levels(self, fused: Floats, level_px: float) -> Floats:
+        """Where this opinion alone chose the level, it also gives the fraction of one."""
+        gap = self.disparity - fused
+        return fused + gap * np.clip(self.weight - 1, 0, 1) * (np.abs(gap) < level_px)
 
 
 def second_opinion(dual_pixel: DepthMap, stereo: StereoDepth) -> SecondOpinion | None:
@@ -64,7 +72,12 @@ def second_opinion(dual_pixel: DepthMap, stereo: StereoDepth) -> SecondOpinion |
     if abs(slope) * span <= _LEAST_SPAN_SIGMAS * scatter:
         return None
     disparity = ((theirs - offset) / slope).astype(np.float32)
-    return SecondOpinion(disparity, confidence, max(scatter / abs(slope), _LEAST_SIGMA_PX))
+    # Between two measured edges, the depth that was filled in is worth something too.
+    confidence = np.maximum(confidence, smoothed(confidence, _TRUST_REACH_PX))
+    # Stereo's volume can be sharp where its own sigma says that it is lost.
+    lost = smoothed(np.clip(stereo.sigma / 2, 1, _MOST_WEIGHT), _TRUST_REACH_PX / 2)
+    weight = confidence * lost + _GUESS_WEIGHT * (lost - 1)
+    return SecondOpinion(disparity, weight, max(scatter / abs(slope), _LEAST_SIGMA_PX))
 
 
 def _robust_line(x: Floats, y: Floats) -> tuple[float, float, float]:

@@ -76,7 +76,7 @@ class ActiveStereo:
         padded = views.shape[1], views.shape[2] - reach
         opinion = dual_pixel and dual_pixel._replace(
             disparity=_grown(dual_pixel.disparity, padded),
-            confidence=_grown(dual_pixel.confidence, padded),
+            weight=_grown(dual_pixel.weight, padded),
         )
         levels_px = np.arange(0, reach, LEVEL_PX, dtype=np.float32)
         found = np.empty((2, *padded), np.float32)
@@ -93,6 +93,8 @@ class ActiveStereo:
         with ThreadPoolExecutor(_THREADS) as pool:
             list(pool.map(match, product(*map(_spans, padded, _TILE_PX, _MARGIN_PX))))
         disparity, log_error = found[:, : left.shape[0], : left.shape[1]]
+        if dual_pixel:
+            disparity = dual_pixel.between_levels(disparity, LEVEL_PX)
         sigma = _SIGMA_PER_ERROR * np.exp(np.minimum(log_error, 20))
         # A match at the end of the search may be the slope of one beyond it.
         sigma[disparity > reach - 1.5 * LEVEL_PX] = np.inf

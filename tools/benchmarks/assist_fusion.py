@@ -5,7 +5,7 @@ import numpy as np
 from afmodels.active_stereo import ActiveStereo
 from aftools.assist.fusion_trials import draw_panels, fusion_errors
 
-SEEDS = range(100, 120)
+SEEDS = range(200, 220)
 
 
 def main() -> None:
