@@ -92,7 +92,7 @@ def test_the_isp_proxy_learns_the_black_box_and_what_its_settings_do(tmp_path):
     before = mismatch()
     task.learn(lambda rng: shoot(task, 10, 4, rng), middle, 250, tmp_path / "isp.npz")
     assert mismatch() < 0.75 * before
-    other = middle + np.float32(0.2) * [name == "sharpen" for name in task.ranges]
+    other = middle + [0.2 * (name == "sharpen") for name in task.ranges]
     real = task.develop(unseen, other) - task.develop(unseen, middle)
     learned = task.imitate(unseen, torch.tensor(other).float()) - task.imitate(
         unseen, torch.tensor(middle)
