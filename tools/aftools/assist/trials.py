@@ -36,7 +36,8 @@ class Trial(NamedTuple):
     def pair(self, pattern: Floats, lighting: Lighting) -> Floats:
         """Its two 8-bit pictures, from 0 to 1. The noise is the same under every pattern."""
         thrown = middle(pattern, (len(self.scored), self.scored.shape[1] + REACH_PX))
-        return np.rint(255 * expose(self.views, thrown, lighting, np.random.default_rng(0))) / 255
+        pair = expose(self.views, thrown, lighting, np.random.default_rng(0))
+        return np.asarray(np.rint(255 * pair) / 255)
 
     def error_px(self, disparity: Floats) -> float:
         """The mean absolute error."""
@@ -64,7 +65,7 @@ def d435_pattern(data: Path) -> Floats:
     """The RealSense D435's dots, at about their size in its own camera, all within the view."""
     dots = read_picture(data / "active-stereo" / "d435_pattern_1070.png", grey=True)[35:]
     dots = middle(dots, (VIEW_SHAPE[0], VIEW_SHAPE[1] + REACH_PX)).astype(np.float32)
-    return dots / float(middle(dots, VIEW_SHAPE).mean())
+    return np.asarray(dots / middle(dots, VIEW_SHAPE).mean())
 
 
 def middle(plane: Floats, shape: Sequence[int]) -> Floats:
