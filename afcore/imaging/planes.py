@@ -60,8 +60,9 @@ def move_along_rows(plane: Plane, shifts_px: Plane) -> None:
     rows, columns = plane.shape[:2]
     tall = cv2.resize(shifts_px, (shifts_px.shape[1], rows))
     for band, _, _ in strips(rows, 0):
-        y, x = np.indices(plane[band].shape[:2], np.float32)
-        x -= cv2.resize(tall[band], (columns, len(x)))
+        shifts = cv2.resize(tall[band], (columns, band.stop - band.start))
+        y, x = np.meshgrid(*(np.arange(n, dtype=np.float32) for n in shifts.shape), indexing="ij")
+        x -= shifts
         plane[band] = cv2.remap(plane[band], x, y, cv2.INTER_LANCZOS4, None, cv2.BORDER_REPLICATE)
 
 

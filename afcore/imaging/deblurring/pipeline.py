@@ -16,7 +16,7 @@ from afcore.imaging.deblurring.survey import Survey
 from afcore.imaging.deblurring.tiles import Deconvolution
 from afcore.imaging.model import PairModel
 from afcore.imaging.pair import DualPixelPair
-from afcore.imaging.planes import Plane, shrunk
+from afcore.imaging.planes import Plane, enlarged_in_bands, shrunk
 from afcore.imaging.threads import serial_algebra
 from afcore.profile import CameraProfile
 
@@ -90,12 +90,12 @@ def _likeliest_field(
 
 def _in_colour(pair: DualPixelPair, detail: Plane, small_luma: Plane, shrink: int) -> Plane:
     """Each channel gains the luma's new detail, as much as it follows the luma thereabouts."""
-    colour = np.empty((*pair.shape, pair.channels), np.float32)
+    colour = pair.combined()
     for channel in range(pair.channels):
         plane = colour[..., channel]
-        plane[:] = _mean_of(*pair.light(channel))
         share = _share_of_luma(shrunk(plane, shrink), small_luma)
-        plane += cv2.resize(share, pair.shape[::-1]) * detail
+        for band, part in enlarged_in_bands(share, pair.shape):
+            plane[:, band] += part * detail[:, band]
     return np.maximum(colour, 0, out=colour)
 
 
