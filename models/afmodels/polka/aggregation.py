@@ -7,6 +7,9 @@ from torch.nn import functional
 from afmodels.polka.layers import COARSE, FINE, Residual, quiet
 from afmodels.polka.volumes import affinities, blurred, spread
 
+_MOST_LEANING_LEVELS = 79
+"""Over a wider search, a lean that went on growing would outweigh the matches."""
+
 
 class Aggregation(nn.Module):
     """Sums the volumes, and twice averages them among cells that seem to share a surface.
@@ -35,7 +38,7 @@ class Aggregation(nn.Module):
         context, weights, scale, lean = self.second(context + self.from_first(clues))
         second = spread(scale[0] * summed + scale[1] * first + scale[2] * belief, *weights)
         # What one camera cannot see is more likely background.
-        leaning = 0.2 * lean * torch.arange(summed.shape[-1])
+        leaning = 0.2 * lean * torch.arange(summed.shape[-1]).clamp(max=_MOST_LEANING_LEVELS)
         return 4 * scale[3] * second + 2 * scale[4] * first + leaning, context
 
 
