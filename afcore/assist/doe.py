@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afcore.assist.rig import StereoRig
-from afcore.checks import check_number
+from afcore.checks import check_count, check_number
 from afcore.errors import InputError
 from afcore.frame import Floats
 
+LEAST_SIDE, MAX_SIDE = 8, 2048
 LEVELS = 16
 LEVEL_RADIANS = math.tau / LEVELS
 VIEW_SHAPE = (480, 640)
@@ -32,6 +33,7 @@ class Doe:
         """The nearest levels to a phase in radians."""
         if phase.ndim != 2 or not 0 < len(phase) == phase.shape[1] or not np.isfinite(phase).all():
             raise InputError("a DOE's phase must be a square of finite numbers")
+        check_count("a DOE's side", len(phase), LEAST_SIDE, MAX_SIDE)
         return cls((np.rint(phase / LEVEL_RADIANS) % LEVELS).astype(np.uint8))
 
     @property

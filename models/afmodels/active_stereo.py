@@ -71,6 +71,8 @@ class ActiveStereo:
         `max_disparity` is by default 96 px, or 15% of a width over 640.
         """
         check_pair(left, right)
+        if dual_pixel:
+            check_pair(left, dual_pixel.disparity, ("left", "the dual-pixel opinion"))
         reach = reach_for(left.shape, max_disparity)
         views = network_views(left, right, pattern, reach)
         padded = views.shape[1], views.shape[2] - reach
@@ -111,6 +113,8 @@ def pattern_for(doe: Doe, shape: tuple[int, ...], rig: StereoRig | None = None) 
 
 def reach_for(shape: tuple[int, ...], max_disparity: int | None) -> int:
     """How far to search in pictures of that shape, which must be within the limits."""
+    if len(shape) != 2:
+        raise InputError(f"the pictures must be grey, but have shape {shape}")
     rows, columns = shape
     if min(shape) < LEAST_SIDE_PX or rows * columns > MAX_STEREO_PIXELS:
         raise InputError(
@@ -121,7 +125,8 @@ def reach_for(shape: tuple[int, ...], max_disparity: int | None) -> int:
         usual = max(_USUAL_REACH_PX, round(_USUAL_REACH_SHARE * columns))
         return _rounded_up(min(usual, MAX_DISPARITY_PX), BLOCK_PX)
     asked = check_count("max disparity", max_disparity, 1, MAX_DISPARITY_PX)
-    return _rounded_up(max(asked, _LEAST_REACH_PX), BLOCK_PX)
+    # Levels beyond the picture's width can only hold false matches.
+    return _rounded_up(max(min(asked, columns), _LEAST_REACH_PX), BLOCK_PX)
 
 
 def network_views(left: Pixels, right: Pixels, pattern: Pixels | None, reach: int) -> Floats:

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from afcore import InputError
+from afcore.assist.fusion import SecondOpinion
+from afcore.io.pictures import read_pair
 from afmodels import ActiveStereo
 from afsim.assist.formation import INDOOR, expose
 from afsim.assist.geometry import view_surface
@@ -39,6 +41,21 @@ def test_a_wide_picture_shows_no_seam_at_a_disparity_never_trained_on(stereo):
     assert found.valid[:, :140].mean() < 0.02
 
 
+def test_a_search_wider_than_the_picture_does_no_harm(stereo):
+    left, right, _ = wall(stereo, (48, 192), 31.0)
+    assert stereo.depth(left, right, max_disparity=1024).valid.mean() > 0.7
+
+
+def test_a_wide_search_keeps_most_of_the_real_pair_valid(data, stereo):
+    pair = read_pair(*(data / "active-stereo" / f"{n}1.png" for n in ("left", "right")))
+    assert stereo.depth(*(view[200:296] for view in pair), max_disparity=512).valid.mean() > 0.7
+
+
+def test_a_colour_pictures_shape_is_named(stereo):
+    with pytest.raises(InputError, match="must be grey"):
+        stereo.pattern((48, 64, 3))
+
+
 def test_the_pictures_type_and_gain_do_not_matter(stereo):
     left, right, pattern = wall(stereo, (48, 128), 9.3)
     deep = stereo.depth((4000 * left).astype(np.uint16), (900 * right).astype(np.uint16), pattern)
@@ -68,6 +85,7 @@ def test_the_wrong_pattern_gives_no_wrong_answer(stereo):
         (np.full((32, 32), np.nan), {}, "not finite"),
         (np.ones((32, 32)), {"max_disparity": 10**6}, "max disparity"),
         (np.ones((32, 32)), {"pattern": np.ones(3)}, "the pattern"),
+        (np.ones((32, 32)), {"dual_pixel": SecondOpinion(*np.ones((2, 8, 8)), 1)}, "dual-pixel"),
     ],
 )
 def test_bad_input_is_named(stereo, left, options, cause):

@@ -1,7 +1,9 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -12,7 +14,12 @@ from aftools.cli import app
 pytest.importorskip("torch")
 pytest.importorskip("optiland")
 
-from afmodels.codesign import FocusAccuracy, Plan, optimise
+import torch
+
+from afmodels.codesign import BlackBoxIsp, FocusAccuracy, OwnLoss, PictureQuality, Plan, optimise
+from afmodels.codesign.task import Shots
+from aftools.codesign.summary import is_better, verdict
+from aftools.codesign.tasks import choose_task
 
 TRIPLET = Path(__file__).parents[1] / "fixtures" / "triplet.zmx"
 LOSSES = """
@@ -80,6 +87,57 @@ def test_an_interrupted_run_goes_on_to_the_same_lens(tmp_path):
     next(tmp_path.glob("spot-*")).write_bytes(b"PK")
     with pytest.raises(InputError, match="is damaged"):
         optimise(lens, FocusAccuracy(), plan, tmp_path)
+
+
+def test_another_loss_or_other_ranges_never_go_on_from_a_checkpoint(tmp_path):
+    def interrupt(line):
+        if line.startswith("start lens"):
+            raise KeyboardInterrupt
+
+    def checkpoints(scale, gains):
+        box = BlackBoxIsp(
+            lambda raw, set_to: np.dstack([set_to["gain"] * raw] * 3), {"gain": gains}
+        )
+        task = OwnLoss(lambda seen, truth: scale * (seen - truth).square().mean(), black_box=box)
+        with pytest.raises(KeyboardInterrupt):
+            optimise(read_zmx(TRIPLET), task, Plan(effort=0.01), tmp_path, interrupt)
+        return len(list(tmp_path.glob("start-*")))
+
+    runs = [(1, (1, 3)), (1, (1, 3)), (1, (1.5, 2.5)), (1.00001, (1, 3))]
+    assert [checkpoints(*each) for each in runs] == [1, 1, 2, 3]
+
+
+def test_a_task_learns_the_same_when_it_is_used_again(tmp_path):
+    task, shots = PictureQuality(), Shots(torch.rand(1, 48, 48), torch.zeros(1, 3, 36, 36))
+    pictures = []
+    for name in ("first.npz", "second.npz"):
+        task.learn(lambda rng: shots, np.full(8, 0.5), 2, tmp_path / name)
+        pictures.append(task.imitate(shots, torch.full((8,), 0.5)))
+    assert torch.allclose(*pictures, atol=1e-5)
+
+
+@pytest.mark.parametrize("ranges", [{}, {"gain": (2, 1)}, {"gain": 3}, {"gain": (0, np.inf)}])
+def test_an_isp_without_usable_ranges_is_refused(ranges):
+    with pytest.raises(InputError, match="the ISP"):
+        BlackBoxIsp(print, ranges)
+
+
+def test_a_loss_file_may_import_its_neighbours_and_hold_dataclasses(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "neighbouring_losses.py").write_text(LOSSES)
+    (tmp_path / "mine.py").write_text(
+        "from dataclasses import dataclass\nfrom neighbouring_losses import squares\n"
+        "@dataclass\nclass Weights:\n    edges: 'float' = 1\n"
+    )
+    assert choose_task("picture", f"{tmp_path}/mine.py:squares", None).name == "squares"
+
+
+def test_the_verdict_says_when_the_lens_as_given_is_better():
+    gain, loss = ({"value": value, "low": value - 1, "high": value + 1} for value in (2, -2))
+    summary = {"gain_unit": "%", "gain": gain, "gain_over_refocused": gain}
+    summary |= {"gain_over_start": loss, "least_spot_settled": True}
+    assert not is_better(summary)
+    assert verdict(summary)[1:] == ["It is not clearly better than the lens as given."]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from afcore.checks import check_range
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afmodels.codesign.isp import COLOUR_MATRIX, LUMA, TOE, WHITE_BALANCE
@@ -33,6 +34,12 @@ class BlackBoxIsp:
     process: Callable[[Floats, dict[str, float]], Floats]
     """From an RGGB picture, with black at 0 and white at 1, to RGB display values from 0 to 1."""
     ranges: Ranges
+
+    def __post_init__(self) -> None:
+        if not self.ranges:
+            raise InputError("the ISP needs at least one setting to tune")
+        for name, span in self.ranges.items():
+            check_range(f"the ISP's {name}", span)
 
     def develop(self, raw: Tensor, shares: Floats) -> Tensor:
         """Pictures (n, 3, rows, columns) from patches, which go through as one tall picture."""

@@ -38,9 +38,12 @@ class PictureQuality(Task):
     def __init__(self, grey_e: float | None = None, black_box: BlackBoxIsp = OPENCV_ISP) -> None:
         super().__init__(grey_e)
         self.black_box, self.ranges = black_box, black_box.ranges
+        self.proxy = self._new_proxy()
+
+    def _new_proxy(self) -> IspProxy:
         with torch.random.fork_rng():
             torch.manual_seed(0)
-            self.proxy = IspProxy(len(self.ranges))
+            return IspProxy(len(self.ranges))
 
     def shoot(self, stage: Stage, rng: np.random.Generator, count: int) -> Shots:
         camera = stage.camera
@@ -87,7 +90,7 @@ class PictureQuality(Task):
             apart = self.imitate(shots, torch.from_numpy(tried)) - self.develop(shots, tried)
             return apart.square().mean().log()
 
-        self.proxy.requires_grad_(True)
+        self.proxy = self._new_proxy()  # or a run would depend on the runs before it
         fit(self.proxy, mismatch, Schedule(steps=steps, learning_rate=0.012), checkpoint)
         self.proxy.requires_grad_(False)
 

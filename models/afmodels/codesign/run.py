@@ -72,9 +72,12 @@ class _Run:
         self.kept_for_lens = Checkpoints(folder).depending_on(
             lens, plan.limits, plan.effort, self.bench.rays
         )
-        # A user's loss or ISP is known only by what it does.
-        trial = f"{self.judge.tuning_error(self._optics(self.start), self.middle):.4g}"
-        self.kept = self.kept_for_lens.depending_on(plan, task.name, task.grey_e, trial)
+        # A user's loss or ISP is known only by what it does. In the middle, some settings are idle.
+        shares = self._rng(2).uniform(0.2, 0.8, len(task.ranges))
+        trial = f"{self.judge.tuning_error(self._optics(self.start), shares):.7g}"
+        self.kept = self.kept_for_lens.depending_on(
+            plan, task.name, task.grey_e, dict(task.ranges), trial
+        )
 
     def result(self) -> Result:
         least, spots_um = self.kept_for_lens.keep("spot", self._least_spot)

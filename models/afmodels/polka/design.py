@@ -6,13 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from afcore.assist.doe import LEVEL_RADIANS, LEVELS, Doe
+from afcore.assist.doe import LEAST_SIDE, LEVEL_RADIANS, LEVELS, MAX_SIDE, Doe
 from afcore.checks import check_count
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afmodels.polka.optics import far_field
-
-MAX_SIDE = 2048
 
 _RATES = (0.4, 0.025)
 _PULLS = (3e-4, 0.25)
@@ -25,7 +23,7 @@ def design_doe(target: Floats, steps: int = 400, seed: int = 0) -> Doe:
     """
     check_count("steps", steps, 1, 10**6)
     check_count("the seed", seed, 0, 2**32 - 1)
-    check_count("the target's side", len(target), 8, MAX_SIDE)
+    check_count("the target's side", len(target), LEAST_SIDE, MAX_SIDE)
     if not (np.isfinite(target).all() and target.min() >= 0 and target.max() > 0):
         raise InputError("a target pattern must be finite, nowhere negative, and not all black")
     wanted = torch.tensor(target / target.mean(dtype=np.float64)).float()

@@ -57,6 +57,12 @@ def test_a_doe_comes_back_from_its_file_and_a_damaged_one_is_named(tmp_path):
         read_doe(path)
 
 
+@pytest.mark.parametrize("side", [1, 2049])
+def test_a_doe_of_an_absurd_size_is_refused(side):
+    with pytest.raises(InputError, match="side must be from 8 to 2048"):
+        Doe.from_phase(np.broadcast_to(0.0, (side, side)))
+
+
 def test_metres_and_ranges_leave_out_what_is_not_valid():
     disparity, sigma = np.full((2, 8, 16), [[[RIG.disparity_per_dioptre / 2]], [[0.2]]])
     sigma[:, 8:] = 5

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from afcore import InputError
+from afcore.assist import Doe
+from afcore.io.does import write_doe
 from afcore.io.pictures import read_picture, write_picture
 from afmodels.active_stereo import ActiveStereo
 from afsim import textures
@@ -108,6 +111,59 @@ def test_fine_tuning_improves_the_real_pair_and_keeps_the_doe(data):
     assert np.array_equal(ActiveStereo("tuned.onnx").doe.levels, ActiveStereo().doe.levels)
 
 
+def save_doe(seed):
+    doe = Doe.from_phase(np.random.default_rng(seed).uniform(0, 7, (128, 128)))
+    write_doe("doe.npz", doe, 850, 1.5)
+    return doe
+
+
+def test_fine_tuning_under_another_doe_stores_that_one():
+    pytest.importorskip("torch")
+    doe = save_doe(0)
+    assist("train --pairs captures --pattern doe.npz --steps 1 -o tuned.onnx")
+    assert np.array_equal(ActiveStereo("tuned.onnx").doe.levels, doe.levels)
+
+
+@pytest.mark.parametrize("option", ["--pairs captures", "--pattern doe.npz", "--from base.onnx"])
+def test_a_checkpoint_is_used_again_only_while_the_inputs_are_the_same(option):
+    pytest.importorskip("torch")
+
+    def checkpoints():
+        assist(f"train {option} --steps 1 --work work -o new.onnx")
+        return len(list(Path("work").iterdir()))
+
+    save_doe(0)
+    shutil.copy(ActiveStereo().model.path, "base.onnx")
+    assert (checkpoints(), checkpoints()) == (1, 1)
+    save_doe(1)
+    shutil.copy("new.onnx", "base.onnx")
+    for path in Path("captures").iterdir():
+        write_picture(path, read_picture(path)[::-1])
+    assert checkpoints() == 2
+
+
+def test_side_outputs_are_checked_before_anything_is_written():
+    shutil.copy("right.png", "a-valid.png")
+    Path("b-valid.png").mkdir()
+    Path("c-metres.tif").touch()
+    for name, cause in (("a", "over the input"), ("b", "is a folder"), ("c", "would pass for")):
+        with pytest.raises(InputError, match=cause):
+            assist(f"depth left.png a-valid.png -o {name}.tif")
+        assert not Path(f"{name}.tif").exists()
+
+
+def test_one_picture_given_twice_is_pointed_out():
+    result = CliRunner().invoke(app, ["assist", "depth", "left.png", "left.png"])
+    assert "are the same" in result.stderr
+
+
+def test_a_pattern_that_is_not_finite_is_named_before_training():
+    pytest.importorskip("torch")
+    write_picture("dots.tif", np.array([[0, np.inf]], np.float32))
+    with pytest.raises(InputError, match="shows no pattern"):
+        assist("train --pattern dots.tif --steps 1 -o a.onnx")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -118,6 +174,10 @@ def test_fine_tuning_improves_the_real_pair_and_keeps_the_doe(data):
         ("depth left.png right.png --focal-px 400", "both"),
         ("depth left.png right.png --pattern learned --baseline-mm nan", "baseline"),
         ("depth left.png right.png --model logo.png", "not an ONNX"),
+        ("depth left.png right.png --split vertical", "--split has no use without --dual-pixel"),
+        ("train -o a.onnx --pairs captures --light indoor", "--light has no use with --pairs"),
+        ("train -o a.onnx --max-disparity 128", "--max-disparity has no use without --pairs"),
+        ("train -o a.npz --target logo.png --from shipped", "--from has no use with --target"),
         ("export -o nowhere/doe.npz", "folder"),
         ("export -o doe.npz --material cheese", "fused-silica"),
         ("export -o doe.npz --material 1", "refractive index"),

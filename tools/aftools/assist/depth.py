@@ -13,9 +13,9 @@ from afcore.frame import Pixels
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import list_pages, read_pair, write_picture
 from afmodels.active_stereo import ActiveStereo, reach_for
-from aftools.analysis_options import Outcome, print_notes
+from aftools.analysis_options import Outcome, check_output, print_notes
 from aftools.assist.does import read_pattern, thrown
-from aftools.assist.outputs import check_named, check_spares
+from aftools.output_checks import check_named, check_spares
 from aftools.pair_options import FLOAT_SUFFIXES, PairFiles, holds_floats
 
 _LITTLE_VALID = 0.2
@@ -39,11 +39,16 @@ class DepthJob:
         if output:
             check_named(output, ".npz", ".png", *FLOAT_SUFFIXES)
             for path in _files(output).values():
+                check_output(path)
                 check_spares(path, self._inputs())
         reach_for(list_pages(self.left)[0].shape, self.max_disparity)
         stereo = ActiveStereo(self.model)
         source = read_pattern(self.pattern, self.model) if self.pattern else None
         rig = self._rig(isinstance(source, Doe))
+        if output and not rig and (old := _files(output).get("metres")) and old.exists():
+            raise InputError(
+                f"{old} would pass for this pair's: remove it, or give --focal-px and --baseline-mm"
+            )
         left, right = read_pair(self.left, self.right, grey=True)
         pattern = thrown(source, left.shape, rig)
         found = stereo.depth(left, right, pattern, max_disparity=self.max_disparity)
@@ -58,7 +63,9 @@ class DepthJob:
                 )
             else:
                 print_notes(["the dual-pixel pair is left out: no range of depths fits both pairs"])
-        if found.valid.mean() < _LITTLE_VALID:
+        if np.array_equal(left, right):
+            print_notes(["the left and right pictures are the same"])
+        elif found.valid.mean() < _LITTLE_VALID:
             print_notes(["little matches: check the order, rectification and --max-disparity"])
         summary, lines = _describe(found, rig)
         saved = [str(path) for path in _write(found, rig, output)] if output else []

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from afcore.assist import Doe, StereoRig
 from afcore.assist.doe import LEVELS, relief_um
 from afcore.assist.materials import refractive_index
@@ -51,7 +53,7 @@ def read_pattern(choice: str, model: Path | None) -> Doe | Pixels:
     if Path(choice).suffix.lower() == ".npz":
         return read_doe(choice)
     picture = read_picture(choice, grey=True)
-    if not picture.max() > max(picture.min(), 0):
+    if not (np.isfinite(picture).all() and picture.max() > max(picture.min(), 0)):
         raise InputError(f"{choice} shows no pattern: it is blank, or not finite")
     return picture
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from afcore.assist import Doe
+from afcore.assist.doe import LEAST_SIDE, MAX_SIDE
 from afcore.checks import check_choice, check_count
 from afcore.errors import InputError
 from afcore.frame import Pixels
@@ -18,14 +19,14 @@ from afcore.io.pictures import PICTURE_SUFFIXES, list_pages, read_pair, read_pic
 from afmodels.active_stereo import DOE_KEY, ActiveStereo
 from afmodels.polka import finetune, run
 from afmodels.polka.batches import Light
-from afmodels.polka.design import MAX_SIDE, design_doe, pattern_error, polished
+from afmodels.polka.design import design_doe, pattern_error, polished
 from afmodels.polka.network import StereoNetwork
 from afmodels.polka.saving import save_model
 from afmodels.training.export import load_weights
 from afmodels.training.loop import Schedule
 from aftools.analysis_options import Outcome, print_notes
 from aftools.assist.does import Etching, read_pattern, thrown
-from aftools.assist.outputs import check_spares
+from aftools.output_checks import check_spares
 from aftools.training.files import work_folder
 
 SHIPPED = "shipped"
@@ -37,7 +38,8 @@ _GOING_ON_RATE, _TUNING_RATE = 2e-3, 3e-4
 
 def design(target: Path, steps: int | None, seed: int, etching: Etching, output: Path) -> Outcome:
     """A DOE for a picture of the far field, one pixel to an order. Black makes it square."""
-    side = check_count("the target's longer side", max(list_pages(target)[0].shape), 8, MAX_SIDE)
+    side = max(list_pages(target)[0].shape)
+    check_count("the target's longer side", side, LEAST_SIDE, MAX_SIDE)
     picture = read_picture(target, grey=True).astype(np.float32)
     before = [side // 2 - n // 2 for n in picture.shape]
     wanted = np.pad(
@@ -74,7 +76,7 @@ class TrainingJob:
         base = self._base() if self.start else None
         network, fixed = self._network(base), self._pattern()
         losses: list[float] = []
-        with self._checkpoint(recipe) as checkpoint:
+        with self._checkpoint(base, [fixed], recipe) as checkpoint:
             report = _reporter(recipe.schedule, losses)
             if fixed is None:
                 start = _doe_of(base) or run.starting_doe(recipe.schedule)
@@ -87,7 +89,7 @@ class TrainingJob:
         return Outcome(summary | {"loss": losses[-1] if losses else None}, [self._saved()])
 
     def tune(self, folder: Path, max_disparity: int | None) -> Outcome:
-        """Fine-tune on the pairs in a folder. The DOE stays as it is."""
+        """Fine-tune on the pairs in a folder. The DOE is the pattern's, or stays as it is."""
         schedule = self._schedule(_SHORT_STEPS, _TUNING_RATE)
         base, pattern, files = self._base(), self._pattern(), find_pairs(folder)
         network = self._network(base)
@@ -101,10 +103,11 @@ class TrainingJob:
 
         pairs = checked(base)
         before = finetune.figures(pairs)
-        with self._checkpoint(schedule, files, max_disparity) as checkpoint:
+        views = [pair.views.numpy() for pair in pairs]
+        with self._checkpoint(base, views, schedule) as checkpoint:
             finetune.fine_tune(network, pairs, schedule, checkpoint, _reporter(schedule, []))
-            save_model(network, _doe_of(base), self.output)
-        del pairs
+            save_model(network, pattern if isinstance(pattern, Doe) else _doe_of(base), self.output)
+        del pairs, views
         after = finetune.figures(checked(ActiveStereo(self.output)))
         line = (
             f"on these pairs, {after['agreeing']:.1%} passes the left/right check "
@@ -139,9 +142,16 @@ class TrainingJob:
         return network
 
     @contextmanager
-    def _checkpoint(self, *settings: object) -> Iterator[Path]:
-        """Named after the settings, so that another run never goes on from it."""
-        name = hashlib.sha256(ascii((self.start, self.pattern, settings)).encode()).hexdigest()
+    def _checkpoint(
+        self, base: ActiveStereo | None, inputs: Iterable[Doe | Pixels | None], settings: object
+    ) -> Iterator[Path]:
+        """Named after the settings and the inputs' contents, so no other run goes on from it."""
+        digest = hashlib.sha256(ascii((base and base.model.sha256, settings)).encode())
+        for each in inputs:
+            if (array := each.levels if isinstance(each, Doe) else each) is not None:
+                digest.update(ascii((type(each), array.shape, array.dtype)).encode())
+                digest.update(array.tobytes())
+        name = digest.hexdigest()
         with work_folder(self.work, self.output) as folder:
             yield folder / f"assist-{name[:16]}.npz"
 

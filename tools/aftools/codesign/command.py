@@ -11,6 +11,7 @@ import typer
 from afcore.errors import InputError
 from aftools import analysis_options as options
 from aftools.lenses.options import FNumberOption, GlassOption, LensArgument, read_lens
+from aftools.output_checks import check_named, check_spares
 
 
 def optimise(
@@ -62,9 +63,11 @@ def optimise(
     if not (find_spec("torch") and find_spec("optiland")):
         raise InputError('this needs torch and optiland: pip install ".[optics]" in the checkout')
     output = output or Path(f"{file.stem}-optimised.zmx")
-    _check_output(output, ".zmx", file)
+    check_named(output, ".zmx")
+    check_spares(output, [file])
     report = report or output.with_suffix(".html")
-    _check_output(report, ".html", file)
+    check_named(report, ".html")
+    check_spares(report, [file])
     lens = read_lens(file, glass, f_number)
 
     from afmodels.codesign import Limits, Plan, optimise
@@ -92,11 +95,3 @@ def optimise(
         options.print_json(summary)
     else:
         print(*describe(summary), f"Saved {output} and {report}", sep="\n")
-
-
-def _check_output(path: Path, suffix: str, source: Path) -> None:
-    if path.suffix.lower() != suffix:
-        raise InputError(f"cannot write {path}: name it {suffix}")
-    if path.exists() and source.exists() and path.samefile(source):
-        raise InputError(f"will not write over the input {path}")
-    options.check_output(path)

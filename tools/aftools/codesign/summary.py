@@ -34,6 +34,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "scores": {name: result.score(name) for name in contenders},
         "gain": result.gain()._asdict(),
         "gain_over_refocused": result.gain("refocused")._asdict(),
+        "gain_over_start": result.gain("start")._asdict(),
         "gain_if_flawless": result.gain(of="flawless")._asdict(),
         "least_spot_settled": is_settled(result.spots_um.tolist()),
         "settings": {name: named(each.shares, task.ranges) for name, each in contenders.items()},
@@ -60,16 +61,23 @@ def verdict(summary: dict[str, Any]) -> list[str]:
         f"{gain['low']:.2f} to {gain['high']:.2f}), and "
         f"{summary['gain_over_refocused']['value']:.2f} {unit} if that is refocused."
     ]
-    if not is_better(summary):
+    if not _beats(summary, "gain", "gain_over_refocused"):
         lines.append("That is no clear gain over the usual workflow.")
+    if not _beats(summary, "gain_over_start"):
+        lines.append("It is not clearly better than the lens as given.")
     if not summary["least_spot_settled"]:
         lines.append("The least spot had not settled: raise --effort for a fair comparison.")
     return lines
 
 
 def is_better(summary: dict[str, Any]) -> bool:
-    """Whether the joint design beats the least spot at either focus, beyond chance."""
-    return bool(min(summary["gain"]["low"], summary["gain_over_refocused"]["low"]) > 0)
+    """Whether the joint design beats the given lens, and the least spot at either focus."""
+    return _beats(summary, "gain", "gain_over_refocused", "gain_over_start")
+
+
+def _beats(summary: dict[str, Any], *gains: str) -> bool:
+    """Beyond chance."""
+    return all(summary[gain]["low"] > 0 for gain in gains)
 
 
 def _figures(result: Result, lens: Prescription) -> dict[str, float | None]:

@@ -1,5 +1,6 @@
 """The task that the options name."""
 
+import sys
 from enum import StrEnum
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -27,10 +28,12 @@ def choose_task(name: str, loss: str | None, grey_e: float | None) -> Task:
 
 def _import_loss(entry: str) -> Loss:
     file, _, name = entry.rpartition(":")
-    spec = spec_from_file_location(Path(file).stem, file)
+    spec = spec_from_file_location("afcore_user_loss", file)
     if not (spec and spec.loader and name):
         raise InputError(f"--loss must be FILE.py:NAME, not {entry!r}")
-    module = module_from_spec(spec)
+    # As under `python FILE.py`: dataclasses look their module up, and its neighbours import.
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(Path(file).resolve().parent))
     try:
         spec.loader.exec_module(module)
     except Exception as error:

@@ -8,7 +8,7 @@ import typer
 
 from afcore.errors import InputError
 from aftools import analysis_options as options
-from aftools.assist.outputs import check_named
+from aftools.output_checks import check_named
 
 assist = typer.Typer(help="Range blank and dark subjects by active stereo, with a learned pattern.")
 
@@ -67,6 +67,9 @@ def depth(
     json: options.JsonOption = False,
 ) -> None:
     """Disparity, metres and validity. --profile, --split and --black-level are --dual-pixel's."""
+    if not dual_pixel:
+        _refuse("without --dual-pixel", profile=profile, split=split, black_level=black_level)
+
     from aftools.assist.depth import DepthJob
     from aftools.pair_options import PairFiles
 
@@ -99,11 +102,13 @@ def train(
         typer.Option("--output", "-o", metavar="FILE", help="An .onnx, or an .npz with --target."),
     ],
     light: Annotated[
-        str, typer.Option(metavar="indoor|outdoor|general", help="What to train for.")
-    ] = "general",
+        str | None,
+        typer.Option(metavar="indoor|outdoor|general", help="What to train for. Default: general."),
+    ] = None,
     noise: Annotated[
-        float, typer.Option(metavar="SIGMA", help="The cameras', as a share of full scale.")
-    ] = 0.02,
+        float | None,
+        typer.Option(metavar="SIGMA", help="The cameras', of full scale. Default: 0.02."),
+    ] = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="shipped|FILE", help="Go on from this model.")
     ] = None,
@@ -141,10 +146,14 @@ def train(
     """Learn a DOE and its network together, or the network alone under a given --pattern."""
     if not (find_spec("torch") and find_spec("onnx")):
         raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
-    if target and (pairs or pattern or start):
-        raise InputError(
-            "--target designs a DOE alone, so it takes no --pairs, --pattern or --from"
-        )
+    if target:
+        others = {"pairs": pairs, "pattern": pattern, "from": start, "work": work}
+        _refuse("with --target", **others, learning_rate=learning_rate)
+    if target or pairs:
+        mode = "with --target" if target else "with --pairs"
+        _refuse(mode, light=light, noise=noise, two_view=two_view or None)
+    if not pairs:
+        _refuse("without --pairs", max_disparity=max_disparity)
     check_named(output, ".npz" if target else ".onnx")
 
     from aftools.assist import training
@@ -155,7 +164,17 @@ def train(
         _print(training.design(target, steps, seed, etching, output), json)
         return
     job = training.TrainingJob(output, start, pattern, steps, learning_rate, seed, work)
-    _print(job.tune(pairs, max_disparity) if pairs else job.learn(light, noise, not two_view), json)
+    if pairs:
+        _print(job.tune(pairs, max_disparity), json)
+    else:
+        _print(job.learn(light or "general", 0.02 if noise is None else noise, not two_view), json)
+
+
+def _refuse(when: str, **unused: object) -> None:
+    """Ignoring an option would give the user something other than what they asked for."""
+    for name, value in unused.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} has no use {when}")
 
 
 def _print(outcome: options.Outcome, json: bool) -> None:
