@@ -73,7 +73,6 @@ class PairFiles:
     def read(self) -> "DualPixelPair":
         """The pair. Unless `split` is given, the views are asked which way they shift."""
         from afcore.imaging.pair import DualPixelPair, check_size
-        from afcore.imaging.split import shifts_only_along
         from afcore.io.pictures import list_pages, read_pair, to_grey
         from aftools.profile_checks import evident_split
 
@@ -92,9 +91,8 @@ class PairFiles:
         pair = prepared(left, right, camera)
         if self.split:
             return pair
-        greys = to_grey(left), to_grey(right)
-        split = evident_split([greys], pair.profile)
-        if split == camera.split or not shifts_only_along(split, *greys):
+        split = evident_split([(to_grey(left), to_grey(right))], pair.profile)
+        if split == camera.split:
             return pair
         if self.profile:  # its gain and maps would not hold for turned pictures
             raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from afcore import measure_phase
 from afcore.errors import InputError
 from afcore.frame import Split
+from afcore.imaging.split import shifts_only_along
 from afcore.io.stack import Stack, Views
 from afcore.profile import CameraProfile
 
@@ -30,8 +31,9 @@ def evident_split(pairs: Sequence[Views], profile: CameraProfile) -> Split:
         return float(np.mean(shifts))
 
     other: Split = "vertical" if profile.split == "horizontal" else "horizontal"
-    clear = shift(other) > max(_CLEAR_RATIO * shift(profile.split), _CLEAR_SHIFT_PX)
-    return other if clear else profile.split
+    if shift(other) <= max(_CLEAR_RATIO * shift(profile.split), _CLEAR_SHIFT_PX):
+        return profile.split
+    return other if any(shifts_only_along(other, *pair) for pair in pairs) else profile.split
 
 
 def check_against_stack(
