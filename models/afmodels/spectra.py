@@ -17,7 +17,7 @@ from scipy import fft, sparse
 from afcore.frame import Floats, Pixels
 from afcore.jit import kernel
 from afmodels.matching import best_match, cleaned, correlation_sums
-from afmodels.moments import SWAPPED, TERMS, fit_moments, moment_sums
+from afmodels.moments import SWAPPED, TERMS, add_moment_sums, fit_moments
 
 Box = tuple[slice, slice]
 
@@ -60,7 +60,6 @@ def measure_spectra(
     """The spectra of tiles of a pair or a plain picture, less each tile's disparity in focus."""
     power = np.zeros((len(tiles), 2, 5, ANGLES, FREQUENCIES.size), np.float32)
     facts = np.zeros((len(tiles), FIT + SWAPPED.size), np.float32)
-    moments = np.zeros((len(tiles), TERMS, TERMS))
     height, width = views[0].shape
     with np.errstate(over="ignore", invalid="ignore"):
         for number, (rows, columns) in enumerate(tiles):
@@ -76,16 +75,12 @@ def measure_spectra(
             if shift:
                 power[number, ALIGNED] = _measure(blocks, shift, offset)[0]
             light = sum(level for _, level in blocks) / len(blocks)
-            facts[number, LIGHT : FIT + 1] = (
-                light,
-                shift,
-                match - offset,
-                correlation,
-                shift - offset,
-            )
-            if len(views) == 2:
-                moments[number] = sum(moment_sums(clean, shift) for clean, _ in blocks)
-        facts[:, FIT:] += fit_moments(moments)
+            facts[number, LIGHT:FIT] = light, shift, match - offset, correlation
+            moments = np.zeros((TERMS, TERMS))
+            for clean, _ in blocks if len(views) == 2 else ():
+                add_moment_sums(clean, shift, moments)
+            fit_moments(moments, facts[number, FIT:])
+            facts[number, FIT] += shift - offset
     overflowed = ~np.isfinite(power.sum(axis=(1, 2, 3, 4)) + facts.sum(axis=1))
     power[overflowed], facts[overflowed] = 0, 0
     return Spectra(power, facts)
