@@ -47,8 +47,18 @@ def read_doe(path: PathLike) -> Doe:
         with np.load(path, allow_pickle=False) as arrays:
             if arrays.get("version", VERSION) > VERSION:
                 raise ValueError("it is from a later afcore")
-            return Doe.from_phase(arrays["phase"].astype(float))
+            if (phase := np.asarray(arrays["phase"])).dtype.kind not in "uif":
+                raise ValueError("its `phase` is not real numbers")
+            return Doe.from_phase(phase.astype(float))
     except KeyError:
         raise InputError(f"cannot read {path}: it holds no `phase`") from None
-    except (BadZipFile, EOFError, MemoryError, TypeError, ValueError, ZlibError) as error:
+    except (
+        BadZipFile,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+        ZlibError,
+    ) as error:
         raise InputError(f"cannot read {path}: {error}") from error

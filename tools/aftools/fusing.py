@@ -19,6 +19,7 @@ from afcore.io.stack import Stack
 from afcore.io.stack_files import pictures_in, strays
 from afcore.io.stack_reader import open_stack
 from aftools.analysis_options import Outcome, check_output, print_notes
+from aftools.output_checks import check_spares
 
 
 @dataclass
@@ -84,9 +85,8 @@ class Fusion:
         if inputs[0].is_dir():
             beside = pictures_in(inputs[0])
             files |= set(beside) - strays(beside)
-        for path in (self.output, self.depth):
-            if path and path.exists() and any(f.exists() and path.samefile(f) for f in files):
-                raise InputError(f"will not write over the input {path}")
+        for path in filter(None, (self.output, self.depth)):
+            check_spares(path, files)
 
     def _reference_number(self, stack: Stack) -> int | None:
         if self.reference is None:

@@ -10,6 +10,7 @@ import typer
 
 from afcore.errors import InputError
 from aftools.analysis_options import check_output, print_notes, profile_with
+from aftools.output_checks import check_spares
 
 if TYPE_CHECKING:
     from afcore.imaging.pair import DualPixelPair
@@ -65,8 +66,7 @@ class PairFiles:
         for path in named:
             check_output(path)
             check_format(path, "float32" if holds_floats(path) else "uint8")
-            if path.exists() and any(path.samefile(source) for source in inputs):
-                raise InputError(f"will not write over the input {path}")
+            check_spares(path, inputs)
         if len({path.resolve() for path in named}) < len(named):
             raise InputError("two outputs have the same name")
 

@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -86,3 +88,12 @@ def test_the_affine_fit_survives_outliers_and_declines_a_flat_scene():
     assert second_opinion(dual_pixel, StereoDepth(0 * truth + 9, 0 * truth)) is None
     with pytest.raises(InputError, match="same field"):
         second_opinion(dual_pixel, StereoDepth(truth.T, truth.T))
+
+
+def test_a_phase_that_is_not_real_numbers_is_refused(tmp_path):
+    np.savez(tmp_path / "complex.npz", phase=np.ones((8, 8), complex))
+    with ZipFile(tmp_path / "text.npz", "w") as archive:
+        archive.writestr("phase.npy", b"hello")
+    for name in ("complex.npz", "text.npz"):
+        with pytest.raises(InputError, match="not real numbers"):
+            read_doe(tmp_path / name)

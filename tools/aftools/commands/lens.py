@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from afcore.checks import check_number
-from afcore.errors import InputError
 from aftools import analysis_options as options
 from aftools.codesign.command import optimise
 from aftools.figure_files import check_figure_path, write_figure
@@ -18,6 +17,7 @@ from aftools.lenses.options import (
     parse_numbers,
     read_lens,
 )
+from aftools.output_checks import check_named
 
 lens = typer.Typer(help="Show a Zemax lens, export it for the simulator, or optimise it.")
 
@@ -103,9 +103,7 @@ def export(
     json: options.JsonOption = False,
 ) -> None:
     """Trace a lens's dual-pixel kernels into a profile, for --profile in other commands."""
-    if output.suffix.lower() != ".toml":
-        raise InputError(f"cannot write {output}: name it .toml")
-    options.check_output(output)
+    check_named(output, ".toml")
 
     from afcore.io.profiles import profile_to_table, write_profile
     from afsim.lenses.export import DualPixelSensor, traced_profile

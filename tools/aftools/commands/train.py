@@ -9,6 +9,7 @@ import typer
 from afcore.errors import InputError
 from aftools import analysis_options as options
 from aftools.estimator_options import MOBILENET
+from aftools.output_checks import check_named, check_spares
 
 _AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3}
 _FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4}
@@ -58,9 +59,7 @@ def train(
     """Train the defocus network, or fine-tune it. After an interruption, run it again."""
     if not (find_spec("torch") and find_spec("onnx")):
         raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"cannot write {output}: name it .onnx")
-    options.check_output(output)
+    check_named(output, ".onnx")
 
     from afcore.checks import check_number
     from afmodels.mobilenet import open_defocus_model
@@ -87,8 +86,7 @@ def train(
     base = None
     if start:
         base = open_defocus_model(None if start.lower() == MOBILENET else start)
-        if output.exists() and output.samefile(base.path):
-            raise InputError(f"will not write over the input {output}")
+        check_spares(output, [base.path])
     if near_m is not None:
         check_number("--near-m", near_m, 1e-3, 50)
     plan = Plan(tasks=(), most_patches=patches, find_split=not (split or profile))
