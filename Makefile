@@ -24,11 +24,12 @@ test-numpy1:
 
 BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/test_board_commands.py tests/aftools/test_demo.py
 
-bench: $(VENV)/.core
-	$(BIN)/python tools/benchmarks/real_captures.py
-	$(BIN)/python tools/benchmarks/sigma_coverage.py
-	-$(BIN)/python tools/benchmarks/phase_speed.py
-	$(BIN)/python tools/benchmarks/frames_to_focus.py
+# Every script runs, and the status says whether any missed its target. BENCH=phase_speed runs one.
+BENCH ?= $(basename $(notdir $(wildcard tools/benchmarks/[a-z]*.py)))
+bench: $(VENV)/.bench
+	@missed=; for name in $(BENCH); do \
+		echo "== $$name"; $(BIN)/python tools/benchmarks/$$name.py || missed="$$missed $$name"; \
+	done; test -z "$$missed" || { echo "Missed or failed:$$missed"; false; }
 
 testbeds: $(VENV)/.test
 	PYTHON=$(BIN)/python tools/testbeds/run
@@ -59,4 +60,8 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 
 $(VENV)/.lint: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable ".[test,cluster,lint,train,web]"
+	touch $@
+
+$(VENV)/.bench: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[test,train,web,optics]"
 	touch $@

@@ -66,7 +66,7 @@ def first_moves_landed(rig: Rig, spec: ModuleSpec, profile: CameraProfile | None
     return landed
 
 
-def main(modules: int = 6, first_seed: int = 100) -> None:
+def main(modules: int = 20, first_seed: int = 500) -> None:
     """Print each module's errors, then the worst."""
     print("seed frames   gain %   infinity D  latency  hysteresis D  first move before, after")
     rows = []

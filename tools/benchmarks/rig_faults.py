@@ -31,7 +31,7 @@ def run(seed: int, fault: Fault, *tests: str) -> list[Outcome]:
         return list(run_tests(bench, tests))
 
 
-def main(seeds: int = 5) -> None:
+def main(seeds: int = 20) -> None:
     """Print the pass and catch rates, and how near good modules come to each limit."""
     readings, passed, suite_s = defaultdict(list), 0, 0.0
     for seed in range(seeds):
