@@ -89,13 +89,13 @@ def bin_rows(
     for strip in range(starts.size):
         for lane in range(lanes):
             line = strips[strip, lane, :width]
-            line[:] = 0
             for group in range(groups):
                 top = (starts[strip] + (lane * groups + group) * GROUP) * pitch
                 a, b = flat[top:], flat[top + pitch :]
                 c, d = flat[top + 2 * pitch :], flat[top + 3 * pitch :]
                 for x in range(width):
-                    line[x] += _sum_of_four(a[x], b[x], c[x], d[x], gap, white)
+                    four = _sum_of_four(a[x], b[x], c[x], d[x], gap, white)
+                    line[x] = line[x] + four if group else four
             _take_roots(line, GROUP * groups, floor)
 
 

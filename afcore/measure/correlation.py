@@ -107,17 +107,17 @@ def _products(a: Floats, b: Floats, lanes: int, count: int, reach: int, out: Flo
         for shift in range(-reach, reach + 1):
             start, row = max(block, -shift), reach + shift
             size = min(block + _BLOCK, count, count - shift) - start
-            for i in range(size):
-                out[row, np.uint64(start + i)] = 0
             for lane in range(0, lanes - 2, 3):
                 for i in range(size):
                     x, y = np.uint64(start + i), np.uint64(start + shift + i)
                     pair = a[lane, x] * b[lane, y] + a[lane + 1, x] * b[lane + 1, y]
-                    out[row, x] += pair + a[lane + 2, x] * b[lane + 2, y]
+                    triple = pair + a[lane + 2, x] * b[lane + 2, y]
+                    out[row, x] = out[row, x] + triple if lane else triple
             for lane in range(lanes - lanes % 3, lanes):
                 for i in range(size):
                     x, y = np.uint64(start + i), np.uint64(start + shift + i)
-                    out[row, x] += a[lane, x] * b[lane, y]
+                    product = a[lane, x] * b[lane, y]
+                    out[row, x] = out[row, x] + product if lane else product
 
 
 @kernel

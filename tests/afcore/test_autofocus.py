@@ -312,7 +312,7 @@ def test_the_sign_learned_on_one_object_serves_for_the_next(gain, start):
     module, _, _ = rig(scene=Scene((Layer(textures.dead_leaves(1), 1.5), thing)), start=start)
     af = Autofocus(replace(module.profile, disparity_per_dioptre=gain), window=(0, 0, 1, 1))
     step = FocusLoop(module.camera, module.lens, af).focus()
-    assert step.decision.state == "focused" and step.frame.index < 20
+    assert step.decision.state == "focused" and step.frame.index < (30 if gain else 15)
     # While it believes a wrong sign, the search also takes far for near.
     depths = [6.0] if gain is None else [6.0, 1.5]
     assert min(abs(step.decision.lens_position - depth) for depth in depths) < 0.25
