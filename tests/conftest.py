@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
+from hypothesis.internal.conjecture import providers
 
 # Shrinking a failure that runs the loop takes minutes.
 UNSHRUNK = (Phase.explicit, Phase.generate)
@@ -12,6 +13,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=UNSHRUNK
 )
 settings.load_profile("seeded")
+# Hypothesis also draws literals from whichever of our modules are loaded. Its examples would then
+# depend on the order of the tests, and it has no setting against that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,8 @@ POSITIONS = np.linspace(-1.5, 1.5, 13)
 @given(st.floats(-0.5, 0.5), st.floats(0.3, 0.8), st.floats(0.7, 3))
 def test_a_peak_of_any_symmetric_shape_is_found(centre, width, power):
     found = find_peak(POSITIONS, (1 + ((POSITIONS - centre) / width) ** 2) ** -power)
-    assert found.value == pytest.approx(centre, abs=0.025)
+    # The narrowest are little wider than one step, and are placed only to a fifth of it.
+    assert found.value == pytest.approx(centre, abs=0.025 if width >= 0.4 else 0.05)
 
 
 def test_sparse_points_far_out_do_not_pull_an_off_centre_peak():
