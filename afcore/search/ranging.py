@@ -11,10 +11,9 @@ from afcore.frame import DefocusMap, RangeMap
 from afcore.measure.consensus import pool_cells
 from afcore.search.groups import Group, defocus_groups, pick_subject, rivals
 from afcore.search.outcome import Outcome, limit_failure
-from afcore.search.view import View
+from afcore.search.view import MOST_TILES, View
 
 _FRESH_S = 0.25  # rangers often run slower than the camera
-_MOST_TILES = (4, 6)
 _MOST_CELLS_EACH_WAY = 48
 _OFFSETS_KEPT = 5
 _MOST_OFFSET = 5.0  # tolerances: beyond it, picture and range are of different things
@@ -96,7 +95,7 @@ def _depths(ranges: RangeMap, view: View) -> list[Group]:
     if not known.any():
         return []
     dioptres, sigma = np.where(known, dioptres, 0), np.where(known, sigma + 1e-6, np.inf)
-    grid = min(dioptres.shape[0], _MOST_TILES[0]), min(dioptres.shape[1], _MOST_TILES[1])
+    grid = min(dioptres.shape[0], MOST_TILES[0]), min(dioptres.shape[1], MOST_TILES[1])
     tiles, errors = pool_cells(dioptres, sigma, grid, view.tolerance / 2)
     # From the middle depth, since tiles are grouped more loosely the larger their values.
     middle, typical = float(np.median(dioptres[known])), float(np.median(sigma[known]))

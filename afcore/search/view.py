@@ -16,7 +16,7 @@ from afcore.search.lens_model import LensModel
 from afcore.settings import Settings
 from afcore.window import Window
 
-_MOST_TILES = (4, 6)
+MOST_TILES = (4, 6)
 _LEAST_TILE_PX = 32
 _LARGEST_FIGURE = 1e30
 _ONE_VIEW_PIXELS = 1_000_000  # with so many, a second view adds only time
@@ -66,7 +66,7 @@ class View:
     @cached_property
     def grid(self) -> tuple[int, int]:
         """Tiles over the window: enough to tell objects apart, each large enough to measure."""
-        frame, most = self.frame, [_MOST_TILES]
+        frame, most = self.frame, [MOST_TILES]
         if frame.shape is not None:
             most.append(self._fitting(frame.shape, _LEAST_TILE_PX))
         if frame.left is None and frame.phase is not None and frame.phase.disparity.size > 1:
