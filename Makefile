@@ -22,7 +22,7 @@ test-numpy1:
 	$(MAKE) test VENV=.venv-numpy1 PINS='"numpy==1.24.*" "opencv-python-headless<5"' EXTRAS=test \
 		ARGS='$(BOARD_TESTS)'
 
-BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/test_board_commands.py tests/aftools/test_demo.py
+BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/cli/test_board_commands.py tests/aftools/cli/test_demo.py
 
 # Every script runs, and the status says whether any missed its target. BENCH=phase_speed runs one.
 BENCH ?= $(basename $(notdir $(wildcard tools/benchmarks/[a-z]*.py)))

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from afcore.autofocus import Autofocus
-from afcore.decision import Decision, State
+from afcore.control.autofocus import Autofocus
+from afcore.control.decision import Decision, State
+from afcore.control.loop import Control
 from afcore.errors import InputError
-from afcore.estimators import Estimator
 from afcore.io.recorder import describe_controller, describe_platform
 from afcore.io.recording import MALFORMED, RecordedStep, Recording
 from afcore.io.recording_writer import Snapshot
 from afcore.io.snapshots import SnapshotMismatchError, from_plain
-from afcore.loop import Control
+from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
 
 TOLERANCE_DIOPTRES = 0.01

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afcore.checks import check_count, clamp_number
-from afcore.decision import Decision, State
+from afcore.control.decision import Decision, State
+from afcore.control.loop import Controller, FocusLoop
 from afcore.devices import Camera, Lens
 from afcore.errors import InputError
 from afcore.frame import Frame, Pixels
-from afcore.loop import Controller, FocusLoop
 from afcore.profile import MAX_LATENCY_FRAMES, CameraProfile
 from afcore.window import Window
 

@@ -12,10 +12,10 @@ from afcore.calibration.dynamics import StepResponse, fit_dynamics, share_left, 
 from afcore.calibration.results import Fit, UnsupportedError
 from afcore.calibration.samples import Sample, Sampler
 from afcore.calibration.sweeps import Sweep, find_peak, settled_frames
-from afcore.decision import Decision, State
+from afcore.control.decision import Decision, State
+from afcore.control.loop import FocusLoop
 from afcore.devices import Camera, Lens
 from afcore.frame import Frame
-from afcore.loop import FocusLoop
 from afcore.profile import CameraProfile
 from afcore.window import Window
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.polynomial.legendre import legvander2d
 
 from afcore.errors import InputError
-from afcore.field import sample_field_map
 from afcore.imaging.planes import Plane
 from afcore.profile import FieldMap
+from afcore.profile.field import sample_field_map
 
 GAIN_CELL_PX = 16
 _DARKEST_FLAT_SHARE = 0.02

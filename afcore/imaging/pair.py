@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from afcore.checks import check_number
 from afcore.errors import InputError
-from afcore.field import sample_field_map
 from afcore.frame import Split
 from afcore.imaging.balance import GAIN_CELL_PX, balancing_gains, check_sides, flat_field_gains
 from afcore.imaging.planes import (
@@ -24,6 +23,7 @@ from afcore.imaging.planes import (
 )
 from afcore.io.pictures import DISPLAY_GAMMA, describe_pixels, to_grey
 from afcore.profile import CameraProfile
+from afcore.profile.field import sample_field_map
 
 MAX_PAIR_PIXELS = 64_000_000
 LEAST_SIDE_PX = 32

@@ -14,7 +14,7 @@ from afcore.errors import InputError
 from afcore.io.atomic import PathLike, atomic_path
 from afcore.io.small_files import read_small_file
 from afcore.profile import CameraProfile
-from afcore.ray_table import RayTable
+from afcore.profile.ray_table import RayTable
 from afcore.tuning import Tuning
 
 FORMAT_VERSION = 1

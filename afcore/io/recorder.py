@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from afcore.checks import check_number
-from afcore.decision import State
+from afcore.control.decision import State
+from afcore.control.loop import Controller, FocusLoop, Step
 from afcore.io import recording_format as layout
 from afcore.io.atomic import PathLike
 from afcore.io.profiles import profile_to_table
 from afcore.io.recording_writer import Entry, RecordingWriter, Snapshot
 from afcore.io.snapshots import Arrays, to_plain
-from afcore.loop import Controller, FocusLoop, Step
 
 MAX_BACKLOG_BYTES = 128 << 20
 MAX_LEAD_UP_S = 3600.0

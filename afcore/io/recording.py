@@ -11,7 +11,8 @@ import zstandard
 from mcap.records import Channel, Chunk, McapRecord, Message, Metadata
 from mcap.stream_reader import StreamReader, breakup_chunk
 
-from afcore.decision import Decision, Failure
+from afcore.control.decision import Decision, Failure
+from afcore.control.loop import Control, Step
 from afcore.errors import InputError
 from afcore.frame import Frame, PhaseMap
 from afcore.io import recording_format as layout
@@ -19,7 +20,6 @@ from afcore.io.atomic import PathLike
 from afcore.io.profiles import profile_from_table
 from afcore.io.recording_writer import Snapshot
 from afcore.io.snapshots import Arrays, from_plain
-from afcore.loop import Control, Step
 from afcore.profile import CameraProfile
 from afcore.tuning import Tuning
 

@@ -1,9 +1,9 @@
 """A camera's kernels from its profile: ray-traced if it has them, and otherwise modelled."""
 
-from afcore.field import sample_field_map
 from afcore.optics.pupil import PointSpread, Pupil
 from afcore.optics.traced import TracedSpread
 from afcore.profile import CameraProfile
+from afcore.profile.field import sample_field_map
 from afcore.window import Window
 
 

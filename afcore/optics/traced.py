@@ -14,7 +14,7 @@ from afcore.frame import Floats
 from afcore.jit import kernel
 from afcore.optics.pupil import MAX_BLUR_PX
 from afcore.profile import CameraProfile
-from afcore.ray_table import RESPONSE_SLOPE, RayTable
+from afcore.profile.ray_table import RESPONSE_SLOPE, RayTable
 
 Points = NDArray[np.complex128]
 """x + iy."""

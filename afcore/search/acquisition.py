@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from afcore.decision import Failure, State
+from afcore.control.decision import Failure, State
 from afcore.search.contrast_search import ContrastSearch
 from afcore.search.groups import Group
 from afcore.search.outcome import Outcome

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.search.contrast_curve import Series
 from afcore.search.contrast_peak import Peak
 from afcore.search.outcome import Outcome, limit_failure

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from afcore.control.settings import Prefer
 from afcore.frame import Floats
 from afcore.search.contrast_curve import Series
 from afcore.search.groups import find_groups, pick_subject, rivals
 from afcore.search.peak_fit import fit_peaks
 from afcore.search.view import View
-from afcore.settings import Prefer
 
 _WIDTH_PX = 3.8  # of the finest band's peak, in blur diameter; each further band doubles it
 

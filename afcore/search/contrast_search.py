@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from afcore.decision import Failure, State
+from afcore.control.decision import Failure, State
+from afcore.control.settings import Prefer
 from afcore.frame import Floats
 from afcore.search.bracket import close_in
 from afcore.search.contrast_curve import ContrastCurve, Series
@@ -20,7 +21,6 @@ from afcore.search.sweep import (
     sweep_step,
 )
 from afcore.search.view import View
-from afcore.settings import Prefer
 
 _UNSEEN_CHANCE = 0.12  # the sweep goes on while the subject is this likely to be elsewhere
 

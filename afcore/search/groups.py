@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from afcore.control.settings import Prefer
 from afcore.frame import DefocusMap, Floats
 from afcore.measure.consensus import consensus
-from afcore.settings import Prefer
 
 _MOST_GROUPS = 4
 LEAST_TILES = 1.4  # fewer may be chance, or the blend at a depth edge

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from afcore.estimators import LEAST_WINDOW_PX, AnccDefocus, Estimator
 from afcore.frame import Frame, PhaseMap, Pixels
 from afcore.measure.contrast import ContrastMeter
+from afcore.measure.estimators import LEAST_WINDOW_PX, AnccDefocus, Estimator
 from afcore.profile import CameraProfile
 from afcore.search.groups import find_groups
 from afcore.search.peak_fit import fit_peaks

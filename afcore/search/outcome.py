@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from afcore.decision import Failure, State
+from afcore.control.decision import Failure, State
 
 
 class Outcome(NamedTuple):

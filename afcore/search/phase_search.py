@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.search.groups import Group, pick_subject
 from afcore.search.outcome import Outcome, limit_failure
 from afcore.search.subject_filter import Belief, SubjectFilter

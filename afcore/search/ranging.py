@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.frame import DefocusMap, RangeMap
 from afcore.measure.consensus import pool_cells
 from afcore.search.groups import Group, defocus_groups, pick_subject, rivals

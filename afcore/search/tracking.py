@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from afcore.decision import Failure, State
+from afcore.control.decision import Failure, State
 from afcore.measure.contrast import Bands
 from afcore.search.contrast_watch import ContrastWatch
 from afcore.search.groups import LEAST_TILES, Group, pick_subject

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from afcore.decision import Strategy
-from afcore.estimators import LEAST_WINDOW_PX
+from afcore.control.decision import Strategy
+from afcore.control.settings import Settings
 from afcore.frame import Floats, Frame, Pixels
 from afcore.measure.contrast import Bands
+from afcore.measure.estimators import LEAST_WINDOW_PX
 from afcore.profile import CameraProfile
 from afcore.search.groups import Group, defocus_groups, rivals
 from afcore.search.instruments import Instruments
 from afcore.search.lens_model import LensModel
-from afcore.settings import Settings
 from afcore.window import Window
 
 MOST_TILES = (4, 6)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from afcore.checks import check_choice
+from afcore.control.loop import Controller, Step
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError, InputError
-from afcore.loop import Controller, Step
 from afcore.profile import CameraProfile
 from afdrivers.cameras.sensor import RAW_LEVELS, SensorCamera
 from afdrivers.cameras.video import VideoCamera
@@ -142,7 +142,7 @@ def open_board(
 
 def _measure_latency(board: Board, limits: Sequence[float] | None) -> None:
     """A contrast search that is told the wrong latency locks on the wrong place."""
-    from afcore.latency import measure_latency
+    from afcore.calibration.latency import measure_latency
 
     profile, (far, near) = board.profile, board.profile.lens_range
     if limits and limits[0] < near and limits[1] > far:

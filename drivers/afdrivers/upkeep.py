@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from afcore.control.loop import Controller, FocusLoop, Step
+from afcore.control.timeline import LensTimeline
 from afcore.devices import Camera, Lens
 from afcore.frame import Frame
-from afcore.loop import Controller, FocusLoop, Step
-from afcore.timeline import LensTimeline
 from afdrivers.lenses.coded import CodedLens
 from afdrivers.lenses.lens_position import LensPositionLens
 from afdrivers.picamera.session import Session

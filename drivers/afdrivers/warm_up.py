@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from afcore.autofocus import Autofocus
+from afcore.control.autofocus import Autofocus
 from afcore.frame import Frame, PhaseMap
 from afcore.profile import CameraProfile
 

@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING
 from afcore.lazy import export_lazily
 
 if TYPE_CHECKING:
-    from afmodels.active_stereo import ActiveStereo as ActiveStereo
-    from afmodels.cascade import CascadeDefocus as CascadeDefocus
-    from afmodels.distribution import DefocusDistribution as DefocusDistribution
-    from afmodels.fusion import FusionNetwork as FusionNetwork
-    from afmodels.mobilenet import MobileNetDefocus as MobileNetDefocus
-    from afmodels.pair_network import PairNetwork as PairNetwork
+    from afmodels.assist.active_stereo import ActiveStereo as ActiveStereo
+    from afmodels.defocus.cascade import CascadeDefocus as CascadeDefocus
+    from afmodels.defocus.distribution import DefocusDistribution as DefocusDistribution
+    from afmodels.defocus.mobilenet import MobileNetDefocus as MobileNetDefocus
+    from afmodels.pair.inference import PairNetwork as PairNetwork
+    from afmodels.stacking.inference import FusionNetwork as FusionNetwork
 
 export_lazily(
     globals(),
     {
-        "active_stereo": "ActiveStereo",
-        "cascade": "CascadeDefocus",
-        "distribution": "DefocusDistribution",
-        "fusion": "FusionNetwork",
-        "mobilenet": "MobileNetDefocus",
-        "pair_network": "PairNetwork",
+        "assist.active_stereo": "ActiveStereo",
+        "defocus.cascade": "CascadeDefocus",
+        "defocus.distribution": "DefocusDistribution",
+        "stacking.inference": "FusionNetwork",
+        "defocus.mobilenet": "MobileNetDefocus",
+        "pair.inference": "PairNetwork",
     },
 )

@@ -3,7 +3,7 @@
 import pytest
 
 from afcore import InputError, Lens, State
-from afcore.decision import Failure
+from afcore.control.decision import Failure
 from afdrivers import open_board, open_picamera2
 
 

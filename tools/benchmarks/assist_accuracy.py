@@ -13,10 +13,10 @@ import numpy as np
 from afcore.assist.doe import VIEW_SHAPE
 from afcore.frame import Floats
 from afcore.io.pictures import read_pair, write_picture
-from afmodels.active_stereo import ActiveStereo
+from afmodels.assist.active_stereo import ActiveStereo
 from afsim.assist.formation import INDOOR, OUTDOOR, Lighting
 from aftools.assist.depth import preview
-from aftools.assist.trials import (
+from trials.assist.middlebury import (
     BEST_SGBM,
     REACH_PX,
     Trial,
@@ -26,7 +26,7 @@ from aftools.assist.trials import (
     middle,
     middlebury_trials,
 )
-from aftools.baselines.sgbm import Sgbm
+from trials.assist.sgbm import Sgbm
 
 DATA = Path(os.environ.get("AFCORE_DATA", "../shared/data"))
 Row = tuple[Callable[[Floats], Floats], Floats]
@@ -65,7 +65,7 @@ def tuned(trials: Sequence[Trial], dots: Floats, lighting: Lighting) -> Sgbm:
 
 def ablations(folder: Path, dots: Floats, steps: int) -> dict[str, Row]:
     """Three networks trained with equal effort, or read from `folder` if they are there."""
-    from afmodels.polka.optics import PATTERN_SHAPE
+    from afmodels.assist.training.optics import PATTERN_SHAPE
     from aftools.assist.training import TrainingJob
 
     folder.mkdir(exist_ok=True)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from afmodels.polka.design import design_doe, pattern_error, polished
-from afmodels.polka.scenes import scattered_dots
+from afmodels.assist.training.design import design_doe, pattern_error, polished
+from afmodels.assist.training.scenes import scattered_dots
 from afsim import textures
-from aftools.baselines.gerchberg_saxton import gerchberg_saxton
+from trials.assist.gerchberg_saxton import gerchberg_saxton
 
 SIDE, STEPS = 128, 400
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from afmodels.active_stereo import ActiveStereo
-from aftools.assist.fusion_trials import draw_panels, fusion_errors
+from afmodels.assist.active_stereo import ActiveStereo
+from trials.assist.dual_pixel import draw_panels, fusion_errors
 
 SEEDS = range(200, 220)
 

@@ -4,10 +4,10 @@ import argparse
 
 import numpy as np
 
-from afmodels.active_stereo import ActiveStereo
+from afmodels.assist.active_stereo import ActiveStereo
 from afsim.assist import AssistLight, TimeOfFlight
-from aftools.assist.episodes import MOST_FRAMES, MakeRanger, dark_wall, is_quick
 from aftools.episodes.scores import Score
+from trials.assist.episodes import MOST_FRAMES, MakeRanger, dark_wall, is_quick
 
 
 def main() -> None:

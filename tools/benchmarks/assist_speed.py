@@ -7,11 +7,11 @@ from functools import partial
 import cv2
 import numpy as np
 
-from afmodels.active_stereo import ActiveStereo, reach_for
+from afmodels.assist.active_stereo import ActiveStereo, reach_for
 from afsim import textures
 from afsim.assist.formation import INDOOR, expose
 from afsim.assist.geometry import view_surface
-from aftools.assist.trials import BEST_SGBM
+from trials.assist.middlebury import BEST_SGBM
 
 
 def median_ms(run: Callable[[], object], repeats: int) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from afcore import Autofocus, FocusLoop, Mode
-from afcore.loop import Step
+from afcore.control.loop import Step
 from afdrivers import open_board, open_picamera2
 from afsim import CAMERA_MODULE_3, ModuleSpec, Output, Scene, SimulatedModule
 from afsim.emulators.raspberry_pi import RaspberryPi

@@ -14,7 +14,7 @@ from afcore.calibration import calibrate, read_evidence
 from afcore.frame import Floats
 from afcore.io.pair_sets import find_pair_scenes
 from afcore.io.pictures import read_pair
-from aftools.captures import DATA
+from aftools.common.captures import DATA
 
 OPTICS = CameraProfile(focal_length_mm=50, f_number=4, pixel_pitch_um=46.9)
 FOCUS_DIOPTRES = 1.0

@@ -6,10 +6,10 @@ from afcore.imaging import DualPixelPair, MeasuredKernels, deblur, dereflect, ha
 from afcore.imaging.planes import Pixels, Plane
 from afcore.io.pair_sets import find_pair_scenes, middle_origin
 from afcore.io.pictures import read_pair, read_picture
-from aftools.captures import DATA
-from aftools.deblur_scores import psnr, tile_errors
+from aftools.common.captures import DATA
+from aftools.evaluation.deblur_scores import psnr, tile_errors
 from aftools.evaluation.pair_scoring import Trial
-from aftools.reflection_trials import pixel4_mixtures
+from trials.reflections import pixel4_mixtures
 
 
 def gains(pair: DualPixelPair, sharp: Plane, truth: Pixels) -> list[float]:

@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 
 from afcore.io.pictures import read_pair, write_picture
-from aftools.captures import DATA
-from aftools.costs import cost_of
+from aftools.common.captures import DATA
+from trials.costs import cost_of
 
 PIXEL4, CANON = DATA.absolute() / "pixel4", DATA / "canon-r6" / "casual" / "iphone" / "003"
 

@@ -16,10 +16,10 @@ from afcore.imaging import DualPixelPair, depth
 from afcore.imaging.planes import Plane
 from afcore.io.pair_sets import find_pair_scenes
 from afmodels import PairNetwork
-from aftools.accuracy.real import CANON
-from aftools.captures import DATA
+from aftools.common.captures import DATA
 from aftools.evaluation.depth_scores import depth_scores
 from aftools.evaluation.pair_scoring import Trial
+from trials.accuracy.real import CANON
 
 CANON_FOCUS_DIOPTRES = 1.0
 

@@ -14,8 +14,8 @@ from afcore.imaging import DualPixelPair, bokeh, depth
 from afcore.imaging.planes import Pixels
 from afcore.io.pictures import read_pair, write_picture
 from afmodels import PairNetwork
-from aftools.captures import DATA
-from aftools.costs import cost_of
+from aftools.common.captures import DATA
+from trials.costs import cost_of
 
 CANON = DATA / "canon-r6" / "casual" / "iphone" / "003"
 

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from aftools.simulated_sets import Rendering, write_set
+from aftools.evaluation.simulated_sets import Rendering, write_set
 
 FEW = 6
 MOST_TIME_RATIO, MOST_MEMORY_RATIO = 11.0, 1.1

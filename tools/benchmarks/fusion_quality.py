@@ -11,11 +11,11 @@ import numpy as np
 from afcore.imaging.fusion import Fused, fuse
 from afcore.io.pictures import read_picture, write_picture
 from afcore.io.rgbd import RgbdFiles, find_rgbd
-from afmodels.fusion import FusionNetwork
+from afmodels.stacking.inference import FusionNetwork
 from afsim.focal_stacks import random_surfaces, render_stack
-from aftools import fusion_metrics as metrics
-from aftools.captures import DATA
-from aftools.fusion_trials import psnr_db, real_pairs, rendered_scene, run_enfuse, worst_corner_px
+from aftools.common.captures import DATA
+from trials import fusion_metrics as metrics
+from trials.fusion import psnr_db, real_pairs, rendered_scene, run_enfuse, worst_corner_px
 
 
 def methods() -> dict[str, Callable[..., Fused]]:

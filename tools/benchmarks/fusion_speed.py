@@ -12,10 +12,10 @@ import numpy as np
 from afcore.imaging.fusion import fuse
 from afcore.io.pictures import read_picture, write_picture
 from afcore.io.stack_reader import open_stack
-from afmodels.fusion import FusionNetwork
-from aftools.captures import DATA
-from aftools.costs import Cost, cost_of
-from aftools.fusion_trials import real_pairs, run_enfuse
+from afmodels.stacking.inference import FusionNetwork
+from aftools.common.captures import DATA
+from trials.costs import Cost, cost_of
+from trials.fusion import real_pairs, run_enfuse
 
 METHODS = ("select", "network", "pyramid")
 

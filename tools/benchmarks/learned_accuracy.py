@@ -13,9 +13,9 @@ from afcore import AnccDefocus, Estimator
 from afcore.frame import Floats
 from afcore.profile import CameraProfile
 from afmodels import MobileNetDefocus
-from aftools.accuracy import real, rendered
-from aftools.captures import DATA
+from aftools.common.captures import DATA
 from aftools.episodes import Pictures
+from trials.accuracy import real, rendered
 
 
 def estimators(profile: CameraProfile, model: str | None) -> dict[str, Estimator]:

@@ -4,8 +4,8 @@ import argparse
 import time
 from dataclasses import replace
 
+from aftools.common.estimators import ANCC, CASCADE, MOBILENET
 from aftools.episodes import SCENARIOS, Ours, Pictures, run_row
-from aftools.estimator_options import ANCC, CASCADE, MOBILENET
 
 ROWS = SCENARIOS | {"darkest": replace(SCENARIOS["dark"], title="2 electrons", light=2.0)}
 

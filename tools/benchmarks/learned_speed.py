@@ -20,15 +20,15 @@ from torch import nn
 from afcore import AnccDefocus, Frame
 from afcore.window import WHOLE_FRAME
 from afmodels import CascadeDefocus, MobileNetDefocus
-from afmodels.features import network_input
-from afmodels.mobilenet import DEFOCUS_WEIGHTS
+from afmodels.defocus.features import network_input
+from afmodels.defocus.mobilenet import DEFOCUS_WEIGHTS
+from afmodels.defocus.tiles import Tiles
+from afmodels.defocus.training.network import blocks, convolution
 from afmodels.session import DIGEST_KEY, OnnxModel
-from afmodels.tiles import Tiles
 from afmodels.training.export import export_onnx
-from afmodels.training.network import blocks, convolution
 from afsim import CAMERA_MODULE_3, ModuleSpec, Scene, SimulatedModule, textures
-from aftools.accuracy import rendered
 from aftools.episodes import Pictures
+from trials.accuracy import rendered
 
 _TARGET_RATIO = 20
 _WIDTH, _CHANNELS, _SLICES = 4, 98, 49

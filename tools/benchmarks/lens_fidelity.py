@@ -14,11 +14,11 @@ from afcore.optics import TracedSpread
 from afcore.profile import CameraProfile
 from afsim.lenses import read_zmx, supplied_glasses
 from afsim.lenses.microlens import Microlens
-from aftools.accuracy.real import canon_pairs
 from aftools.baselines.zncc import zncc_phase
-from aftools.captures import DATA
-from aftools.fidelity.canon import DISTANCES_MM
-from aftools.fidelity.traced_canon import SENSOR, Matcher, canon_profile, flat_disparities
+from aftools.common.captures import DATA
+from trials.accuracy.real import canon_pairs
+from trials.fidelity.canon import DISTANCES_MM
+from trials.fidelity.traced_canon import SENSOR, Matcher, canon_profile, flat_disparities
 
 OBSOLETE_GLASSES = ("LAFN21=1.78831,47.47", "SF53=1.72830,28.69")  # from Zemax's report
 MATCHERS: dict[str, Matcher] = {

@@ -11,7 +11,7 @@ import numpy as np
 from afcore import Autofocus, CameraProfile, Frame, State, measure_phase
 from afcore.frame import Floats, Pixels
 from aftools.baselines.zncc import zncc_phase
-from aftools.captures import DATA
+from aftools.common.captures import DATA
 
 Matcher = Callable[[Pixels, Pixels], Floats]
 

@@ -18,7 +18,7 @@ from afcore import AnccDefocus, Autofocus, Frame, measure_contrast, measure_phas
 from afcore.io.pictures import write_picture
 from afmodels import MobileNetDefocus
 from afsim import CAMERA_MODULE_3, Layer, ModuleSpec, Scene, SimulatedModule, textures
-from aftools.costs import cost_of
+from trials.costs import cost_of
 
 _TILE, _SLICES, _SEED = (480, 640), 7, 9100
 _REPEATS = ((2, 2), (5, 8))  # 1.2 and 12.3 megapixels

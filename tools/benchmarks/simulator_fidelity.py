@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from aftools.captures import DATA
-from aftools.fidelity import canon, pixel4
+from aftools.common.captures import DATA
+from trials.fidelity import canon, pixel4
 
 
 def show_pixel4(data: Path) -> None:

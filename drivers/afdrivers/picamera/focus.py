@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from afcore.autofocus import Autofocus
-from afcore.decision import Decision, Mode, State
+from afcore.control.autofocus import Autofocus
+from afcore.control.decision import Decision, Mode, State
+from afcore.control.loop import Control, Step
 from afcore.devices import Camera
 from afcore.errors import AfcoreError, DeviceError, FrameTimeoutError
 from afcore.frame import Frame
-from afcore.loop import Control, Step
 from afdrivers.host import Host
 from afdrivers.picamera.session import Session
 from afdrivers.profiles import within_travel

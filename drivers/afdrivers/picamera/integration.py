@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from afcore.checks import check_choice, check_count
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.io.atomic import PathLike
 from afdrivers.discovery import survey
 from afdrivers.host import Host

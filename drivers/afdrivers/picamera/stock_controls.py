@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from afcore.checks import check_count
-from afcore.decision import Mode
+from afcore.control.decision import Mode
 from afcore.window import Window
 from afdrivers.picamera.focus import Focus
 from afdrivers.picamera.statistics import Rectangle

@@ -12,7 +12,7 @@ from afcore.frame import Floats, Split
 from afcore.measure.phase import measure_phase
 from afcore.optics import BlurLayer, TracedSpread, render_layers
 from afcore.profile import CameraProfile, FieldMap
-from afcore.ray_table import RESPONSE_SLOPE, RayTable
+from afcore.profile.ray_table import RESPONSE_SLOPE, RayTable
 from afsim import textures
 from afsim.lenses.aiming import aim, angles_reaching, pupil_points
 from afsim.lenses.analysis import at_best_focus, image_height_mm

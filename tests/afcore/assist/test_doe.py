@@ -8,12 +8,12 @@ from hypothesis.extra.numpy import arrays
 
 from afcore import InputError
 from afcore.assist import Doe, StereoDepth, StereoRig
-from afcore.assist.fusion import second_opinion
-from afcore.assist.materials import refractive_index
 from afcore.imaging.disparity import DepthMap
 from afcore.io.does import read_doe, write_doe
 from afcore.profile import CameraProfile
 from afcore.window import Window
+from afmodels.assist.dual_pixel import second_opinion
+from afmodels.assist.materials import refractive_index
 
 RIG = StereoRig()
 

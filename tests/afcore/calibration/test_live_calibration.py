@@ -6,7 +6,7 @@ import pytest
 from afcore.calibration import Evidence, UnsupportedError, calibrate, gather
 from afcore.calibration.probe import LensProbe
 from afcore.calibration.samples import Sampler
-from afcore.field import sample_field_map
+from afcore.profile.field import sample_field_map
 from afsim import CoilSpec, ModuleSpec, OpticsSpec, Output, Scene, SimulatedModule, textures
 
 UNIT = ModuleSpec(

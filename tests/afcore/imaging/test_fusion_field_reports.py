@@ -12,7 +12,7 @@ from afcore.imaging.fusion import fuse
 from afcore.io.pictures import read_picture, write_picture
 from afsim import textures
 from afsim.focal_stacks import Surface, render_stack
-from aftools.fusion_trials import worst_corner_px
+from trials.fusion import worst_corner_px
 
 SHAPE = (240, 320)
 MODEL, EXPOSURE_TIME, ORIENTATION, EXIF, WIDTH, HEIGHT = (

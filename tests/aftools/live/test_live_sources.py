@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from afcore import Autofocus
+from afcore.control.loop import FocusLoop
 from afcore.io.pictures import read_picture, write_picture
 from afcore.io.recorder import Recorder
-from afcore.loop import FocusLoop
 from afsim import ModuleSpec, Output, Scene, SimulatedModule, textures
 from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.emulators.video_devices import Webcam

@@ -16,8 +16,8 @@ from afcore.io.recording import Recording
 from afsim import ModuleSpec, Scene, SimulatedModule, textures
 from afsim.emulators.raspberry_pi import RaspberryPi
 from aftools.boards import emulated
-from aftools.cli import app
-from aftools.commands import serve
+from aftools.cli.application import app
+from aftools.cli.commands import serve
 from aftools.live import opening
 from aftools.live.session import Session
 

@@ -12,11 +12,11 @@ from afcore.errors import InputError
 from afcore.frame import Pixels
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import list_pages, read_pair, write_picture
-from afmodels.active_stereo import ActiveStereo, reach_for
-from aftools.analysis_options import Outcome, check_output, print_notes
+from afmodels.assist.active_stereo import ActiveStereo, reach_for
 from aftools.assist.does import read_pattern, thrown
-from aftools.output_checks import check_named, check_spares
-from aftools.pair_options import FLOAT_SUFFIXES, PairFiles, holds_floats
+from aftools.common.options import Outcome, check_output, print_notes
+from aftools.common.output_checks import check_named, check_spares
+from aftools.imaging.pair_files import FLOAT_SUFFIXES, PairFiles, holds_floats
 
 _LITTLE_VALID = 0.2
 
@@ -54,8 +54,8 @@ class DepthJob:
         found = stereo.depth(left, right, pattern, max_disparity=self.max_disparity)
         opinion = None
         if self.dual_pixel:
-            from afcore.assist.fusion import second_opinion
             from afcore.imaging.disparity import depth
+            from afmodels.assist.dual_pixel import second_opinion
 
             if opinion := second_opinion(depth(self.dual_pixel.read()), found):
                 found = stereo.depth(

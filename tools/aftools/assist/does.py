@@ -8,13 +8,13 @@ import numpy as np
 
 from afcore.assist import Doe, StereoRig
 from afcore.assist.doe import LEVELS, relief_um
-from afcore.assist.materials import refractive_index
 from afcore.errors import InputError
 from afcore.frame import Pixels
 from afcore.io.does import read_doe, write_doe
 from afcore.io.pictures import read_picture
-from afmodels.active_stereo import ActiveStereo, pattern_for
-from aftools.analysis_options import Outcome
+from afmodels.assist.active_stereo import ActiveStereo, pattern_for
+from afmodels.assist.materials import refractive_index
+from aftools.common.options import Outcome
 
 LEARNED = "learned"
 

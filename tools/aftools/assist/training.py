@@ -16,17 +16,17 @@ from afcore.errors import InputError
 from afcore.frame import Pixels
 from afcore.io.names import exposure_name, fold, side_of, visible_entries
 from afcore.io.pictures import PICTURE_SUFFIXES, list_pages, read_pair, read_picture
-from afmodels.active_stereo import DOE_KEY, ActiveStereo
-from afmodels.polka import finetune, run
-from afmodels.polka.batches import Light
-from afmodels.polka.design import design_doe, pattern_error, polished
-from afmodels.polka.network import StereoNetwork
-from afmodels.polka.saving import save_model
+from afmodels.assist.active_stereo import DOE_KEY, ActiveStereo
+from afmodels.assist.training import finetune, run
+from afmodels.assist.training.batches import Light
+from afmodels.assist.training.design import design_doe, pattern_error, polished
+from afmodels.assist.training.network import StereoNetwork
+from afmodels.assist.training.saving import save_model
 from afmodels.training.export import load_weights
 from afmodels.training.loop import Schedule
-from aftools.analysis_options import Outcome, print_notes
 from aftools.assist.does import Etching, read_pattern, thrown
-from aftools.output_checks import check_spares
+from aftools.common.options import Outcome, print_notes
+from aftools.common.output_checks import check_spares
 from aftools.training.files import work_folder
 
 SHIPPED = "shipped"

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from afcore.calibration.samples import picture_of
+from afcore.control.loop import FocusLoop
 from afcore.errors import InputError
 from afcore.frame import Floats, Frame
-from afcore.loop import FocusLoop
 from afcore.measure.contrast import measure_contrast
 from afcore.window import Window
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from afcore.autofocus import Autofocus
-from afcore.decision import Failure, State
+from afcore.control.autofocus import Autofocus
+from afcore.control.decision import Failure, State
+from afcore.control.loop import FocusLoop
 from afcore.errors import InputError
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import write_picture
-from afcore.loop import FocusLoop
-from aftools.analysis_options import check_output
 from aftools.boards import bracket, shooting
 from aftools.boards.protocols import AnyBoard
 from aftools.boards.status import describe_position
+from aftools.common.options import check_output
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 
@@ -87,7 +87,7 @@ class Capture:
 
     def fuse_files(self, files: list[Path], report: Callable[[str], None]) -> str | None:
         """Make one sharp picture of a bracket, and return its name."""
-        from aftools.fusing import Fusion
+        from aftools.imaging.fusing import Fusion
 
         if not files:
             return None

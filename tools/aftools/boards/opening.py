@@ -9,9 +9,9 @@ from afcore.errors import InputError
 from afdrivers.board import Board, open_board
 from afdrivers.lenses.ports import LensMaker
 from afdrivers.profiles import ProfileChoice, find_profile
-from aftools.analysis_options import parse_size, print_notes
 from aftools.boards.options import Devices
 from aftools.boards.serial_lenses import SERIAL_LENSES, LensSettings, open_serial_lens
+from aftools.common.options import parse_size, print_notes
 
 
 def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Board:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from afcore.control.loop import FocusLoop
 from afcore.errors import DeviceError
 from afcore.frame import Pixels
-from afcore.loop import FocusLoop
 from afdrivers.lenses.coded import CodedLens
 from aftools.boards.protocols import AnyBoard, HoldsExposure, TakesStills
 

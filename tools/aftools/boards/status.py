@@ -6,8 +6,8 @@ import sys
 from collections import deque
 from typing import Any
 
-from afcore.decision import Decision, State
-from afcore.loop import Step
+from afcore.control.decision import Decision, State
+from afcore.control.loop import Step
 from afcore.profile import CameraProfile
 from aftools.boards.protocols import AnyBoard
 

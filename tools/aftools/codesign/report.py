@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from afmodels.codesign import PictureQuality, Result
 from afmodels.codesign.imaging import centred_on_core, render_psfs
 from aftools.codesign.summary import LABELS, LENSES, is_better, verdict
-from aftools.html_report import HtmlReport, new_figure
 from aftools.lenses.drawing import draw_layout
+from aftools.reports.html_report import HtmlReport, new_figure
 
 _FIELDS = np.array([0, 0.3, 0.5, 0.7, 0.85, 1])
 _SHOWN_PATCHES = 8

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from afcore.decision import Mode, State
+from afcore.control.decision import Mode, State
 from afcore.io.pictures import DISPLAY_GAMMA
 from aftools.demo.runs import Run
-from aftools.figure_files import write_figure
-from aftools.html_report import new_figure
+from aftools.reports.figure_files import write_figure
+from aftools.reports.html_report import new_figure
 
 _COLOURS = ("#0b6fd6", "#d9730d", "#8c8c8c")
 _SUBJECT_COLOUR = "#2e9e5b"

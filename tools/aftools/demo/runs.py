@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from afcore.decision import Mode, State
+from afcore.control.decision import Mode, State
+from afcore.control.loop import FocusLoop, Step
 from afcore.frame import Floats, Pixels
-from afcore.loop import FocusLoop, Step
 from aftools.episodes import Contender, Episode, Scenario, Score
 from aftools.episodes.runner import play
 

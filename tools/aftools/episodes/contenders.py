@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import afcore
-from afcore.loop import Controller
+from afcore.control.loop import Controller
 from afsim import SimulatedModule
 from aftools.baselines.libcamera import SPEEDS, LibcameraAf
+from aftools.common.estimators import ANCC, make_estimator
 from aftools.episodes.scenarios import Scenario
-from aftools.estimator_options import ANCC, make_estimator
 
 Contender = Callable[[SimulatedModule, Scenario], Controller]
 """Makes the controller for one episode."""

@@ -13,7 +13,7 @@ from afcore.io.atomic import PathLike
 from afcore.io.pictures import DISPLAY_GAMMA, PICTURE_SUFFIXES, read_picture
 from afsim import textures
 from afsim.scene import unit_mean
-from aftools.captures import DATA
+from aftools.common.captures import DATA
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from afcore.checks import check_count
-from afcore.decision import Mode, State
-from afcore.loop import FocusLoop, Step
+from afcore.control.decision import Mode, State
+from afcore.control.loop import FocusLoop, Step
 from afsim import SimulatedModule
 from aftools.episodes.contenders import Contender
 from aftools.episodes.pictures import Pictures

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from afcore.decision import Mode, State
+from afcore.control.decision import Mode, State
 from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
 from afsim import CAMERA_MODULE_3, ModuleSpec, Output, SensorSpec, SimulatedModule

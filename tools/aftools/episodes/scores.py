@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.frame import Floats
 
 SHARP_DIOPTRES = 0.2

@@ -10,25 +10,25 @@ from typing import TypedDict
 import numpy as np
 
 from afcore import Autofocus, measure_contrast, measure_phase
+from afcore.control.loop import Controller
 from afcore.errors import InputError
-from afcore.field import sample_field_map
 from afcore.frame import Floats, Frame
 from afcore.io.stack import Views
-from afcore.loop import Controller
 from afcore.measure.classical import AGREEMENT_MEASURES, CONTRAST_MEASURES
 from afcore.profile import CameraProfile
+from afcore.profile.field import sample_field_map
 from afcore.stack_camera import StackCamera, fit_to_stack, focus_on_stack
 from afcore.window import WHOLE_FRAME, Window
 from afmodels import MobileNetDefocus
-from aftools.analysis_options import search_px_for
 from aftools.baselines.libcamera import LibcameraAf
 from aftools.baselines.zncc import zncc_phase
-from aftools.estimator_options import make_estimator, model_file
+from aftools.common.estimators import make_estimator, model_file
+from aftools.common.options import search_px_for
+from aftools.common.profile_checks import check_against_stack
 from aftools.evaluation import plan as known
 from aftools.evaluation.patches import Patch, choose_patches, spooled
 from aftools.evaluation.plan import Plan
 from aftools.evaluation.sources import Source
-from aftools.profile_checks import check_against_stack
 
 _CONSENSUS = ("gradient_energy", "modified_laplacian", "wavelet_energy_ratio")
 _LEAST_SEARCHES_PER_STACK = 6

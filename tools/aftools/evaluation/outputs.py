@@ -7,7 +7,7 @@ from typing import Any
 from afcore.errors import InputError
 from afcore.io.atomic import atomic_path
 from afcore.io.tables import format_csv
-from aftools.analysis_options import print_json, print_notes
+from aftools.common.options import print_json, print_notes
 from aftools.evaluation.plan import Plan
 from aftools.evaluation.scores import Scores
 from aftools.evaluation.sources import Source

@@ -14,10 +14,10 @@ from afcore.imaging.pair import DualPixelPair
 from afcore.imaging.planes import Pixels
 from afcore.io.pair_sets import PairScene, middle_origin
 from afcore.io.pictures import read_picture
-from aftools.deblur_scores import deblur_score
+from aftools.evaluation.deblur_scores import deblur_score
 from aftools.evaluation.depth_scores import depth_scores
-from aftools.pair_models import KERNELS, NETWORK, make_model
-from aftools.pair_options import PairFiles
+from aftools.imaging.pair_files import PairFiles
+from aftools.imaging.pair_models import KERNELS, NETWORK, make_model
 
 DEPTH, DEBLUR = PROBLEMS = ("depth", "deblur")
 

@@ -6,12 +6,12 @@ from statistics import fmean
 
 from afcore.errors import InputError
 from afcore.io.pair_sets import PairScene
-from aftools.analysis_options import print_notes
+from aftools.common.options import print_notes
+from aftools.common.workers import core_count, progress, run_jobs
 from aftools.evaluation.outputs import hand_over
 from aftools.evaluation.pair_scoring import PairResult, Trial
 from aftools.evaluation.tables import aligned
-from aftools.html_report import HtmlReport, new_figure
-from aftools.workers import core_count, progress, run_jobs
+from aftools.reports.html_report import HtmlReport, new_figure
 
 Groups = dict[tuple[str, str, str], list[PairResult]]
 """By problem, unit and method."""

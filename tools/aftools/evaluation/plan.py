@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from afcore.checks import check_choice, check_count, check_number
-from afcore.decision import Strategy
+from afcore.control.decision import Strategy
 from afcore.errors import InputError
 from afcore.measure.classical import AGREEMENT_MEASURES, CONTRAST_MEASURES
 from afcore.window import Window

@@ -12,7 +12,7 @@ from aftools.evaluation.patches import Patch
 from aftools.evaluation.plan import BAND_CONTRAST, Plan, Problem
 from aftools.evaluation.scores import FALSE_LOCK_SLICES, SHARP_SLICES, Case, Scores
 from aftools.evaluation.tables import problem_tables
-from aftools.html_report import HtmlReport, new_figure
+from aftools.reports.html_report import HtmlReport, new_figure
 
 _CURVES = (BAND_CONTRAST, "gradient_energy", "laplacian_energy")
 _MOST_METHODS_PLOTTED = 6

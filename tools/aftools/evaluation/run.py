@@ -4,12 +4,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from aftools.common.workers import core_count, progress, run_jobs
 from aftools.evaluation.journal import Journal
 from aftools.evaluation.measuring import measure_stack
 from aftools.evaluation.plan import Plan
 from aftools.evaluation.scores import Scores, score
 from aftools.evaluation.sources import Source
-from aftools.workers import core_count, progress, run_jobs
 
 
 def evaluate(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from afcore.decision import State
+from afcore.control.decision import State
 from aftools.evaluation.measuring import PatchResult, StackResult
 from aftools.evaluation.phase_solver import Calibration, Line, UnsignedLine
 from aftools.evaluation.plan import MOBILENET_PLAIN, OURS, Plan, Problem

@@ -15,7 +15,7 @@ from afcore.io.stack import Stack
 from afcore.io.stack_files import pictures_in, stack_files
 from afcore.io.stack_reader import open_stack
 from afcore.profile import CameraProfile
-from aftools.analysis_options import profile_with
+from aftools.common.options import profile_with
 
 _MOST_DEPTH = 6
 

@@ -12,8 +12,8 @@ from afcore.frame import Floats
 from afsim.lenses import Prescription, analysis
 from afsim.lenses.aiming import chief_heights_mm
 from afsim.lenses.psf import Psf, point_image
-from aftools.html_report import new_figure
 from aftools.lenses.drawing import FIELD_COLOURS, draw_layout, shown_fields_deg
+from aftools.reports.html_report import new_figure
 
 _MOST_WAVELENGTHS = 5
 _FREQUENCIES = 2000

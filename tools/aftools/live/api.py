@@ -15,7 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from afcore.checks import check_number
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.errors import DeviceError, InputError
 from aftools.boards.bracket import spaced
 from aftools.boards.capturing import Capture

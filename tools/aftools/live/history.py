@@ -4,9 +4,9 @@ import time
 from collections import deque
 from typing import Any, NamedTuple
 
-from afcore.estimators import LEAST_WINDOW_PX
-from afcore.loop import Step
+from afcore.control.loop import Step
 from afcore.measure.contrast import measure_contrast
+from afcore.measure.estimators import LEAST_WINDOW_PX
 from afcore.window import Window
 from aftools.live.pictures import views_of
 

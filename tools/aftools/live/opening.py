@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from afcore.autofocus import Autofocus
+from afcore.control.autofocus import Autofocus
 from afcore.errors import DeviceError, InputError
 from afcore.io.recording import Recording, is_recording
-from aftools.analysis_options import print_notes
 from aftools.boards.options import Devices, need_linux
-from aftools.estimator_options import DEFAULT_ESTIMATOR, NAMES_BY_CLASS
+from aftools.common.estimators import DEFAULT_ESTIMATOR, NAMES_BY_CLASS
+from aftools.common.options import print_notes
 from aftools.live.source import Pacer, Source
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from afcore.estimators import AnccDefocus
 from afcore.frame import Frame, Pixels
 from afcore.io.pictures import for_display, to_grey
+from afcore.measure.estimators import AnccDefocus
 from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
 

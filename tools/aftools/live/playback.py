@@ -4,15 +4,15 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from afcore.autofocus import Autofocus
+from afcore.control.autofocus import Autofocus
+from afcore.control.loop import FocusLoop, Step
 from afcore.devices import Camera
 from afcore.frame import Frame
 from afcore.io.recording import Recording
-from afcore.loop import FocusLoop, Step
 from afcore.profile import CameraProfile
 from afcore.replay import Replay
 from afcore.stack_camera import PERIOD_NS, StackLens
-from aftools.analysis_options import profile_with
+from aftools.common.options import profile_with
 from aftools.live.pictures import develop
 from aftools.live.source import Developed, Pacer, Source, VirtualBoard
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from afcore.io.recorder import Recorder
-from aftools.analysis_options import print_notes
+from aftools.common.options import print_notes
 from aftools.live.folder import CaptureFolder
 from aftools.live.source import Source, UnavailableError
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from afcore.control.loop import Step
 from afcore.devices import Device
 from afcore.errors import DeviceError
-from afcore.loop import Step
 from aftools.boards.status import Status
 from aftools.live.folder import CaptureFolder
 from aftools.live.history import History

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from afcore.decision import State
+from afcore.control.decision import State
 from afcore.io.pictures import write_picture
 from aftools.boards import shooting
 from aftools.boards.capturing import Capture

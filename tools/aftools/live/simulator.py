@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from afcore.autofocus import Autofocus
 from afcore.checks import check_number
-from afcore.loop import FocusLoop
+from afcore.control.autofocus import Autofocus
+from afcore.control.loop import FocusLoop
 from afsim import CAMERA_MODULE_3, ModuleSpec, Scene, SimulatedModule
-from aftools.analysis_options import profile_with
+from aftools.common.options import profile_with
 from aftools.demo.card import CARD
 from aftools.episodes import Pictures
 from aftools.live.pictures import develop

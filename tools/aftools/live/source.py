@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from afcore.autofocus import Autofocus
+from afcore.control.autofocus import Autofocus
+from afcore.control.loop import FocusLoop, Step
 from afcore.devices import Camera, Lens
 from afcore.errors import AfcoreError
 from afcore.frame import Frame, Pixels
-from afcore.loop import FocusLoop, Step
 from afcore.profile import CameraProfile
 from afdrivers.faults import FaultLog
 from aftools.boards.protocols import AnyBoard, PictureCamera

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from afcore.autofocus import Autofocus
+from afcore.control.autofocus import Autofocus
+from afcore.control.loop import FocusLoop
 from afcore.frame import Pixels
-from afcore.loop import FocusLoop
 from afcore.stack_camera import StackCamera, fit_to_stack, stack_window
-from aftools.analysis_options import print_notes, profile_with
+from aftools.common.options import print_notes, profile_with
+from aftools.common.profile_checks import check_against_stack
 from aftools.live.pictures import mean_of, to_bytes
 from aftools.live.source import Developed, Pacer, Source, VirtualBoard
-from aftools.profile_checks import check_against_stack
-from aftools.stack_replay import choose_stack
+from aftools.replay.stacks import choose_stack
 
 
 def open_focal_stack(

@@ -3,14 +3,14 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from afcore.autofocus import Autofocus
 from afcore.checks import check_number, check_pair_of_numbers, check_range
-from afcore.decision import Mode, Strategy
+from afcore.control.autofocus import Autofocus
+from afcore.control.decision import Mode, Strategy
 from afcore.errors import InputError
-from afcore.estimators import Estimator
 from afcore.frame import Frame
+from afcore.measure.estimators import Estimator
 from afcore.window import Window
-from aftools.estimator_options import ANCC, CASCADE, MOBILENET, make_estimator, model_file
+from aftools.common.estimators import ANCC, CASCADE, MOBILENET, make_estimator, model_file
 from aftools.live.source import Source, UnavailableError
 
 SETTINGS = ("mode", "strategy", "estimator", "window", "range", "position")

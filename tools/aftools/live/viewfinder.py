@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
 
+from afcore.control.loop import Step
 from afcore.errors import DeviceError
 from afcore.frame import Frame, Pixels
-from afcore.loop import Step
 from afcore.profile import CameraProfile
 from aftools.boards.protocols import AnyBoard
 from aftools.live.pictures import preview, to_jpeg, views_of

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from afcore.autofocus import Autofocus
 from afcore.calibration.distances import describe_distance
 from afcore.calibration.probe import LensProbe
 from afcore.calibration.samples import Sampler
 from afcore.checks import check_number
-from afcore.decision import State
+from afcore.control.autofocus import Autofocus
+from afcore.control.decision import State
+from afcore.control.loop import FocusLoop
 from afcore.devices import Camera, Lens
 from afcore.errors import InputError
-from afcore.estimators import Estimator
 from afcore.frame import Frame
-from afcore.loop import FocusLoop
+from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
 from afdrivers.serial import GrblStage
 from aftools.rig.judge import EdgeJudge

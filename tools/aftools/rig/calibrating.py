@@ -14,7 +14,7 @@ from afcore.io.profiles import write_profile
 from afcore.io.recording import Recording, is_recording
 from afcore.profile import CameraProfile
 from afdrivers.profiles import find_profile
-from aftools.html_report import HtmlReport
+from aftools.reports.html_report import HtmlReport
 from aftools.rig.outputs import check_outputs
 from aftools.rig.plots import draw
 from aftools.rig.settings import Rig

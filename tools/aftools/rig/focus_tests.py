@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from afcore.calibration.results import Plot, Series, UnsupportedError
-from afcore.decision import State
-from afcore.loop import FocusLoop
+from afcore.control.decision import State
+from afcore.control.loop import FocusLoop
 from aftools.rig.bench import Focusing
 from aftools.rig.outcomes import Findings, Metric, NotApplicableError
 from aftools.rig.survey import Survey

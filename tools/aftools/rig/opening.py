@@ -13,8 +13,8 @@ from afdrivers.lenses.ports import EXTERNAL
 from afdrivers.lenses.scale import CodeScale
 from afdrivers.profiles import ProfileChoice, find_profile
 from afdrivers.serial import GrblStage
-from aftools.analysis_options import print_notes
 from aftools.boards.serial_lenses import SERIAL_LENSES, open_serial_lens
+from aftools.common.options import print_notes
 from aftools.rig.bench import Bench
 from aftools.rig.prompts import Operator, ask_at_terminal
 from aftools.rig.rig_file import read_rig

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from afcore.calibration.results import FieldPlot, Plot
-from aftools.html_report import new_figure
+from aftools.reports.html_report import new_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

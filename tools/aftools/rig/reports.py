@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from afcore.io.atomic import PathLike, atomic_path
-from aftools.html_report import HtmlReport
+from aftools.reports.html_report import HtmlReport
 from aftools.rig.outcomes import Outcome, Status
 from aftools.rig.plots import draw
 from aftools.rig.suite import TESTS

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from aftools.estimator_options import make_estimator
+from aftools.common.estimators import make_estimator
 from aftools.rig.bench import Bench
 from aftools.rig.opening import open_bench
 from aftools.rig.outcomes import Outcome, Status

@@ -14,16 +14,16 @@ from afcore.profile import CameraProfile
 from afcore.stack_camera import fit_to_stack
 from afcore.window import WHOLE_FRAME
 from afmodels import MobileNetDefocus
-from afmodels.spectra import MATCH, Spectra
-from afmodels.tiles import Tiles
-from afmodels.training.examples import MAX_EXAMPLES, Examples, kept
+from afmodels.defocus.spectra import MATCH, Spectra
+from afmodels.defocus.tiles import Tiles
+from afmodels.defocus.training.examples import MAX_EXAMPLES, Examples, kept
+from aftools.common.profile_checks import check_against_stack
 from aftools.evaluation.measuring import StackResult, frame_of, measure_stack
 from aftools.evaluation.patches import Patch, spooled
 from aftools.evaluation.phase_solver import weighted_median
 from aftools.evaluation.plan import Plan
 from aftools.evaluation.sources import Source
 from aftools.evaluation.truth import Truth
-from aftools.profile_checks import check_against_stack
 
 _SCALE_CHECK_STACKS = 20
 _LEAST_SPLIT = 0.01

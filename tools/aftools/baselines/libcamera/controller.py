@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from afcore.checks import check_choice, check_number
-from afcore.decision import Decision, Mode, State
+from afcore.control.decision import Decision, Mode, State
 from afcore.errors import InputError
 from afcore.frame import Frame
 from afcore.profile import CameraProfile

@@ -1,0 +1,1 @@
+"""The active-stereo network of the assist light."""

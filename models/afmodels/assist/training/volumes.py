@@ -1,0 +1,69 @@
+"""Operations on cost volumes, which are (batch, rows, columns, levels) over cells."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from afmodels.assist.active_stereo import BLOCK_PX, CELL_PX, LEVEL_PX
+
+_BLOCK = BLOCK_PX // CELL_PX
+_LEAST_LOGIT = -25.0  # keeps clear of slow subnormal numbers
+
+
+def correlate(left: Tensor, other: Tensor, per_cell: int, levels: int) -> Tensor:
+    """Dot products of features (batch, rows, columns, channels), at each level of disparity.
+
+    `other` has `per_cell` columns for each of `left`, and `levels` more before the first. Each
+    block of cells is one matrix product, of which a slanted band is kept.
+    """
+    batch, rows, columns, channels = left.shape
+    blocks, span = columns // _BLOCK, _BLOCK * per_cell + levels
+    starts = torch.arange(blocks)[:, None] * (_BLOCK * per_cell)
+    windows = other.index_select(2, (starts + torch.arange(span)).flatten()).view(
+        -1, span, channels
+    )
+    products = left.reshape(-1, _BLOCK, channels) @ windows.transpose(1, 2)
+    cells = torch.arange(_BLOCK)[:, None]
+    band = (cells * (span + per_cell) + levels - torch.arange(levels)).flatten()
+    products = products.flatten(1)
+    return products.gather(1, band.expand(products.shape[0], -1)).view(batch, rows, columns, levels)
+
+
+def as_left_sees(volume: Tensor, columns: int) -> Tensor:
+    """A volume over the right view's cells, with its levels reversed, over the left view's."""
+    batch, rows, _, levels = volume.shape
+    level = torch.arange(levels)
+    cell = torch.arange(columns)[:, None] + (levels - level) * LEVEL_PX // CELL_PX
+    index = (cell * levels + levels - 1 - level).flatten().expand(batch, rows, -1)
+    return volume.flatten(2).gather(2, index).view(batch, rows, columns, levels)
+
+
+def affinities(places: Tensor, trust: Tensor) -> Tensor:
+    """Weights (..., n, n) that fall with the distance between `places` (..., n, dimensions)."""
+    square, one = places.square().sum(-1, keepdim=True), torch.ones_like(trust)
+    asking = torch.cat([2 * places, -square, one], -1)
+    answering = torch.cat([places, one, trust - square], -1)
+    return (asking @ answering.transpose(-1, -2)).clamp(min=_LEAST_LOGIT).softmax(-1)
+
+
+def spread(volume: Tensor, along_rows: Tensor, along_columns: Tensor) -> Tensor:
+    """The volume averaged along rows and then along columns, with those `affinities`."""
+    return (along_columns @ (along_rows @ volume).transpose(1, 2)).transpose(1, 2)
+
+
+def blurred(volume: Tensor, sigma_cells: float) -> Tensor:
+    """Each level under a Gaussian."""
+    batch, rows, columns, levels = volume.shape
+    down, across = (
+        affinities(torch.arange(n)[:, None] / (2**0.5 * sigma_cells), torch.zeros(n, 1))
+        for n in (rows, columns)
+    )
+    return (down @ (across @ volume).flatten(2)).view(batch, rows, columns, levels)
+
+
+def peak(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The soft argmax round the best level, in pixels, and the probability that lies there."""
+    near = logits.argmax(-1, keepdim=True) + torch.arange(3)
+    chances = functional.pad(logits.softmax(-1), (1, 1)).gather(-1, near)
+    mass = chances.sum(-1)
+    return (LEVEL_PX * (chances * (near - 1)).sum(-1) / mass)[:, None], mass[:, None]

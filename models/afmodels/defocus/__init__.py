@@ -1,0 +1,1 @@
+"""The defocus network: MobileNetV2 on the spectra of dual-pixel tiles."""

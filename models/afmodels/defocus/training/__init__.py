@@ -1,0 +1,1 @@
+"""Training the defocus network, which needs torch."""

@@ -1,0 +1,59 @@
+"""Labelled tiles, and the files that keep them between runs."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afcore.frame import Floats
+from afcore.io.atomic import atomic_path
+from afmodels.defocus.features import KIND
+from afmodels.defocus.spectra import measure_spectra
+
+MAX_EXAMPLES = 2_000_000
+"""They are held in memory, at 5 kB each."""
+BLUR, OTHER_BLUR, OTHER_SHARE, SPLIT = range(4)
+"""A tile's signed blur in pixels; that of a second depth, and how much of the tile it fills; and
+the true disparity per pixel of blur, which is 0 for a plain picture."""
+
+
+class Examples(NamedTuple):
+    """`Spectra`, and the truth about each tile."""
+
+    power: Floats
+    facts: Floats
+    truth: Floats
+
+    @classmethod
+    def joined(cls, parts: Iterable["Examples"]) -> "Examples":
+        """All of them as one."""
+        return cls(
+            *(np.concatenate(arrays, dtype=np.float32) for arrays in zip(*parts, strict=True))
+        )
+
+    @classmethod
+    def none(cls) -> "Examples":
+        """No examples, in a shape that can be joined to others."""
+        return cls(*measure_spectra([np.zeros((1, 1))], [], 0, 0), np.zeros((0, 4)))
+
+    def part(self, which: slice | NDArray[np.int64]) -> "Examples":
+        """Some of them."""
+        return Examples(*(array[which] for array in self))
+
+
+def kept(folder: Path, name: str, make: Callable[[], Examples]) -> Examples:
+    """The examples of that name in `folder`, made and saved first if need be."""
+    path = folder / f"{KIND}-{name}.npz"
+    with (
+        suppress(FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError),
+        np.load(path) as saved,
+    ):
+        return Examples(*(saved[field] for field in Examples._fields))
+    examples = make()
+    with atomic_path(path) as temporary:
+        np.savez(temporary, power=examples.power, facts=examples.facts, truth=examples.truth)
+    return examples

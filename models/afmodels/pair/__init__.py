@@ -1,0 +1,1 @@
+"""The network for depth and deblurring from one dual-pixel pair."""

@@ -1,0 +1,1 @@
+"""Training the network for depth and deblurring, which needs torch."""

@@ -1,0 +1,1 @@
+"""The decision network for focus stacking, and its training."""

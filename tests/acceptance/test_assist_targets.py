@@ -1,0 +1,68 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from afcore.assist import RangedCamera
+from afcore.io.pictures import read_pair
+from afmodels import ActiveStereo
+from afsim import Scene, SimulatedModule
+from afsim.assist import AssistLight, TimeOfFlight
+from afsim.assist.formation import INDOOR, OUTDOOR
+from trials.assist import middlebury as trials
+from trials.assist.dual_pixel import draw_panels, fusion_errors
+from trials.assist.episodes import dark_wall, is_quick
+from trials.assist.sgbm import Sgbm
+
+
+@pytest.fixture(scope="module")
+def stereo():
+    return ActiveStereo()
+
+
+# The aim is half in both. Outdoors that is missed (see the manual), so this holds what we have.
+@pytest.mark.parametrize(("lighting", "most"), [(INDOOR, 0.5), (OUTDOOR, 0.82)])
+def test_the_error_against_the_d435s_dots_under_sgbm(data, stereo, lighting, most):
+    scenes, learned = trials.middlebury_trials(data), stereo.pattern((480, 640))
+    sgbm = partial(trials.BEST_SGBM[lighting].dense, reach_px=trials.REACH_PX)
+    theirs = trials.mean_error_px(scenes, sgbm, trials.d435_pattern(data), lighting)
+    ours = trials.mean_error_px(scenes, trials.by_network(stereo, learned), learned, lighting)
+    assert ours < most * theirs
+
+
+def test_the_real_d435_pair_agrees_with_sgbm(data, stereo):
+    left, right = read_pair(*(data / "active-stereo" / f"{n}1.png" for n in ("left", "right")))
+    ours, theirs = stereo.depth(left, right), Sgbm().match(np.stack([left, right]) / 255, 80)
+    assert ours.valid.mean() > 0.8
+    assert np.mean(np.abs(ours.disparity - theirs)[ours.valid & np.isfinite(theirs)] < 1) > 0.97
+
+
+def test_fusion_makes_up_for_each_blind_direction(stereo):
+    scenes = [fusion_errors(stereo, draw_panels(seed)) for seed in range(3)]
+    alone, dual_pixel, fused = (np.mean([s[name] for s in scenes], axis=0) for name in scenes[0])
+    assert fused[0] < alone[0] / 2
+    assert fused[2] < dual_pixel[2]
+    assert fused.mean() < 0.8 * min(alone.mean(), dual_pixel.mean())
+
+
+def test_a_blank_wall_in_darkness_focuses_within_four_frames(stereo):
+    def light(module, seed):
+        return AssistLight(module, stereo, seed=seed)
+
+    assert np.mean([is_quick(dark_wall(light, seed)) for seed in range(20)]) >= 0.95
+
+
+def test_time_of_flight_never_locks_falsely():
+    episodes = [dark_wall(lambda m, seed: TimeOfFlight(m, seed=seed), seed) for seed in range(16)]
+    assert sum(map(is_quick, episodes)) >= 4
+    assert not any(episode.false_locks.any() for episode in episodes)
+
+
+@pytest.mark.parametrize(
+    ("dioptres", "known"), [(1.0, True), (11.0, True), (0.0, False), (20, False)]
+)
+def test_the_assist_lights_range_is_within_its_sigma_or_unknown(stereo, dioptres, known):
+    module = SimulatedModule(Scene.flat(np.ones((8, 8)), dioptres), light=0)
+    found = RangedCamera(module.camera, AssistLight(module, stereo)).read().range
+    assert (np.isfinite(found.sigma) == known).all()
+    assert (np.abs(found.dioptres - dioptres) < 2 * found.sigma).all()

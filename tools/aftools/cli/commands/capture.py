@@ -1,0 +1,102 @@
+"""`afcore capture`."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afcore.checks import check_choice, check_number
+from afcore.control.decision import Strategy
+from afcore.errors import InputError
+from aftools.boards import options
+from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
+from aftools.common import options as common
+from aftools.common.estimators import EstimatorOption, make_estimator
+
+
+def capture(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A .jpg, .png or .tif file. A bracket numbers it, or fills a folder. "
+            "Default: named by the time.",
+        ),
+    ] = None,
+    bracket: Annotated[
+        bool,
+        typer.Option("--bracket", "--stack", help="Take a focus stack over the subject's depth."),
+    ] = False,
+    fuse: Annotated[
+        bool, typer.Option("--fuse", help="Take a stack, and fuse it into one sharp picture too.")
+    ] = False,
+    span: Annotated[
+        str | None,
+        typer.Option("--range", metavar="FAR,NEAR", help="Bracket over these dioptres instead."),
+    ] = None,
+    step: Annotated[
+        float | None,
+        typer.Option(metavar="DIOPTRES", help="A bracket's spacing. Default: the depth of field."),
+    ] = None,
+    camera: options.CameraOption = "auto",
+    lens: options.LensOption = "auto",
+    profile: options.ProfileOption = None,
+    strategy: options.StrategyOption = "hybrid",
+    estimator: EstimatorOption = None,
+    window: common.WindowOption = None,
+    limits: options.LimitsOption = None,
+    layout: options.LayoutOption = None,
+    size: options.SizeOption = None,
+    pixel_format: options.PixelFormatOption = None,
+    hold: options.HoldOption = False,
+    ringing_control: options.RingingOption = None,
+    emulate: options.EmulateOption = None,
+    record: RecordOption = None,
+    record_last: RecordLastOption = None,
+    json: common.JsonOption = False,
+) -> None:
+    """Focus and take a picture, or a focus bracket. Each file holds its lens position."""
+    options.need_linux()
+    from afcore.control.autofocus import Autofocus
+    from aftools.boards.capturing import Capture
+    from aftools.boards.opening import open_from_options
+
+    check_choice("--strategy", strategy, Strategy)
+    bracket = bracket or fuse or bool(span)
+    if step is not None and not bracket:
+        raise InputError("--step needs --bracket or --range")
+    area, reach = common.parse_window(window), options.parse_dioptres("--limits", limits)
+    name = time.strftime("afcore-%Y%m%d-%H%M%S") + ("" if bracket else ".jpg")
+    job = Capture(
+        output or Path(name),
+        bracket=bracket,
+        fuse=fuse,
+        span=options.parse_dioptres("--range", span),
+        step=step if step is None else check_number("--step", step, 1e-3),
+        full_size=size is None,
+    )
+    if record and job.writes(record):
+        raise InputError(f"a picture would replace the recording {record}: rename one of them")
+    devices = options.Devices(
+        camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
+    )
+    report: Callable[[str], None] = (lambda line: None) if json else print
+    with ExitStack() as stack:
+        board = open_from_options(stack, devices, window=area, limits=reach, for_pictures=True)
+        measurer = make_estimator(estimator, board.profile)
+        controller = Autofocus(board.profile, strategy, "auto", area, measurer, limits=reach)
+        loop = board.loop(controller)
+        stack.enter_context(recording(loop, record, record_last))
+        summary = job.run(board, loop, controller, report)
+    if fuse:  # with the camera closed, so that its buffers are free
+        summary["fused"] = job.fuse_files([Path(file["path"]) for file in summary["files"]], report)
+    if json:
+        common.print_json(summary)
+    if not summary["files"]:
+        common.print_notes([f"no picture was taken: {summary['failure']}"])
+        raise typer.Exit(1)

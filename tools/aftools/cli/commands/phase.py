@@ -1,0 +1,58 @@
+"""`afcore phase`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aftools.common import options as options
+from aftools.common.estimators import EstimatorOption
+
+
+def phase(
+    left: Annotated[Path, typer.Argument(help="The left view, or the top one.")],
+    right: Annotated[Path, typer.Argument(help="The right view, or the bottom one.")],
+    grid: Annotated[str, typer.Option(metavar="ROWSxCOLUMNS", help="The tiles.")] = "12x16",
+    split: options.SplitOption = None,
+    profile: options.ProfileOption = None,
+    estimator: EstimatorOption = None,
+    black_level: options.BlackLevelOption = None,
+    white_level: options.WhiteLevelOption = None,
+    search_px: Annotated[
+        float | None,
+        typer.Option(
+            "--search-px",
+            "--search",
+            metavar="N",
+            help="How far to search either way. Default: 16, or the profile's lens travel.",
+        ),
+    ] = None,
+    heat_map: Annotated[
+        Path | None,
+        typer.Option("--heat-map", "--heatmap", "-o", metavar="FILE", help="Save a picture of it."),
+    ] = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Measure the phase grid of a dual-pixel pair."""
+    from afcore.io.pictures import read_pair
+    from aftools.cli.phase_grid import PhaseGrid
+    from aftools.common.profile_checks import evident_split
+    from aftools.reports.figure_files import check_figure_path
+
+    if heat_map:
+        check_figure_path(heat_map)
+    tiles = options.parse_size("--grid", grid)
+    camera = options.profile_with(
+        profile, split=split and split.lower(), black_level=black_level, white_level=white_level
+    )
+    reach = options.search_px_for(camera) if search_px is None else search_px
+    views = read_pair(left, right, grey=True)
+    measured = PhaseGrid(*views, tiles, camera, reach, estimator)
+    if split is None and profile is None and evident_split([views], camera) == "vertical":
+        options.print_notes(["these views shift up and down; try --split vertical"])
+    if heat_map:
+        measured.save_heat_map(heat_map, inputs=(left, right))
+    if json:
+        options.print_json(measured.as_json())
+    else:
+        print(measured.as_table())

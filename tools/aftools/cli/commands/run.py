@@ -1,0 +1,82 @@
+"""`afcore run`."""
+
+import time
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
+
+from afcore.checks import check_choice
+from afcore.control.decision import Mode, State, Strategy
+from afcore.errors import InputError
+from aftools.boards import options
+from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
+from aftools.common.estimators import EstimatorOption, make_estimator
+from aftools.common.options import JsonOption, WindowOption, parse_window, print_json
+
+_EMULATED_FRAME_S = 1 / 30
+
+
+def run(
+    camera: options.CameraOption = "auto",
+    lens: options.LensOption = "auto",
+    profile: options.ProfileOption = None,
+    mode: Annotated[
+        str, typer.Option(metavar="NAME", help="continuous, or auto to focus once and stop.")
+    ] = "continuous",
+    strategy: options.StrategyOption = "hybrid",
+    estimator: EstimatorOption = None,
+    window: WindowOption = None,
+    limits: options.LimitsOption = None,
+    frames: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop after this many frames.")
+    ] = None,
+    contrast: Annotated[
+        str, typer.Option(metavar="luma|isp", help="What picamera2 measures contrast on.")
+    ] = "luma",
+    layout: options.LayoutOption = None,
+    size: options.SizeOption = None,
+    pixel_format: options.PixelFormatOption = None,
+    hold: options.HoldOption = False,
+    ringing_control: options.RingingOption = None,
+    emulate: options.EmulateOption = None,
+    record: RecordOption = None,
+    record_last: RecordLastOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Keep a camera in focus, by the quickest safe path to its lens."""
+    options.need_linux()
+    from afcore.control.autofocus import Autofocus
+    from aftools.boards.opening import open_from_options
+    from aftools.boards.status import Status
+
+    check_choice("--strategy", strategy, Strategy)
+    if mode not in (Mode.CONTINUOUS, Mode.AUTO):
+        raise InputError(f"--mode must be continuous or auto, not {mode!r}")
+    area, reach = parse_window(window), options.parse_dioptres("--limits", limits)
+    paced = (emulate or camera == "sim") and frames is None
+    devices = options.Devices(
+        camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
+    )
+    with ExitStack() as stack:
+        board = open_from_options(stack, devices, window=area, limits=reach, contrast=contrast)
+        status = Status(board, quiet=json)
+        reader = make_estimator(estimator, board.profile)
+        controller = Autofocus(board.profile, strategy, mode, area, reader, limits=reach)
+        loop = board.loop(controller, [status])
+        stack.enter_context(recording(loop, record, record_last))
+        stack.callback(status.finish)
+        if mode == Mode.AUTO:
+            loop.send("trigger")
+        with suppress(KeyboardInterrupt):
+            for step in loop:
+                done = mode == Mode.AUTO and step.decision.state is not State.SCANNING
+                if done or status.frames == frames:
+                    break
+                if paced:
+                    time.sleep(max(0, _EMULATED_FRAME_S - step.decide_ns / 1e9))
+        summary = status.summary()
+    if json:
+        print_json(summary)
+    if summary["state"] is State.FAILED or summary["frames_to_focus"] is None:
+        raise typer.Exit(1)

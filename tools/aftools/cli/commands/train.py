@@ -1,0 +1,114 @@
+"""`afcore train`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afcore.errors import InputError
+from aftools.common import options as options
+from aftools.common.estimators import MOBILENET
+from aftools.common.output_checks import check_named, check_spares
+
+_AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3}
+_FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4}
+
+
+def train(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="The model.")],
+    stacks: Annotated[
+        Path | None,
+        typer.Argument(help="Also learn from these: a set or folders of stacks, as for `eval`."),
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="mobilenet|FILE", help="Fine-tune this model."),
+    ] = None,
+    exposures: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Simulated ones. Default: 110000, or 4000 with --from."),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="Default: 48000, or 1000 with --from.")
+    ] = None,
+    batch: Annotated[int, typer.Option(metavar="N", help="Tiles in each step.")] = 128,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Default: 0.005, or 0.0001 with --from.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    photos: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Sharp photographs for the simulator.")
+    ] = None,
+    profile: options.ProfileOption = None,
+    split: options.SplitOption = None,
+    black_level: options.BlackLevelOption = None,
+    patches: Annotated[int, typer.Option(metavar="N", help="At most so many a stack.")] = 8,
+    near_m: Annotated[
+        float | None, typer.Option(metavar="METRES", help="The near end of the depth scale.")
+    ] = None,
+    truth: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For folders: a table of stack, best file.")
+    ] = None,
+    work: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Keep examples and checkpoints here, also afterwards."),
+    ] = None,
+    json: options.JsonOption = False,
+) -> None:
+    """Train the defocus network, or fine-tune it. After an interruption, run it again."""
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
+    check_named(output, ".onnx")
+
+    from afcore.checks import check_number
+    from afmodels.defocus.mobilenet import open_defocus_model
+    from afmodels.defocus.training import run
+    from afmodels.training.loop import Schedule
+    from aftools.evaluation.plan import Plan
+    from aftools.evaluation.sources import find_sources_with
+    from aftools.evaluation.truth import read_labels
+    from aftools.training.files import read_photographs, work_folder
+    from aftools.training.stacks import Labelling, stack_set
+
+    usual = _FINE_TUNING if start else _AFRESH
+    schedule = Schedule(
+        steps=int(usual["steps"]) if steps is None else steps,
+        learning_rate=usual["rate"] if learning_rate is None else learning_rate,
+        seed=seed,
+    )
+    exposures = int(usual["exposures"]) if exposures is None else exposures
+    camera = options.profile_with(profile, split=split)
+    lens = camera if camera.traced else None
+    recipe = run.Recipe(schedule=schedule, exposures=exposures, batch=batch, lens=lens)
+    if not (stacks or exposures):
+        raise InputError("there is nothing to train on: give stacks, or --exposures above 0")
+    base = None
+    if start:
+        base = open_defocus_model(None if start.lower() == MOBILENET else start)
+        check_spares(output, [base.path])
+    if near_m is not None:
+        check_number("--near-m", near_m, 1e-3, 50)
+    plan = Plan(tasks=(), most_patches=patches, find_split=not (split or profile))
+    sources = find_sources_with(stacks, profile, split, black_level) if stacks else []
+    labelling = Labelling(plan, near_m, read_labels(truth, sources) if truth and sources else {})
+    photographs = read_photographs(photos) if photos else []
+
+    def tell(line: str) -> None:
+        options.print_notes([line])
+
+    with work_folder(work, output) as folder:
+        sets = {"stacks": stack_set(sources, labelling, folder, tell)} if sources else {}
+        if exposures:
+            sets["simulated"] = run.simulated_set(recipe, photographs, folder, tell)
+        scores = run.train(recipe, sets, base, folder, output, tell)
+    if json:
+        options.print_json({"model": str(output), "held_out": scores})
+        return
+    for name, figures in scores.items():
+        before = f" (before: {figures['median_error_px_before']:.2f})" if base else ""
+        print(
+            f"held-out {name} tiles: median error {figures['median_error_px']:.2f} px of blur"
+            f"{before}, {figures['within_two_sigma']:.0%} within two sigma"
+        )
+    print(f"wrote {output}, checked against torch; use it with --estimator {output}")

@@ -1,0 +1,63 @@
+"""`--estimator`, for every command that runs one. Importing this loads nothing heavy."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from afcore.errors import InputError
+
+if TYPE_CHECKING:
+    from afcore.measure.estimators import Estimator
+    from afcore.profile import CameraProfile
+
+ANCC, MOBILENET, CASCADE = "ancc", "mobilenet", "cascade"
+DEFAULT_ESTIMATOR = ANCC
+NAMES_BY_CLASS = {"MobileNetDefocus": MOBILENET, "CascadeDefocus": CASCADE}
+"""A recording names its estimator's class."""
+
+EstimatorOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE",
+        help="What reads a dual-pixel pair: ancc, mobilenet, cascade (the network where ANCC is "
+        f"unsure) or an ONNX file from `afcore train`. Default: {DEFAULT_ESTIMATOR}.",
+    ),
+]
+
+
+def model_file(choice: str | None) -> Path | None:
+    """The user's own model, if `choice` is not a name."""
+    if choice is None or choice.lower() in (ANCC, MOBILENET, CASCADE):
+        return None
+    if not (choice.lower().endswith(".onnx") or Path(choice).is_file()):
+        raise InputError(
+            f"--estimator must be {ANCC}, {MOBILENET}, {CASCADE} or an ONNX file, not {choice!r}"
+        )
+    return Path(choice)
+
+
+def make_estimator(choice: str | None, profile: "CameraProfile") -> "Estimator | None":
+    """What to give `Autofocus` as its estimator. None is ANCC."""
+    name = (choice or DEFAULT_ESTIMATOR).lower()
+    if name == ANCC:
+        return None
+    from afmodels import CascadeDefocus, MobileNetDefocus
+
+    model = model_file(choice)
+    estimator = CascadeDefocus(profile) if name == CASCADE else MobileNetDefocus(profile, model)
+    _warm_up()
+    return estimator
+
+
+@cache
+def _warm_up() -> None:
+    """Compile the network's kernels now, so that no live frame waits for them."""
+    import numpy as np
+
+    from afcore import CameraProfile, Frame
+    from afmodels import MobileNetDefocus
+
+    view = np.zeros((64, 64), np.uint16)
+    MobileNetDefocus(CameraProfile()).estimate(Frame(0, 0, 0.0, view, view), (1, 2))

@@ -1,0 +1,1 @@
+"""The imaging commands' work, from files to files."""

@@ -1,0 +1,33 @@
+"""`--method`, for `depth` and `deblur`. Importing this loads nothing heavy."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from afcore.errors import InputError
+
+if TYPE_CHECKING:
+    from afcore.imaging.model import PairModel
+
+KERNELS, NETWORK = "kernels", "network"
+
+MethodOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE",
+        help=f"{KERNELS} (the default), {NETWORK}, or an ONNX file of your own training.",
+    ),
+]
+
+
+def make_model(choice: str | None) -> "PairModel | None":
+    """What to give `depth` or `deblur` as its model. None is the optical method."""
+    name = (choice or KERNELS).lower()
+    if name == KERNELS:
+        return None
+    if name != NETWORK and not name.endswith(".onnx"):
+        raise InputError(f"--method must be {KERNELS}, {NETWORK} or an ONNX file, not {choice!r}")
+    from afmodels.pair.inference import PairNetwork
+
+    return PairNetwork(None if name == NETWORK else Path(str(choice)))

@@ -1,1 +1,0 @@
-"""Timing beside the peers. Not installed."""

@@ -1,0 +1,1 @@
+"""Trials, peers and metrics that only the benchmarks and the acceptance tests use."""

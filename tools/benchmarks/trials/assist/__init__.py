@@ -1,0 +1,1 @@
+"""Trials of the assist light, and the methods that it is compared with."""
