@@ -4,7 +4,6 @@ It learns a correction to the classical score from procedural stacks, by the err
 that the corrected scores would blend.
 """
 
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -128,7 +127,3 @@ def _loss(crop: Example, correction: Tensor) -> Tensor:
     blends = (functional.interpolate(shares, scale_factor=2, mode="bilinear") * crop.frames).sum(1)
     real, soft = ((blends - crop.truth).square().mean(dim=(1, 2)) + 3).log()
     return torch.add(real, soft, alpha=0.1)
-
-
-if __name__ == "__main__":
-    train(Path(sys.argv[1]), report=lambda steps, loss: print(steps, f"{loss:.3f}", flush=True))

@@ -3,7 +3,6 @@
 After an interruption, the same command resumes from a checkpoint beside the output.
 """
 
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -160,7 +159,3 @@ def _loss(found: Tensor, crops: Sequence[Example]) -> Tensor:
     ]
     in_views = ((torch.stack(again) - views[:count]) / unit[:count, None])[inner].abs().mean()
     return 0.7 * in_pixels + 0.3 * in_shape + 3 * in_light + in_views
-
-
-if __name__ == "__main__":
-    train(Path(sys.argv[1]), report=lambda steps, loss: print(steps, f"{loss:.3f}", flush=True))
