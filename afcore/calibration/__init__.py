@@ -5,20 +5,6 @@ gather(evidence, camera, lens, profile, target)    # or read_evidence(paths, pro
 calibrate(evidence, profile).profile.save("unit.toml")
 """
 
-from afcore.calibration.evidence import Evidence
-from afcore.calibration.fitting import Calibration, calibrate
-from afcore.calibration.mtf import slanted_edge_mtf
-from afcore.calibration.procedure import Target, gather
-from afcore.calibration.recorded import read_evidence
-from afcore.calibration.results import UnsupportedError
+import lazy_loader
 
-__all__ = [
-    "Calibration",
-    "Evidence",
-    "Target",
-    "UnsupportedError",
-    "calibrate",
-    "gather",
-    "read_evidence",
-    "slanted_edge_mtf",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

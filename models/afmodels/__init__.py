@@ -1,25 +1,5 @@
 """Learned models and their weights. Names load on first use, and none of them needs torch."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from afcore.lazy import export_lazily
-
-if TYPE_CHECKING:
-    from afmodels.assist.active_stereo import ActiveStereo as ActiveStereo
-    from afmodels.defocus.cascade import CascadeDefocus as CascadeDefocus
-    from afmodels.defocus.distribution import DefocusDistribution as DefocusDistribution
-    from afmodels.defocus.mobilenet import MobileNetDefocus as MobileNetDefocus
-    from afmodels.pair.inference import PairNetwork as PairNetwork
-    from afmodels.stacking.inference import FusionNetwork as FusionNetwork
-
-export_lazily(
-    globals(),
-    {
-        "assist.active_stereo": "ActiveStereo",
-        "defocus.cascade": "CascadeDefocus",
-        "defocus.distribution": "DefocusDistribution",
-        "stacking.inference": "FusionNetwork",
-        "defocus.mobilenet": "MobileNetDefocus",
-        "pair.inference": "PairNetwork",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,6 @@
+# The public names. lazy_loader reads this file, and imports each name on first use.
+from .board import Board as Board
+from .board import open_board as open_board
+from .picamera.focus import Focus as Focus
+from .picamera.integration import open_picamera2 as open_picamera2
+from .profiles import find_profile as find_profile
