@@ -1,6 +1,8 @@
 """Checks on users' values, with messages that name the value."""
 
+import difflib
 import math
+from collections.abc import Mapping
 from enum import StrEnum
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -56,3 +58,21 @@ def check_choice(name: str, value: Any, choices: type[Choice]) -> Choice:
         return choices(value)
     except ValueError:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}") from None
+
+
+def check_version(kind: str, version: object, known: int) -> None:
+    """Refuse a version of a stored format other than the one that this release reads."""
+    if version != known:
+        advice = "write it without quotes" if version == str(known) else "upgrade afcore"
+        raise InputError(f"{kind} version {version!r} is not one this afcore reads; {advice}")
+
+
+def check_keys(table: object, known: list[str], where: str = "") -> None:
+    """Refuse a table with a key that is not in `known`, and suggest the likely spelling."""
+    if not isinstance(table, Mapping):
+        raise InputError(f"{where.rstrip('.')} must be a table, not {table!r}")
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower(), known, n=1)
+            hint = f"; did you mean '{where}{close[0]}'?" if close else ""
+            raise InputError(f"unknown key '{where}{key}'{hint}")

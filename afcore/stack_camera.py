@@ -12,7 +12,8 @@ from afcore.control.loop import Controller, FocusLoop
 from afcore.devices import Camera, Lens
 from afcore.errors import InputError
 from afcore.frame import Frame, Pixels
-from afcore.profile import MAX_LATENCY_FRAMES, CameraProfile
+from afcore.profile import CameraProfile
+from afcore.profile.keys import MAX_LATENCY_FRAMES
 from afcore.window import Window
 
 PERIOD_NS = 33_333_333

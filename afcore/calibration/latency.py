@@ -8,7 +8,8 @@ from afcore.control.settings import Settings
 from afcore.devices import Camera, Lens
 from afcore.frame import Frame
 from afcore.measure.contrast import Bands
-from afcore.profile import MAX_LATENCY_FRAMES, CameraProfile
+from afcore.profile import CameraProfile
+from afcore.profile.keys import MAX_LATENCY_FRAMES
 from afcore.search.instruments import Instruments
 from afcore.search.lens_model import LensModel
 from afcore.search.view import View

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from afcore.calibration.results import Estimate, UnsupportedError
 from afcore.frame import Floats
-from afcore.profile import FieldMap
+from afcore.profile.keys import FieldMap
 
 _MAD_TO_SIGMA = 1.4826
 _CAUCHY_SIGMAS = 2.4  # 95% efficient on Gaussian noise

@@ -8,8 +8,8 @@ from numpy.polynomial.legendre import legvander2d
 
 from afcore.errors import InputError
 from afcore.imaging.planes import Plane
-from afcore.profile import FieldMap
 from afcore.profile.field import sample_field_map
+from afcore.profile.keys import FieldMap
 
 GAIN_CELL_PX = 16
 _DARKEST_FLAT_SHARE = 0.02

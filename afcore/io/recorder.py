@@ -15,7 +15,6 @@ from afcore.control.decision import State
 from afcore.control.loop import Controller, FocusLoop, Step
 from afcore.io import recording_format as layout
 from afcore.io.atomic import PathLike
-from afcore.io.profiles import profile_to_table
 from afcore.io.recording_writer import Entry, RecordingWriter, Snapshot
 from afcore.io.snapshots import Arrays, to_plain
 
@@ -95,7 +94,7 @@ class Recorder:
             "version": str(layout.FORMAT_VERSION),
             **describe_platform(),
             **describe_controller(loop.controller),
-            "profile": layout.to_json(profile_to_table(loop.controller.profile)),
+            "profile": layout.to_json(loop.controller.profile.to_table()),
         }
         self._writer = RecordingWriter(self._path, start)
         loop.observers.append(self)

@@ -17,7 +17,6 @@ from afcore.errors import InputError
 from afcore.frame import Frame, PhaseMap
 from afcore.io import recording_format as layout
 from afcore.io.atomic import PathLike
-from afcore.io.profiles import profile_from_table
 from afcore.io.recording_writer import Snapshot
 from afcore.io.snapshots import Arrays, from_plain
 from afcore.profile import CameraProfile
@@ -144,7 +143,7 @@ def _profile(table: dict[str, Any]) -> CameraProfile:
     """A recording holds all of its release's tuning, of which today's search may use only some."""
     known = {field.name for field in fields(Tuning)}
     tuning = {name: value for name, value in dict(table["tuning"]).items() if name in known}
-    return profile_from_table({**table, "tuning": tuning})
+    return CameraProfile.from_table({**table, "tuning": tuning})
 
 
 def _controls(controls: list[dict[str, Any]]) -> tuple[Control, ...]:

@@ -13,7 +13,6 @@ from mcap.writer import CompressionType, Writer
 
 from afcore.errors import InputError
 from afcore.io import recording_format as layout
-from afcore.io.profiles import profile_to_table
 from afcore.io.snapshots import Arrays
 from afcore.profile import CameraProfile
 
@@ -120,7 +119,7 @@ def _encode(entry: Entry) -> tuple[bytes, bytes]:
     step["arrays"] = table[: len(entry.arrays)]
     if before:
         step["before"] = {
-            "profile": profile_to_table(before.profile),
+            "profile": before.profile.to_table(),
             "settings": before.settings,
             "memory": before.memory,
             "arrays": table[len(entry.arrays) :],

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from afcore.frame import Floats
-from afcore.profile import FieldMap
+from afcore.profile.keys import FieldMap
 from afcore.window import WHOLE_FRAME, Window
 
 

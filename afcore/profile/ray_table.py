@@ -1,13 +1,24 @@
 """A lens as the rays that it sends to the sensor, from which kernels follow without a tracer."""
 
+import base64
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
-from afcore.checks import check_count, check_number, check_pair_of_numbers
+from afcore.checks import (
+    check_count,
+    check_keys,
+    check_number,
+    check_pair_of_numbers,
+    check_version,
+)
 from afcore.errors import InputError
 from afcore.frame import Floats
+
+FORMAT_VERSION = 1
 
 RESPONSE_SLOPE = 2.0
 """`RayTable.response` runs evenly from minus this to this."""
@@ -75,3 +86,24 @@ class RayTable:
     @property
     def _shape(self) -> tuple[int, ...]:
         return len(self.lean), len(self.wavelengths_um), 4, self.rings, self.spokes
+
+    def to_table(self) -> dict[str, Any]:
+        """The `[traced]` table of a profile."""
+        rays = base64.b64encode(self.rays).decode()
+        return {"version": FORMAT_VERSION, **asdict(self), "rays": rays}
+
+    @classmethod
+    def from_table(cls, table: Any) -> Self:
+        """The rays that a profile's `[traced]` table holds."""
+        keys = [field.name for field in fields(cls)]
+        if isinstance(table, Mapping):
+            check_version("traced", table.get("version", FORMAT_VERSION), FORMAT_VERSION)
+        check_keys(table, ["version", *keys], "traced.")
+        if missing := [key for key in keys if key not in table]:
+            raise InputError(f"traced.{missing[0]} is missing")
+        try:
+            rays = base64.b64decode(table["rays"])
+        except (TypeError, ValueError):
+            rays = b""
+        values: dict[str, Any] = {key: table[key] for key in keys} | {"rays": rays}
+        return cls(**values)

@@ -8,7 +8,8 @@ import numpy as np
 from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.imaging.planes import Pixels, Plane
-from afcore.profile import CameraProfile, FieldMap
+from afcore.profile import CameraProfile
+from afcore.profile.keys import FieldMap
 
 _PREVIEW_DIMMING = 90  # of 255
 _CLEAR_SHARE = 0.15

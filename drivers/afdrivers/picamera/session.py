@@ -11,7 +11,8 @@ from typing import Any
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError
 from afcore.io.atomic import PathLike
-from afcore.profile import MAX_LATENCY_FRAMES, CameraProfile
+from afcore.profile import CameraProfile
+from afcore.profile.keys import MAX_LATENCY_FRAMES
 from afcore.window import Window
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.discovery import SensorModule, Survey

@@ -8,8 +8,9 @@ import numpy as np
 from afcore.errors import InputError
 from afcore.frame import Floats, Frame, Pixels
 from afcore.measure.phase import check_grid
-from afcore.profile import CameraProfile, FieldMap
+from afcore.profile import CameraProfile
 from afcore.profile.field import sample_field_map
+from afcore.profile.keys import FieldMap
 from afcore.window import Window
 from afmodels.defocus.spectra import CONTEXT_PX, Box, Spectra, context_px, measure_spectra
 

@@ -11,7 +11,8 @@ from afcore.errors import InputError
 from afcore.frame import Floats, Split
 from afcore.measure.phase import measure_phase
 from afcore.optics import BlurLayer, TracedSpread, render_layers
-from afcore.profile import CameraProfile, FieldMap
+from afcore.profile import CameraProfile
+from afcore.profile.keys import FieldMap
 from afcore.profile.ray_table import RESPONSE_SLOPE, RayTable
 from afsim import textures
 from afsim.lenses.aiming import aim, angles_reaching, pupil_points

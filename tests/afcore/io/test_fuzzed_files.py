@@ -19,7 +19,7 @@ from afcore import CameraProfile, InputError
 from afcore.io.picture_metadata import read_metadata
 from afcore.io.pictures import list_pages, read_picture, write_picture
 from afcore.io.position_tables import read_position_table
-from afcore.io.profiles import profile_from_table, read_toml
+from afcore.io.profiles import read_toml
 from afcore.io.recording import Recording
 from afcore.replay import Replay
 
@@ -72,7 +72,7 @@ def test_profiles(tmp_path):
     profiles = results(
         CameraProfile.load, lambda rng: saved(tmp_path / "a.toml", damaged(text, rng))
     )
-    profiles += results(profile_from_table, lambda rng: odd_table(table, rng))
+    profiles += results(CameraProfile.from_table, lambda rng: odd_table(table, rng))
     assert all(0 < profile.focus_tolerance < math.inf for profile in profiles)
 
 

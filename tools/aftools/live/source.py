@@ -15,7 +15,7 @@ from afdrivers.faults import FaultLog
 from aftools.boards.protocols import AnyBoard, PictureCamera
 
 if TYPE_CHECKING:
-    from aftools.live.simulator import CardScene
+    from aftools.live.card_scene import CardScene
 
 
 class UnavailableError(AfcoreError):

@@ -10,7 +10,6 @@ from typing import Any
 from afcore.calibration import Calibration, Evidence, calibrate, gather, read_evidence
 from afcore.calibration.fitting import KEYS_BY_FIT
 from afcore.errors import InputError
-from afcore.io.profiles import write_profile
 from afcore.io.recording import Recording, is_recording
 from afcore.profile import CameraProfile
 from afdrivers.profiles import find_profile
@@ -94,7 +93,7 @@ class Job:
         profile = replace(profile, serial_number=self.serial_number or profile.serial_number)
         result = calibrate(evidence, profile, lens_path=lens_path)
         check_outputs([self.output, self.report], evidence.files)
-        write_profile(result.profile, self.output)
+        result.profile.save(self.output)
         _page(result, evidence, facts).write(self.report)
         for note in evidence.notes:
             self.tell(f"note: {note}")

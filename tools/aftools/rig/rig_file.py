@@ -5,9 +5,10 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
+from afcore.checks import check_keys, check_version
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
-from afcore.io.profiles import check_keys, check_version, read_toml
+from afcore.io.profiles import read_toml
 from aftools.rig.settings import Rig
 
 FORMAT_VERSION = 1

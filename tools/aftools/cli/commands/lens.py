@@ -105,7 +105,6 @@ def export(
     """Trace a lens's dual-pixel kernels into a profile, for --profile in other commands."""
     check_named(output, ".toml")
 
-    from afcore.io.profiles import profile_to_table, write_profile
     from afsim.lenses.export import DualPixelSensor, traced_profile
     from afsim.lenses.microlens import Microlens
     from aftools.lenses.summary import describe_profile
@@ -123,9 +122,9 @@ def export(
     profile = traced_profile(
         replace(prescription, name=prescription.name or file.stem), behind, near
     )
-    write_profile(profile, output, [file])
+    profile.save(output, [file])
     if json:
-        options.print_json(profile_to_table(profile) | {"profile": str(output)})
+        options.print_json(profile.to_table() | {"profile": str(output)})
     else:
         print(*describe_profile(profile), sep="\n")
         print(f"Saved {output}; try it with: afcore demo --profile {output}")
