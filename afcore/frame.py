@@ -15,6 +15,8 @@ Floats = NDArray[np.floating[Any]]
 Split = Literal["horizontal", "vertical"]
 
 MAX_PIXELS = 250_000_000
+DISPLAY_GAMMA = 2.2
+"""The exponent that turns the values of an ordinary 8-bit picture into linear light."""
 
 
 def check_pixels(name: str, pixels: object) -> None:

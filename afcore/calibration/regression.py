@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from afcore.calibration.results import Estimate, UnsupportedError
 from afcore.frame import Floats
+from afcore.measure.robust import MAD_TO_SIGMA
 from afcore.profile.keys import FieldMap
 
-_MAD_TO_SIGMA = 1.4826
 _CAUCHY_SIGMAS = 2.4  # 95% efficient on Gaussian noise
 _ROUNDS = 8
 _TILES_PER_TERM = 3
@@ -46,7 +46,7 @@ class Surface(NamedTuple):
 
 def robust_scatter(residuals: Floats) -> float:
     """The standard deviation that the median residual implies."""
-    return _MAD_TO_SIGMA * float(np.median(np.abs(residuals))) + 1e-12
+    return MAD_TO_SIGMA * float(np.median(np.abs(residuals))) + 1e-12
 
 
 def outlier_weights(residuals: Floats, scatter: float) -> Floats:

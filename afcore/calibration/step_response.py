@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from afcore.frame import Floats
+from afcore.measure.robust import robust_sigma
 
 FINAL_FRAMES = 3
 """At each end of a step, these give the signal's resting value."""
 
 _LEAST_STEP_SIGMAS = 8.0
-_MEDIAN_CHANGE_TO_SIGMA = 1.4826 / math.sqrt(2)
 
 
 class StepResponse(NamedTuple):
@@ -31,7 +31,7 @@ class StepResponse(NamedTuple):
         if before.size == 0 or after.size < FINAL_FRAMES:
             return None
         step = after.mean() - before.mean()
-        noise = _MEDIAN_CHANGE_TO_SIGMA * float(np.median(np.abs(np.diff(values)))) + 1e-12
+        noise = robust_sigma(np.diff(values)) / math.sqrt(2) + 1e-12
         if abs(step) < _LEAST_STEP_SIGMAS * noise or np.ptp(after) > abs(step) / 4:
             return None
         return cls(frames, (values - before.mean()) / step, noise / abs(step), period_ms)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from afcore.checks import check_number
 from afcore.errors import InputError
-from afcore.frame import Split
+from afcore.frame import DISPLAY_GAMMA, Split
 from afcore.imaging.balance import GAIN_CELL_PX, balancing_gains, check_sides, flat_field_gains
 from afcore.imaging.planes import (
     Pixels,
@@ -21,7 +21,7 @@ from afcore.imaging.planes import (
     shrunk,
     strips,
 )
-from afcore.io.pictures import DISPLAY_GAMMA, describe_pixels, to_grey
+from afcore.io.pictures import describe_pixels, to_grey
 from afcore.profile import CameraProfile
 from afcore.profile.field import sample_field_map
 

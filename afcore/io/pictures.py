@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from afcore.checks import check_number
 from afcore.errors import InputError
+from afcore.frame import DISPLAY_GAMMA
 from afcore.io.atomic import PathLike, atomic_path
 from afcore.io.picture_formats import DESCRIPTION_TAG, MAP_FORMATS, PICTURE_FORMATS, Format
 from afcore.io.picture_formats import Page as Page
@@ -28,7 +29,6 @@ from afcore.io.picture_tags import describe_position
 PICTURE_SUFFIXES = frozenset(PICTURE_FORMATS)
 MAX_PICTURE_PIXELS = 175_000_000
 MAX_PAGES = 20_000
-DISPLAY_GAMMA = 2.2
 
 _JPEG_QUALITY = 95
 _PNG_HEADER_BYTES = 33

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from afcore.errors import InputError
-from afcore.frame import Floats
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.io.names import NaturalKey, fold, natural_key, visible_entries
 from afcore.io.picture_formats import MAP_FORMATS
-from afcore.io.pictures import DISPLAY_GAMMA, PICTURE_SUFFIXES, read_picture
+from afcore.io.pictures import PICTURE_SUFFIXES, read_picture
 from afcore.io.small_files import read_small_file
 
 _DEPTH_WORD = re.compile(r"depth|disp(arity)?|(?<![a-z])d(?![a-z])")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from afcore.frame import Floats, PhaseMap
+from afcore.measure.robust import MAD_TO_SIGMA
 
 _LEAST_CONFIDENCE = 0.005
 _LARGEST_PX = 4096
@@ -10,7 +11,6 @@ _LEAST_PAIRS = 6
 _LEAST_SHARING, _MOST_LAG = 1.8, 3
 _ASSUMED_SIGMA_PX = 0.12  # at confidence 0.5, when there are too few cells to tell
 _LEAST_SIGMA_PX = 0.03
-_MEDIAN_OF_HALF_NORMAL = 0.6745
 
 
 def cell_sigmas(phase: PhaseMap) -> tuple[Floats, float]:
@@ -41,7 +41,7 @@ def _scale(disparity: Floats, variance: Floats, lag: int) -> float:
     order = np.argsort(ratios)
     weights = np.cumsum(1 / pairs[order])
     median = ratios[order[np.searchsorted(weights, weights[-1] / 2)]]
-    return max(float(median) / _MEDIAN_OF_HALF_NORMAL, _LEAST_SIGMA_PX)
+    return max(MAD_TO_SIGMA * float(median), _LEAST_SIGMA_PX)
 
 
 def _neighbours(combine: np.ufunc, cells: Floats, lag: int) -> Floats:

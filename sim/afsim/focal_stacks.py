@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from afcore.frame import Floats
-from afcore.io.pictures import DISPLAY_GAMMA
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.optics import BlurLayer, Pupil, render_layers
 from afsim import textures
 from afsim.scene import Layer, Scene

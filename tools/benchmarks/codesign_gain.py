@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from afcore.frame import Floats
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.io.pictures import read_picture
 from afmodels.codesign import FocusAccuracy, PictureQuality, Result, optimise
-from afmodels.codesign.isp import GAMMA
 from afsim.lenses import read_zmx
 
 DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
@@ -24,7 +23,7 @@ TASKS = {"picture": PictureQuality, "autofocus": FocusAccuracy}
 
 def photographs() -> list[Floats]:
     paths = sorted((DATA / "middlebury").glob("*/im0.png"))
-    return [(read_picture(path).astype(np.float32) / 255) ** GAMMA for path in paths]
+    return [(read_picture(path).astype(np.float32) / 255) ** DISPLAY_GAMMA for path in paths]
 
 
 def interval(gain: tuple[float, float, float]) -> str:

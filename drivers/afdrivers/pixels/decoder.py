@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afcore.errors import DeviceError, InputError
-from afcore.frame import Pixels
+from afcore.frame import DISPLAY_GAMMA, Pixels
 from afdrivers.pixels.encodings import ENCODINGS, Raster
 
 Bytes = NDArray[np.uint8]
 
 _LEAST_PACKED_PX = 16
-_GAMMA = 2.2
 _MOST_WHITE_BALANCE = 4.0
 
 
@@ -80,7 +79,7 @@ class Decoder:
         if bayer:
             means = linear.mean(axis=(0, 1), dtype=np.float64) + 1e-9
             linear *= np.minimum(means[1] / means, _MOST_WHITE_BALANCE).astype(np.float32)
-        return np.asarray(np.rint(255 * np.minimum(linear, 1) ** (1 / _GAMMA)), np.uint8)
+        return np.asarray(np.rint(255 * np.minimum(linear, 1) ** (1 / DISPLAY_GAMMA)), np.uint8)
 
     def _split(self, samples: Pixels) -> list[Pixels]:
         if self._layout is Layout.SIDE_BY_SIDE:

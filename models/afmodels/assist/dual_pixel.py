@@ -15,6 +15,7 @@ from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.imaging.disparity import DepthMap
 from afcore.imaging.planes import smoothed
+from afcore.measure.robust import robust_sigma
 
 _MOST_ASPECT_ERROR = 0.03
 _FIT_POINTS, _TRIAL_LINES, _LEAST_POINTS = 5000, 100, 100
@@ -94,4 +95,4 @@ def _robust_line(x: Floats, y: Floats) -> tuple[float, float, float]:
     scale = 3 * np.median(misses, axis=1).min() + 1e-6
     start = lines[np.log1p((misses / scale) ** 2).sum(axis=1).argmin()]
     line = optimize.least_squares(misfit, start, loss="cauchy", f_scale=scale).x
-    return float(line[0]), float(line[1]), 1.48 * float(np.median(np.abs(misfit(line))))
+    return float(line[0]), float(line[1]), robust_sigma(misfit(line))

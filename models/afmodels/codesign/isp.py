@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from afcore.frame import DISPLAY_GAMMA
+
 SENSOR_FROM_RGB = np.array([[0.44, 0.09, 0.02], [0.1, 0.78, 0.12], [0.02, 0.13, 0.5]], np.float32)
 """How a typical Bayer sensor's red, green and blue pixels answer to linear sRGB in daylight."""
 WHITE_BALANCE = 1 / SENSOR_FROM_RGB.sum(axis=1)
 COLOUR_MATRIX = np.linalg.inv(WHITE_BALANCE[:, None] * SENSOR_FROM_RGB)
 LUMA = np.array([0.25, 0.5, 0.25], np.float32)
-GAMMA = 2.2
 TOE = 0.02
 """Added before any root, whose slope would otherwise be infinite at black."""
 
@@ -24,7 +25,7 @@ def mosaic(planes: Tensor) -> Tensor:
     return (planes * _bayer_masks(*planes.shape[-2:])).sum(-3)
 
 
-def tone(linear: Tensor, gamma: Tensor | float = GAMMA) -> Tensor:
+def tone(linear: Tensor, gamma: Tensor | float = DISPLAY_GAMMA) -> Tensor:
     """Linear light as display values."""
     return (linear.clamp(0, 1) + TOE) ** (1 / gamma)
 
@@ -51,7 +52,7 @@ def develop(raw: Tensor, parameters: Tensor) -> Tensor:
         luma, chroma = smooth_luma, smooth_chroma
     rgb = (luma + chroma + detail).square() - TOE
     corrected = mixed(rgb, COLOUR_MATRIX)
-    return tone(corrected + saturation * (corrected - rgb), GAMMA * (gamma / 8).exp())
+    return tone(corrected + saturation * (corrected - rgb), DISPLAY_GAMMA * (gamma / 8).exp())
 
 
 def mixed(planes: Tensor, matrix: np.ndarray) -> Tensor:

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from afcore.control.decision import Mode, State
-from afcore.io.pictures import DISPLAY_GAMMA
+from afcore.frame import DISPLAY_GAMMA
 from aftools.demo.runs import Run
 from aftools.reports.figure_files import write_figure
 from aftools.reports.html_report import new_figure

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from afcore.errors import InputError
-from afcore.frame import Floats
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.io.atomic import PathLike
-from afcore.io.pictures import DISPLAY_GAMMA, PICTURE_SUFFIXES, read_picture
+from afcore.io.pictures import PICTURE_SUFFIXES, read_picture
 from afsim import textures
 from afsim.scene import unit_mean
 from aftools.common.captures import DATA

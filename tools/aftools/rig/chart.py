@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from afcore.frame import Floats
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.io.atomic import PathLike
 
 EDGE_WINDOWS = ((0.465, 0.08, 0.11, 0.22), (0.425, 0.70, 0.11, 0.22))
@@ -37,5 +37,6 @@ def write_chart(path: PathLike) -> None:
     from afcore.io.pictures import write_picture
 
     write_picture(
-        path, np.rint(255 * draw_chart(_PRINT_SHAPE, 0, 8.0) ** (1 / 2.2)).astype(np.uint8)
+        path,
+        np.rint(255 * draw_chart(_PRINT_SHAPE, 0, 8.0) ** (1 / DISPLAY_GAMMA)).astype(np.uint8),
     )

@@ -8,8 +8,7 @@ import numpy as np
 from afcore.calibration.mtf import Mtf, slanted_edge_mtf
 from afcore.calibration.results import UnsupportedError
 from afcore.calibration.samples import picture_of
-from afcore.frame import Frame
-from afcore.io.pictures import DISPLAY_GAMMA
+from afcore.frame import DISPLAY_GAMMA, Frame
 from afcore.window import Window
 from aftools.rig.settings import Rig
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from afcore.frame import Floats
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.imaging.pair import DualPixelPair
-from afcore.io.pictures import DISPLAY_GAMMA, read_picture
+from afcore.io.pictures import read_picture
 from afsim.sensor import Sensor
 from afsim.spec import SensorSpec
 

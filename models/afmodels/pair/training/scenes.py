@@ -8,9 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from afcore.frame import Floats
+from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.imaging.planes import shrunk
-from afcore.io.pictures import DISPLAY_GAMMA
 from afcore.optics import BlurLayer, render_layers
 from afcore.optics.pupil import kernel_radius
 from afmodels.defocus.training.simulated import (

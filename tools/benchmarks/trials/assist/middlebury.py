@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from afcore.assist.doe import VIEW_SHAPE
-from afcore.frame import Floats
-from afcore.io.pictures import DISPLAY_GAMMA, read_picture
+from afcore.frame import DISPLAY_GAMMA, Floats
+from afcore.io.pictures import read_picture
 from afmodels.assist.active_stereo import ActiveStereo
 from afsim.assist.formation import INDOOR, OUTDOOR, Lighting, expose
 from afsim.assist.geometry import Views, view_surface

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
-from afcore.frame import Floats, Pixels
-from afcore.io.pictures import DISPLAY_GAMMA, read_pair
+from afcore.frame import DISPLAY_GAMMA, Floats, Pixels
+from afcore.io.pictures import read_pair
 from afcore.profile import CameraProfile
 from afsim import ModuleSpec, OpticsSpec, Scene
 from afsim.imager import Imager

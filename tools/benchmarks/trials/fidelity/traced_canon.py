@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from afcore.frame import Floats, PhaseMap, Pixels
-from afcore.io.pictures import DISPLAY_GAMMA, read_pair
+from afcore.frame import DISPLAY_GAMMA, Floats, PhaseMap, Pixels
+from afcore.io.pictures import read_pair
 from afcore.optics import BlurLayer
 from afcore.profile import CameraProfile
 from afsim.lenses import read_zmx
