@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Mapping
 from enum import StrEnum
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -76,3 +77,10 @@ def check_keys(table: object, known: list[str], where: str = "") -> None:
             close = difflib.get_close_matches(key.lower(), known, n=1)
             hint = f"; did you mean '{where}{close[0]}'?" if close else ""
             raise InputError(f"unknown key '{where}{key}'{hint}")
+
+
+def check_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse, and say what to install, unless these modules of an optional extra are there."""
+    if not all(find_spec(module) for module in modules):
+        needed = " and ".join(modules)
+        raise InputError(f'{purpose} needs {needed}: pip install ".[{extra}]" in the checkout')

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from afcore.errors import InputError
+from afcore.checks import check_extra
 from afcore.frame import Floats
 from afsim.lenses.prescription import Prescription
 from afsim.lenses.rays import Array, Launch, Rays, Shape
@@ -32,9 +32,9 @@ _backend_lock = threading.RLock()
 
 def optiland_folder() -> Path:
     """Where optiland is installed, found without the seconds that importing it takes."""
+    check_extra("optics", "tracing rays or looking up a glass", "optiland")
     spec = find_spec("optiland")
-    if spec is None or spec.origin is None:
-        raise InputError('rays and glasses need optiland: pip install ".[optics]" in the checkout')
+    assert spec and spec.origin
     return Path(spec.origin).parent
 
 

@@ -138,6 +138,6 @@ def test_a_port_in_use(run):
 
 
 def test_without_the_extra(run, monkeypatch):
-    monkeypatch.setattr(serve, "find_spec", lambda name: None)
+    monkeypatch.setattr("afcore.checks.find_spec", lambda name: None)
     with pytest.raises(InputError, match=re.escape('pip install ".[web]"')):
         run()

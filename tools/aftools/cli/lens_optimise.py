@@ -2,13 +2,12 @@
 
 import sys
 from contextlib import redirect_stdout
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from afcore.errors import InputError
+from afcore.checks import check_extra
 from aftools.cli.lens_options import FNumberOption, GlassOption, LensArgument, read_lens
 from aftools.common import options as options
 from aftools.common.output_checks import check_named, check_spares
@@ -60,8 +59,7 @@ def optimise(
     json: options.JsonOption = False,
 ) -> None:
     """Design a lens together with the processing behind it. After an interruption, run it again."""
-    if not (find_spec("torch") and find_spec("optiland")):
-        raise InputError('this needs torch and optiland: pip install ".[optics]" in the checkout')
+    check_extra("optics", "optimising a lens", "torch", "optiland")
     output = output or Path(f"{file.stem}-optimised.zmx")
     check_named(output, ".zmx")
     check_spares(output, [file])

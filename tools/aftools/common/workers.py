@@ -12,7 +12,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import TypeVar
 
-from afcore.errors import DeviceError, InputError
+from afcore.checks import check_extra
+from afcore.errors import DeviceError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -106,10 +107,9 @@ def _prepare_worker() -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('--scheduler needs Dask: pip install ".[cluster]"') from None
+    check_extra("cluster", "--scheduler", "distributed")
+    from distributed import Client
+
     try:
         client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,11 +1,11 @@
 """`afcore assist`: active stereo with a learned pattern."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from afcore.checks import check_extra
 from afcore.errors import InputError
 from aftools.common import options as options
 from aftools.common.output_checks import check_named
@@ -144,8 +144,7 @@ def train(
     json: options.JsonOption = False,
 ) -> None:
     """Learn a DOE and its network together, or the network alone under a given --pattern."""
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
+    check_extra("train", "training", "torch", "onnx")
     if target:
         others = {"pairs": pairs, "pattern": pattern, "from": start, "work": work}
         _refuse("with --target", **others, learning_rate=learning_rate)

@@ -2,13 +2,12 @@
 
 import gc
 from contextlib import ExitStack, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from afcore.checks import check_choice
+from afcore.checks import check_choice, check_extra
 from afcore.control.decision import Mode, Strategy
 from afcore.errors import InputError
 from aftools.boards import options
@@ -61,8 +60,7 @@ def serve(
     black_level: common.BlackLevelOption = None,
 ) -> None:
     """See and steer focus in a browser: on a camera, the simulator, a recording or a stack."""
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise InputError('the live view needs its extra: pip install ".[web]" in the checkout')
+    check_extra("web", "the live view", "starlette", "uvicorn")
     from aftools.live.api import make_app
     from aftools.live.folder import CaptureFolder
     from aftools.live.opening import open_camera, open_file

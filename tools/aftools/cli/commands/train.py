@@ -1,11 +1,11 @@
 """`afcore train`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from afcore.checks import check_extra
 from afcore.errors import InputError
 from aftools.common import options as options
 from aftools.common.estimators import MOBILENET
@@ -57,8 +57,7 @@ def train(
     json: options.JsonOption = False,
 ) -> None:
     """Train the defocus network, or fine-tune it. After an interruption, run it again."""
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('training needs torch and onnx: pip install ".[train]" in the checkout')
+    check_extra("train", "training", "torch", "onnx")
     check_named(output, ".onnx")
 
     from afcore.checks import check_number
