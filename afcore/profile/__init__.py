@@ -3,20 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from afcore.checks import (
-    check_count,
-    check_keys,
-    check_number,
-    check_pair_of_numbers,
-    check_range,
-    check_version,
-)
+from afcore.checks import check_keys, check_version
 from afcore.errors import InputError
 from afcore.frame import Floats, Split
 from afcore.io.atomic import PathLike
