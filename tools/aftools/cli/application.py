@@ -10,6 +10,7 @@ import typer
 
 from afcore.errors import AfcoreError
 from aftools.cli import commands
+from aftools.cli.groups import expand_groups
 
 BAD_INPUT = 2
 
@@ -27,7 +28,7 @@ for module in pkgutil.iter_modules(commands.__path__):
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=module.name, no_args_is_help=True)
     else:
-        app.command(module.name)(command)
+        app.command(module.name)(expand_groups(command))
 
 
 def main() -> None:

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from afcore.checks import check_extra
+from aftools.cli import options
 from aftools.cli.lens_options import FNumberOption, GlassOption, LensArgument, read_lens
-from aftools.common import options as options
+from aftools.common.options import print_json, print_notes
 from aftools.common.output_checks import check_named, check_spares
 
 
@@ -85,11 +86,11 @@ def optimise(
     with redirect_stdout(sys.stderr):  # a user's loss may print
         chosen = choose_task(task, loss, electrons)
         with work_folder(work, output) as folder:
-            result = optimise(lens, chosen, plan, folder, lambda line: options.print_notes([line]))
+            result = optimise(lens, chosen, plan, folder, lambda line: print_notes([line]))
             summary = summarise(result) | {"output": str(output), "report": str(report)}
             write_zmx(result.lens, output, [file])
             write_report(result, summary, file, report)
     if json:
-        options.print_json(summary)
+        print_json(summary)
     else:
         print(*describe(summary), f"Saved {output} and {report}", sep="\n")

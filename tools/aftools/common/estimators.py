@@ -2,9 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from afcore.errors import InputError
 
@@ -16,15 +14,6 @@ ANCC, MOBILENET, CASCADE = "ancc", "mobilenet", "cascade"
 DEFAULT_ESTIMATOR = ANCC
 NAMES_BY_CLASS = {"MobileNetDefocus": MOBILENET, "CascadeDefocus": CASCADE}
 """A recording names its estimator's class."""
-
-EstimatorOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|FILE",
-        help="What reads a dual-pixel pair: ancc, mobilenet, cascade (the network where ANCC is "
-        f"unsure) or an ONNX file from `afcore train`. Default: {DEFAULT_ESTIMATOR}.",
-    ),
-]
 
 
 def model_file(choice: str | None) -> Path | None:

@@ -1,4 +1,4 @@
-"""Options that the commands which read pictures from disk have in common."""
+"""Reading the values of options, and printing results."""
 
 import json
 import math
@@ -7,9 +7,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
-
-import typer
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from afcore.errors import InputError
 
@@ -17,22 +15,6 @@ if TYPE_CHECKING:
     from afcore.profile import CameraProfile
     from afcore.window import Window
 
-ProfileOption = Annotated[
-    str | None, typer.Option(metavar="NAME|FILE", help="The camera's profile, built in or TOML.")
-]
-SplitOption = Annotated[
-    str | None,
-    typer.Option(metavar="horizontal|vertical", help="The axis along which views shift."),
-]
-BlackLevelOption = Annotated[float | None, typer.Option(metavar="N", help="The value of no light.")]
-WhiteLevelOption = Annotated[float | None, typer.Option(metavar="N", help="The value that clips.")]
-WindowOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="X,Y,W,H", help="Where to focus, in shares of the frame. Default: the centre."
-    ),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 _LEAST_SEARCH_PX = 16
 _GAIN_MARGIN = 1.3

@@ -1,12 +1,10 @@
-"""What `depth`, `bokeh`, `deblur` and `dereflect` share: their options, reading and writing."""
+"""What `depth`, `bokeh`, `deblur` and `dereflect` share: reading a pair and writing a result."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from afcore.errors import InputError
 from aftools.common.options import check_output, print_notes, profile_with
@@ -16,25 +14,6 @@ if TYPE_CHECKING:
     from afcore.imaging.pair import DualPixelPair
     from afcore.imaging.planes import Plane
 
-LeftArgument = Annotated[Path, typer.Argument(help="The left view, or the top one.")]
-RightArgument = Annotated[Path, typer.Argument(help="The right view, or the bottom one.")]
-PictureOutputOption = Annotated[
-    Path,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="A .tif, .exr or .npy for linear float32, or a .png or .jpg to look at.",
-    ),
-]
-FlatOption = Annotated[
-    tuple[Path, Path] | None,
-    typer.Option(metavar="LEFT RIGHT", help="Both views of an evenly lit white sheet."),
-]
-GammaOption = Annotated[
-    float | None,
-    typer.Option(metavar="N", help="The views' gamma. Default: 2.2 for 8 bits, otherwise 1."),
-]
 
 FLOAT_SUFFIXES = (".tif", ".tiff", ".exr", ".npy")
 

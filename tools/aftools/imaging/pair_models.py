@@ -1,9 +1,7 @@
 """`--method`, for `depth` and `deblur`. Importing this loads nothing heavy."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from afcore.errors import InputError
 
@@ -11,14 +9,6 @@ if TYPE_CHECKING:
     from afcore.imaging.model import PairModel
 
 KERNELS, NETWORK = "kernels", "network"
-
-MethodOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|FILE",
-        help=f"{KERNELS} (the default), {NETWORK}, or an ONNX file of your own training.",
-    ),
-]
 
 
 def make_model(choice: str | None) -> "PairModel | None":

@@ -7,7 +7,8 @@ import typer
 
 from afcore.checks import check_extra
 from afcore.errors import InputError
-from aftools.common import options as options
+from aftools.cli import options
+from aftools.common.options import Outcome, print_json
 from aftools.common.output_checks import check_named
 
 assist = typer.Typer(help="Range blank and dark subjects by active stereo, with a learned pattern.")
@@ -176,8 +177,8 @@ def _refuse(when: str, **unused: object) -> None:
             raise InputError(f"--{name.replace('_', '-')} has no use {when}")
 
 
-def _print(outcome: options.Outcome, json: bool) -> None:
+def _print(outcome: Outcome, json: bool) -> None:
     if json:
-        options.print_json(outcome.summary)
+        print_json(outcome.summary)
     else:
         print(*outcome.lines, sep="\n")

@@ -6,17 +6,16 @@ from typing import Annotated
 import typer
 
 from afcore.errors import InputError
-from aftools.common import options as options
-from aftools.imaging import pair_files as pair_options
-from aftools.imaging.pair_models import MethodOption, make_model
+from aftools.cli import options
+from aftools.common.options import print_json
+from aftools.imaging.pair_models import make_model
 
 _SIGNS = {None: None, "positive": 1, "negative": -1}
 
 
 def bokeh(
-    left: pair_options.LeftArgument,
-    right: pair_options.RightArgument,
-    output: pair_options.PictureOutputOption,
+    files: options.PairGroup,
+    output: options.PictureOutputOption,
     focus: Annotated[
         str, typer.Option(metavar="X,Y", help="The point to keep sharp, in shares of the frame.")
     ] = "0.5,0.5",
@@ -31,13 +30,7 @@ def bokeh(
             help="Which way disparity goes towards the camera. Default: the profile's, or a guess.",
         ),
     ] = None,
-    method: MethodOption = None,
-    flat: pair_options.FlatOption = None,
-    profile: options.ProfileOption = None,
-    split: options.SplitOption = None,
-    black_level: options.BlackLevelOption = None,
-    white_level: options.WhiteLevelOption = None,
-    gamma: pair_options.GammaOption = None,
+    method: options.MethodOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Give a dual-pixel pair a shallow depth of field."""
@@ -49,15 +42,12 @@ def bokeh(
         raise InputError(f"--focus must be two shares such as 0.5,0.5, not {focus!r}") from None
     if (side := nearer and nearer.lower()) not in _SIGNS:
         raise InputError(f"--nearer must be positive or negative, not {nearer!r}")
-    files = pair_options.PairFiles(
-        left, right, flat, profile, split, black_level, white_level, gamma
-    )
     files.check_outputs(output)
     model, pair = make_model(method), files.read()
     depth_map = imaging.depth(pair, model)
     light = imaging.bokeh(pair, (x, y), blur, depth_map=depth_map, nearer_sign=_SIGNS[side])
     files.write_light(output, pair, light)
     if json:
-        options.print_json({"output": str(output)})
+        print_json({"output": str(output)})
     else:
         print(f"wrote {output}")

@@ -11,13 +11,15 @@ import typer
 from afcore.checks import check_choice, check_number
 from afcore.control.decision import Strategy
 from afcore.errors import InputError
-from aftools.boards import options
+from aftools.boards.options import need_linux, parse_dioptres
+from aftools.cli import options
 from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
-from aftools.common import options as common
-from aftools.common.estimators import EstimatorOption, make_estimator
+from aftools.common.estimators import make_estimator
+from aftools.common.options import parse_window, print_json, print_notes
 
 
 def capture(
+    devices: options.DevicesGroup,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -43,25 +45,16 @@ def capture(
         float | None,
         typer.Option(metavar="DIOPTRES", help="A bracket's spacing. Default: the depth of field."),
     ] = None,
-    camera: options.CameraOption = "auto",
-    lens: options.LensOption = "auto",
-    profile: options.ProfileOption = None,
     strategy: options.StrategyOption = "hybrid",
-    estimator: EstimatorOption = None,
-    window: common.WindowOption = None,
+    estimator: options.EstimatorOption = None,
+    window: options.WindowOption = None,
     limits: options.LimitsOption = None,
-    layout: options.LayoutOption = None,
-    size: options.SizeOption = None,
-    pixel_format: options.PixelFormatOption = None,
-    hold: options.HoldOption = False,
-    ringing_control: options.RingingOption = None,
-    emulate: options.EmulateOption = None,
     record: RecordOption = None,
     record_last: RecordLastOption = None,
-    json: common.JsonOption = False,
+    json: options.JsonOption = False,
 ) -> None:
     """Focus and take a picture, or a focus bracket. Each file holds its lens position."""
-    options.need_linux()
+    need_linux()
     from afcore.control.autofocus import Autofocus
     from aftools.boards.capturing import Capture
     from aftools.boards.opening import open_from_options
@@ -70,21 +63,18 @@ def capture(
     bracket = bracket or fuse or bool(span)
     if step is not None and not bracket:
         raise InputError("--step needs --bracket or --range")
-    area, reach = common.parse_window(window), options.parse_dioptres("--limits", limits)
+    area, reach = parse_window(window), parse_dioptres("--limits", limits)
     name = time.strftime("afcore-%Y%m%d-%H%M%S") + ("" if bracket else ".jpg")
     job = Capture(
         output or Path(name),
         bracket=bracket,
         fuse=fuse,
-        span=options.parse_dioptres("--range", span),
+        span=parse_dioptres("--range", span),
         step=step if step is None else check_number("--step", step, 1e-3),
-        full_size=size is None,
+        full_size=devices.size is None,
     )
     if record and job.writes(record):
         raise InputError(f"a picture would replace the recording {record}: rename one of them")
-    devices = options.Devices(
-        camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
-    )
     report: Callable[[str], None] = (lambda line: None) if json else print
     with ExitStack() as stack:
         board = open_from_options(stack, devices, window=area, limits=reach, for_pictures=True)
@@ -96,7 +86,7 @@ def capture(
     if fuse:  # with the camera closed, so that its buffers are free
         summary["fused"] = job.fuse_files([Path(file["path"]) for file in summary["files"]], report)
     if json:
-        common.print_json(summary)
+        print_json(summary)
     if not summary["files"]:
-        common.print_notes([f"no picture was taken: {summary['failure']}"])
+        print_notes([f"no picture was taken: {summary['failure']}"])
         raise typer.Exit(1)

@@ -11,9 +11,9 @@ import typer
 from afcore.checks import check_choice
 from afcore.control.decision import State, Strategy
 from afcore.errors import InputError
+from aftools.cli import options
 from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
-from aftools.common.estimators import EstimatorOption
-from aftools.common.options import ProfileOption, profile_with
+from aftools.common.options import profile_with
 from aftools.reports.figure_files import check_figure_path
 
 
@@ -26,8 +26,8 @@ def demo(
         ),
     ] = "card",
     strategy: Annotated[str, typer.Option(metavar="NAME", help="hybrid, pdaf or cdaf.")] = "hybrid",
-    estimator: EstimatorOption = None,
-    profile: ProfileOption = None,
+    estimator: options.EstimatorOption = None,
+    profile: options.ProfileOption = None,
     seed: Annotated[int, typer.Option(min=0, help="Another unit, scene and noise.")] = 0,
     photo: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Look at this sharp photograph.")

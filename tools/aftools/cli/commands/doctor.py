@@ -1,13 +1,14 @@
 """`afcore doctor`."""
 
 from afcore.errors import DeviceError
-from aftools.boards import options
-from aftools.common.options import JsonOption, print_json
+from aftools.boards.options import need_linux
+from aftools.cli import options
+from aftools.common.options import print_json
 
 
-def doctor(emulate: options.EmulateOption = None, json: JsonOption = False) -> None:
+def doctor(emulate: options.EmulateOption = None, json: options.JsonOption = False) -> None:
     """Say which cameras and lenses are here, what is missing, and how to fix it."""
-    options.need_linux()
+    need_linux()
     from afdrivers.host import Host
     from aftools.boards.diagnosis import diagnose
 

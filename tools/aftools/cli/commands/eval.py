@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from afcore.errors import InputError
-from aftools.common import options as options
-from aftools.common.estimators import EstimatorOption, model_file
+from aftools.cli import options
+from aftools.common.estimators import model_file
+from aftools.common.options import check_output, parse_window
 
 
 def eval(
@@ -26,7 +27,7 @@ def eval(
         list[str] | None, typer.Option(metavar="NAME", help="Only these methods. Default: all.")
     ] = None,
     steps: Annotated[int, typer.Option(metavar="N", help="Slices seen in multi-step.")] = 2,
-    estimator: EstimatorOption = None,
+    estimator: options.EstimatorOption = None,
     profile: options.ProfileOption = None,
     split: options.SplitOption = None,
     black_level: options.BlackLevelOption = None,
@@ -82,8 +83,8 @@ def eval(
 
     if json and csv == Path("-"):
         raise InputError("--json and --csv - cannot share standard output")
-    options.check_output(csv)
-    options.check_output(html)
+    check_output(csv)
+    check_output(html)
     problems, methods = _names(problem), _names(method)
     on_pairs = any(name.lower() in PROBLEMS for name in problems)
     scenes = find_pair_scenes(path) if on_pairs or not problems else []
@@ -103,7 +104,7 @@ def eval(
         stride_px=patch if stride is None else stride,
         most_patches=patches,
         least_confidence=least_confidence,
-        window=options.parse_window(window),
+        window=parse_window(window),
         find_split=not (split or profile),
     )
     sources = find_sources_with(path, profile, split, black_level)

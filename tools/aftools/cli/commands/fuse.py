@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from aftools.common import options as options
+from aftools.cli import options
+from aftools.common.options import print_json
 
 
 def fuse(
@@ -58,6 +59,6 @@ def fuse(
     job = Fusion(output, depth, method, model, when, even_exposure, reference, crop, quiet)
     summary, lines = job.run(inputs, positions)
     if json:
-        options.print_json(summary)
+        print_json(summary)
     elif not quiet:
         print(*lines, sep="\n")

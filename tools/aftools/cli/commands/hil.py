@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from aftools.common.estimators import EstimatorOption
+from aftools.cli import options
 
 
 def hil(
@@ -18,7 +18,7 @@ def hil(
     profile: Annotated[
         str | None, typer.Option(metavar="FILE", help="A profile to use in place of the rig's.")
     ] = None,
-    estimator: EstimatorOption = None,
+    estimator: options.EstimatorOption = None,
     test: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Run only this test. May be repeated.")
     ] = None,

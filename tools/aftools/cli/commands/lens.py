@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from afcore.checks import check_number
+from aftools.cli import options
 from aftools.cli.lens_optimise import optimise
 from aftools.cli.lens_options import (
     FNumberOption,
@@ -15,7 +16,7 @@ from aftools.cli.lens_options import (
     parse_numbers,
     read_lens,
 )
-from aftools.common import options as options
+from aftools.common.options import print_json, profile_with
 from aftools.common.output_checks import check_named
 from aftools.reports.figure_files import check_figure_path, write_figure
 
@@ -59,7 +60,7 @@ def show(
         figures |= sheet.figures() | {"picture": str(output)}
         write_figure(sheet.figure(file.name), output, [file])
     if json:
-        options.print_json(figures)
+        print_json(figures)
     else:
         print(*describe(figures), f"Saved {output}", sep="\n")
 
@@ -113,7 +114,7 @@ def export(
     behind = DualPixelSensor(
         pixel_pitch_um=pixel_pitch,
         size_mm=(size[0], size[1]) if size else None,
-        split=options.profile_with(None, split=split).split,
+        split=profile_with(None, split=split).split,
         microlens=Microlens(*parse_numbers("--microlens", microlens, 5) if microlens else ()),
         aim_mm=microlens_aim,
     )
@@ -124,7 +125,7 @@ def export(
     )
     profile.save(output, [file])
     if json:
-        options.print_json(profile.to_table() | {"profile": str(output)})
+        print_json(profile.to_table() | {"profile": str(output)})
     else:
         print(*describe_profile(profile), sep="\n")
         print(f"Saved {output}; try it with: afcore demo --profile {output}")

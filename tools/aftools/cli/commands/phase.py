@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from aftools.common import options as options
-from aftools.common.estimators import EstimatorOption
+from aftools.cli import options
+from aftools.common.options import parse_size, print_json, print_notes, profile_with, search_px_for
 
 
 def phase(
-    left: Annotated[Path, typer.Argument(help="The left view, or the top one.")],
-    right: Annotated[Path, typer.Argument(help="The right view, or the bottom one.")],
+    left: options.LeftArgument,
+    right: options.RightArgument,
     grid: Annotated[str, typer.Option(metavar="ROWSxCOLUMNS", help="The tiles.")] = "12x16",
     split: options.SplitOption = None,
     profile: options.ProfileOption = None,
-    estimator: EstimatorOption = None,
+    estimator: options.EstimatorOption = None,
     black_level: options.BlackLevelOption = None,
     white_level: options.WhiteLevelOption = None,
     search_px: Annotated[
@@ -41,18 +41,18 @@ def phase(
 
     if heat_map:
         check_figure_path(heat_map)
-    tiles = options.parse_size("--grid", grid)
-    camera = options.profile_with(
+    tiles = parse_size("--grid", grid)
+    camera = profile_with(
         profile, split=split and split.lower(), black_level=black_level, white_level=white_level
     )
-    reach = options.search_px_for(camera) if search_px is None else search_px
+    reach = search_px_for(camera) if search_px is None else search_px
     views = read_pair(left, right, grey=True)
     measured = PhaseGrid(*views, tiles, camera, reach, estimator)
     if split is None and profile is None and evident_split([views], camera) == "vertical":
-        options.print_notes(["these views shift up and down; try --split vertical"])
+        print_notes(["these views shift up and down; try --split vertical"])
     if heat_map:
         measured.save_heat_map(heat_map, inputs=(left, right))
     if json:
-        options.print_json(measured.as_json())
+        print_json(measured.as_json())
     else:
         print(measured.as_table())

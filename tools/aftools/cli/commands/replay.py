@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from afcore.errors import InputError
-from aftools.common import options as options
-from aftools.common.estimators import EstimatorOption
+from aftools.cli import options
+from aftools.common.options import parse_window, print_json, print_notes, profile_with
 
 
 def replay(
@@ -24,7 +24,7 @@ def replay(
     measure: Annotated[
         str | None, typer.Option(metavar="NAME", help="A classical contrast measure to steer by.")
     ] = None,
-    estimator: EstimatorOption = None,
+    estimator: options.EstimatorOption = None,
     profile: options.ProfileOption = None,
     split: options.SplitOption = None,
     black_level: options.BlackLevelOption = None,
@@ -54,7 +54,7 @@ def replay(
 
     given = {
         "strategy": strategy,
-        "window": options.parse_window(window),
+        "window": parse_window(window),
         "prefer": prefer,
         "mode": mode,
     }
@@ -80,15 +80,15 @@ def replay(
         from aftools.replay.stacks import choose_stack, replay_stack
 
         chosen, own_profile = choose_stack(path, stack, positions)
-        camera = options.profile_with(profile, own_profile, **changes)
+        camera = profile_with(profile, own_profile, **changes)
         notes = list(chosen.notes)
         camera = check_against_stack(camera, chosen, notes, find_split=not (split or profile))
         outcome = replay_stack(chosen, camera, settings, measure, start or 0, trace, estimator)
         outcome.summary["notes"] = notes
         failed = outcome.summary["state"] != "focused"
-    options.print_notes(outcome.summary["notes"])
+    print_notes(outcome.summary["notes"])
     if json:
-        options.print_json(outcome.summary)
+        print_json(outcome.summary)
     else:
         print("\n".join(outcome.lines).encode(errors="replace").decode())  # names need not be UTF-8
     if failed:

@@ -9,24 +9,23 @@ import typer
 from afcore.checks import check_choice
 from afcore.control.decision import Mode, State, Strategy
 from afcore.errors import InputError
-from aftools.boards import options
+from aftools.boards.options import need_linux, parse_dioptres
+from aftools.cli import options
 from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
-from aftools.common.estimators import EstimatorOption, make_estimator
-from aftools.common.options import JsonOption, WindowOption, parse_window, print_json
+from aftools.common.estimators import make_estimator
+from aftools.common.options import parse_window, print_json
 
 _EMULATED_FRAME_S = 1 / 30
 
 
 def run(
-    camera: options.CameraOption = "auto",
-    lens: options.LensOption = "auto",
-    profile: options.ProfileOption = None,
+    devices: options.DevicesGroup,
     mode: Annotated[
         str, typer.Option(metavar="NAME", help="continuous, or auto to focus once and stop.")
     ] = "continuous",
     strategy: options.StrategyOption = "hybrid",
-    estimator: EstimatorOption = None,
-    window: WindowOption = None,
+    estimator: options.EstimatorOption = None,
+    window: options.WindowOption = None,
     limits: options.LimitsOption = None,
     frames: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after this many frames.")
@@ -34,18 +33,12 @@ def run(
     contrast: Annotated[
         str, typer.Option(metavar="luma|isp", help="What picamera2 measures contrast on.")
     ] = "luma",
-    layout: options.LayoutOption = None,
-    size: options.SizeOption = None,
-    pixel_format: options.PixelFormatOption = None,
-    hold: options.HoldOption = False,
-    ringing_control: options.RingingOption = None,
-    emulate: options.EmulateOption = None,
     record: RecordOption = None,
     record_last: RecordLastOption = None,
-    json: JsonOption = False,
+    json: options.JsonOption = False,
 ) -> None:
     """Keep a camera in focus, by the quickest safe path to its lens."""
-    options.need_linux()
+    need_linux()
     from afcore.control.autofocus import Autofocus
     from aftools.boards.opening import open_from_options
     from aftools.boards.status import Status
@@ -53,11 +46,8 @@ def run(
     check_choice("--strategy", strategy, Strategy)
     if mode not in (Mode.CONTINUOUS, Mode.AUTO):
         raise InputError(f"--mode must be continuous or auto, not {mode!r}")
-    area, reach = parse_window(window), options.parse_dioptres("--limits", limits)
-    paced = (emulate or camera == "sim") and frames is None
-    devices = options.Devices(
-        camera, lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
-    )
+    area, reach = parse_window(window), parse_dioptres("--limits", limits)
+    paced = (devices.emulate or devices.camera == "sim") and frames is None
     with ExitStack() as stack:
         board = open_from_options(stack, devices, window=area, limits=reach, contrast=contrast)
         status = Status(board, quiet=json)

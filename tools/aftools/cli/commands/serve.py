@@ -10,12 +10,14 @@ import typer
 from afcore.checks import check_choice, check_extra
 from afcore.control.decision import Mode, Strategy
 from afcore.errors import InputError
-from aftools.boards import options
-from aftools.common import options as common
-from aftools.common.estimators import DEFAULT_ESTIMATOR, EstimatorOption
+from aftools.boards.options import parse_dioptres
+from aftools.cli import options
+from aftools.common.estimators import DEFAULT_ESTIMATOR
+from aftools.common.options import parse_window
 
 
 def serve(
+    devices: options.DevicesGroup,
     path: Annotated[
         Path | None, typer.Argument(help="A recording or a focal stack, in place of a camera.")
     ] = None,
@@ -37,27 +39,19 @@ def serve(
             "Default: auto, or sim if there is no camera.",
         ),
     ] = None,
-    lens: options.LensOption = "auto",
-    profile: options.ProfileOption = None,
     mode: Annotated[
         str | None, typer.Option(metavar="NAME", help="continuous (the default), auto or manual.")
     ] = None,
     strategy: Annotated[
         str | None, typer.Option(metavar="NAME", help="hybrid (the default), pdaf or cdaf.")
     ] = None,
-    estimator: EstimatorOption = None,
-    window: common.WindowOption = None,
+    estimator: options.EstimatorOption = None,
+    window: options.WindowOption = None,
     limits: options.LimitsOption = None,
-    layout: options.LayoutOption = None,
-    size: options.SizeOption = None,
-    pixel_format: options.PixelFormatOption = None,
-    hold: options.HoldOption = False,
-    ringing_control: options.RingingOption = None,
-    emulate: options.EmulateOption = None,
     stack: Annotated[
         str | None, typer.Option(metavar="NAME", help="For a set of stacks: which one.")
     ] = None,
-    black_level: common.BlackLevelOption = None,
+    black_level: options.BlackLevelOption = None,
 ) -> None:
     """See and steer focus in a browser: on a camera, the simulator, a recording or a stack."""
     check_extra("web", "the live view", "starlette", "uvicorn")
@@ -70,15 +64,13 @@ def serve(
     given = {
         "mode": mode and check_choice("--mode", mode, Mode),
         "strategy": strategy and check_choice("--strategy", strategy, Strategy),
-        "window": common.parse_window(window),
-        "limits": options.parse_dioptres("--limits", limits),
+        "window": parse_window(window),
+        "limits": parse_dioptres("--limits", limits),
     }
     settings = {name: value for name, value in given.items() if value}
     if path is None and (stack or black_level is not None):
         raise InputError("--stack and --black-level are for a focal stack: give its path")
-    devices = options.Devices(
-        camera or "", lens, profile, emulate, layout, size, pixel_format, hold, ringing_control
-    )
+    devices = devices._replace(camera=camera or "")
     folder = CaptureFolder(output)
     # These close in reverse, so the lens parks before the server is waited for.
     with suppress(KeyboardInterrupt), ExitStack() as web, ExitStack() as opened:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from afcore.errors import InputError
-from aftools.common import options as options
+from aftools.cli import options
+from aftools.common.options import parse_size, profile_with
 
 
 def simulate(
@@ -60,8 +61,8 @@ def simulate(
             raise InputError("say where to write the set, with -o FOLDER")
         out, inputs = inputs[0], []
     rendering = Rendering(
-        profile=options.profile_with(profile, SIMULATED_PROFILE, split=split),
-        shape=options.parse_size("--size", size)[::-1] if size else None,
+        profile=profile_with(profile, SIMULATED_PROFILE, split=split),
+        shape=parse_size("--size", size)[::-1] if size else None,
         light=light,
         true_depth=true_depth,
         seed=seed,

@@ -7,8 +7,9 @@ import typer
 
 from afcore.checks import check_extra
 from afcore.errors import InputError
-from aftools.common import options as options
+from aftools.cli import options
 from aftools.common.estimators import MOBILENET
+from aftools.common.options import print_json, print_notes, profile_with
 from aftools.common.output_checks import check_named, check_spares
 
 _AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3}
@@ -77,7 +78,7 @@ def train(
         seed=seed,
     )
     exposures = int(usual["exposures"]) if exposures is None else exposures
-    camera = options.profile_with(profile, split=split)
+    camera = profile_with(profile, split=split)
     lens = camera if camera.traced else None
     recipe = run.Recipe(schedule=schedule, exposures=exposures, batch=batch, lens=lens)
     if not (stacks or exposures):
@@ -94,7 +95,7 @@ def train(
     photographs = read_photographs(photos) if photos else []
 
     def tell(line: str) -> None:
-        options.print_notes([line])
+        print_notes([line])
 
     with work_folder(work, output) as folder:
         sets = {"stacks": stack_set(sources, labelling, folder, tell)} if sources else {}
@@ -102,7 +103,7 @@ def train(
             sets["simulated"] = run.simulated_set(recipe, photographs, folder, tell)
         scores = run.train(recipe, sets, base, folder, output, tell)
     if json:
-        options.print_json({"model": str(output), "held_out": scores})
+        print_json({"model": str(output), "held_out": scores})
         return
     for name, figures in scores.items():
         before = f" (before: {figures['median_error_px_before']:.2f})" if base else ""
