@@ -7,6 +7,8 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.internal.conjecture import providers
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime themselves
+
 # Shrinking a failure that runs the loop takes minutes.
 UNSHRUNK = (Phase.explicit, Phase.generate)
 settings.register_profile(

@@ -1,6 +1,7 @@
 """Opening an ONNX model with onnxruntime, and refusing the wrong one."""
 
 import hashlib
+import os
 from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
+
+# onnxruntime's official builds upload usage events with a device id, unless this is set before
+# they load. Workers inherit it. Import onnxruntime only through this module.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 WEIGHTS = Path(__file__).with_name("weights")
 MAX_MODEL_BYTES = 256_000_000
@@ -26,6 +31,7 @@ class OnnxModel:
     def __init__(self, path: PathLike, kind: str, earlier: Container[str] = ()) -> None:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # the caller's program may have loaded it earlier
         self.path = Path(path)
         data = self._read()
         self.sha256 = hashlib.sha256(data).hexdigest()

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from onnxruntime import quantization
 from torch import nn
 
 from afcore import AnccDefocus, Frame
@@ -81,6 +80,8 @@ def quantised(folder: Path, frames: list[Frame]) -> Path:
             return one and {"features": network_input(one, np.full(1, 0.3), np.full(1, 0.2))[0]}
 
     path = folder / "int8.onnx"
+    from onnxruntime import quantization  # after afmodels.session has turned its telemetry off
+
     quantization.quant_pre_process(DEFOCUS_WEIGHTS, path, skip_symbolic_shape=True)
     quantization.quantize_static(
         path,

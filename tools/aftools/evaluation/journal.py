@@ -55,12 +55,13 @@ def cache_folder() -> Path:
 def open_journal(data: Path, plan: Plan) -> Iterator[Journal]:
     """The journal of this evaluation, in the user's cache. It is deleted if the block succeeds.
 
-    Another plan, or any change to afcore's code, starts another journal.
+    Another plan, or any change to afcore's code or weights, starts another journal.
     """
     code = [
         (str(file), file.stat().st_mtime_ns)
         for package in (afcore, afmodels, aftools)
-        for file in sorted(Path(package.__path__[0]).rglob("*.py"))
+        for file in sorted(Path(package.__path__[0]).rglob("*"))
+        if file.suffix in (".py", ".onnx")
     ]
     name = hashlib.sha256(ascii((str(data.resolve()), plan, code)).encode()).hexdigest()[:24]
     cache = cache_folder()

@@ -98,7 +98,7 @@ def eval(
     plan = Plan(
         tasks=choose_tasks(problems, methods),
         estimator=str(model.resolve()) if model else estimator,
-        model_sha256=open_defocus_model(model).sha256,
+        model_sha256=open_defocus_model(model).sha256 if model else "",
         steps=steps,
         patch_px=patch,
         stride_px=patch if stride is None else stride,
