@@ -115,6 +115,17 @@ def smoothed(plane: Plane, sigma: float) -> Plane:
     return np.asarray(cv2.pyrUp(small, dstsize=plane.shape[::-1]))
 
 
+def filled(plane: Plane, trust: Plane) -> Plane:
+    """The plane where `trust` is 1, and a smooth interpolation of that where it is 0."""
+    if max(plane.shape) <= 2:
+        around = np.full_like(plane, np.average(plane, weights=trust + 1e-12))
+    else:
+        support = np.asarray(cv2.pyrDown(trust))
+        coarse = filled(cv2.pyrDown(plane * trust) / (support + 1e-12), np.minimum(4 * support, 1))
+        around = np.asarray(cv2.pyrUp(coarse, dstsize=plane.shape[::-1]))
+    return around + trust * (plane - around)
+
+
 class GuidedFilter:
     """Smoothing that stops at the edges of a guide (He, Sun and Tang 2010)."""
 

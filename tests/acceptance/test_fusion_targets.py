@@ -13,7 +13,7 @@ from trials.fusion import psnr_db, real_pairs, rendered_scene
 def test_real_pairs_score_as_the_best_published(data, name, least):
     scores = []
     for pair in real_pairs(data / "multi-focus" / name):
-        greys = [metrics.to_grey(picture) for picture in (*pair, fuse(pair).picture)]
+        greys = [metrics.to_grey(picture) for picture in (*pair, fuse(pair, align="never").picture)]
         scores.append((metrics.q_abf(*greys), metrics.q_cb(*greys)))
     assert (np.mean(scores, axis=0) >= least).all()
 

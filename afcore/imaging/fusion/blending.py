@@ -5,16 +5,17 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from afcore.imaging.fusion.alpha import Layer, split_alpha
 from afcore.imaging.fusion.decision import Weights
 from afcore.imaging.fusion.exposure import toned
 from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.fusion.survey import Survey
 from afcore.imaging.planes import (
-    Matrix,
     Pixels,
     Plane,
     block_to_pixel,
+    covered,
     in_type,
     shifted,
     strips,
@@ -23,6 +24,7 @@ from afcore.imaging.planes import (
 
 _TILE_PX = 64
 _RESTORED_DETAIL = 0.05
+_RESERVE_SHARE = np.float32(1e-4)
 
 Box = tuple[slice, slice]
 
@@ -36,37 +38,84 @@ def placed(pixels: Pixels, placement: Placement, box: Box) -> Pixels:
     return toned(part, placement.tone)
 
 
-def blend(frames: Frames, survey: Survey, placements: list[Placement], weights: Weights) -> Pixels:
+def placed_alpha(alpha: Pixels, placement: Placement) -> Pixels:
+    """A frame's alpha in the reference's geometry. It is transparent past its borders."""
+    if not placement.is_moved:
+        return alpha
+    return np.asarray(
+        warped(alpha, placement.matrix, alpha.shape) * covered(placement.matrix, alpha.shape)
+    )
+
+
+class _Canvas:
+    """The weighted mean so far. That of 8-bit pixels is kept in fixed point, to save memory."""
+
+    def __init__(self, like: Layer) -> None:
+        self.kind = like.colour.dtype
+        self._unit, self._depth = (256, cv2.CV_16U) if self.kind == np.uint8 else (1, cv2.CV_32F)
+        self._mean = np.zeros(like.colour.shape, np.uint16 if self._unit > 1 else np.float32)
+        self._weight = np.zeros(self._mean.shape[:2], np.float32)  # untouched without alpha
+
+    def add(self, box: Box, part: Pixels, share: Plane) -> None:
+        """For shares that will add up to 1."""
+        term = cv2.multiply(part, _per_channel(share, part), scale=self._unit, dtype=self._depth)
+        cv2.add(self._mean[box], term, self._mean[box])
+
+    def mix(self, box: Box, part: Pixels, weight: Plane) -> None:
+        """For weights whose sum is not known."""
+        self._weight[box] += weight
+        share = _per_channel(weight / (self._weight[box] + 1e-30), part)
+        mean = self._mean[box] * (1 - share) + part * share * self._unit
+        self._mean[box] = in_type(mean, self._mean.dtype)
+
+    def __getitem__(self, rows: slice) -> Plane:
+        return np.asarray(self._mean[rows] * np.float32(1 / self._unit))
+
+
+def blend(frames: Frames, survey: Survey, placements: list[Placement], weights: Weights) -> Layer:
     """If no frame is moved, pixels where one frame alone counts are copied exactly."""
     to_cell = np.linalg.inv(block_to_pixel(survey.cell))
-    total: Pixels = np.empty(0)
-    for number, pixels in frames.each("blending", survey.order, frames.read):
-        if not total.size:
-            kind = pixels.dtype
-            # Sums of 8-bit pixels are kept in fixed point, in half the memory of floats.
-            unit, depth = (256, cv2.CV_16U) if kind == np.uint8 else (1, cv2.CV_32F)
-            total = np.zeros(pixels.shape, np.uint16 if kind == np.uint8 else np.float32)
-        weight = weights[number]
+    most_alpha = None
+
+    def read(number: int) -> Layer:
+        return split_alpha(frames.read(number))
+
+    for number, layer in frames.each("blending", survey.order, read):
+        if number == survey.order[0]:
+            canvas = _Canvas(layer)
+        weight, alpha = weights[number], None
+        if layer.alpha is not None:
+            alpha = placed_alpha(layer.alpha, placements[number])
+            most_alpha = alpha if most_alpha is None else np.maximum(most_alpha, alpha)
+            # Along the edge of a matte, a pixel may be in none of the frames chosen for its cell.
+            weight += _RESERVE_SHARE * weights.is_unseen
         for box in _boxes(weight, survey.cell):
-            part = placed(pixels, placements[number], box).astype(np.float32)
-            share = _shares(weight, shifted(to_cell, box[1].start, box[0].start), part)
-            cv2.add(total[box], cv2.multiply(part, share, scale=unit, dtype=depth), total[box])
-        del pixels
+            part = placed(layer.colour, placements[number], box).astype(np.float32)
+            share = warped(weight, shifted(to_cell, box[1].start, box[0].start), part.shape)
+            if alpha is None:
+                canvas.add(box, part, share)
+            else:
+                canvas.mix(box, part, share * alpha[box])
+        shape = layer.colour.shape
+        del layer
 
-    picture = np.empty(total.shape, kind)
+    picture = np.empty(shape, canvas.kind)
     is_resampled = any(placement.is_moved for placement in placements)
-    for rows, padded, inner in strips(len(total), margin=1):
-        values = total[padded] * np.float32(1 / unit)
+    for rows, padded, inner in strips(len(picture), margin=1):
+        values = canvas[padded]
         if is_resampled:  # that costs a little of the finest detail; put back what is not noise
-            share = _shares(weights.confidence, shifted(to_cell, 0, padded.start), values)
-            values -= cv2.Laplacian(values, -1, scale=_RESTORED_DETAIL) * share
-        picture[rows] = in_type(values[inner], kind)
-    return picture
+            share = warped(weights.confidence, shifted(to_cell, 0, padded.start), values.shape)
+            if most_alpha is not None:
+                share *= cv2.erode(most_alpha[padded], np.ones((3, 3), np.uint8)) > 0
+            values -= cv2.Laplacian(values, -1, scale=_RESTORED_DETAIL) * _per_channel(
+                share, values
+            )
+        picture[rows] = in_type(values[inner], canvas.kind)
+    return Layer(picture, most_alpha)
 
 
-def _shares(cells: Plane, to_cell: Matrix, like: Pixels) -> Pixels:
-    """A plane of cells at the size of `like`, for each of its channels."""
-    return cv2.merge([warped(cells, to_cell, like.shape)] * like[0, 0].size)
+def _per_channel(plane: Plane, like: Pixels) -> Pixels:
+    return cv2.merge([plane] * like[0, 0].size)
 
 
 def _boxes(weight: Plane, cell: int) -> Iterator[Box]:

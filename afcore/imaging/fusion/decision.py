@@ -21,7 +21,8 @@ DecisionModel = Callable[[Plane], Plane]
 """From one frame's `Judge.features`, a correction to its score, of shape (rows, columns)."""
 
 FEATURES = 8
-_LOWEST_SCORE = -500.0
+_LOWEST_SCORE = -200.0
+_UNSEEN_COST = 400.0
 
 
 class _Tuning(NamedTuple):
@@ -142,16 +143,16 @@ class Weights:
     ) -> None:
         judge = Judge(evidence, len(frames))
         self._scores, self._feather = scores, judge.tuning.feather
-        self.confidence = judge.confidence
-        best = np.full(evidence.guide.shape, _LOWEST_SCORE, np.float32)
+        self.confidence, self.is_unseen = judge.confidence, evidence.is_unseen
+        best = np.full(evidence.guide.shape, -np.inf, np.float32)
         for number in frames.counted("deciding", order):
             view = evidence.view(number)
             score = judge.score(view)
             if model:
                 score += model(judge.features(view, score))
-            np.maximum(score, _LOWEST_SCORE + 2, out=score)
+            np.maximum(score, _LOWEST_SCORE, out=score)
             if view.unseen is not None:
-                score[view.unseen] = _LOWEST_SCORE
+                score[view.unseen] -= _UNSEEN_COST
             np.maximum(best, score, out=best)
             scores[number] = score
         self._threshold = best - 1

@@ -16,6 +16,7 @@ _NEARBY_CELLS = 4.0
 _LEAST_NOISE = 1e-7
 _CLIPPED_SHARE = 0.98
 _DIMMED_GAIN = 0.9
+_LEAST_OPACITY = 0.01
 
 
 class View(NamedTuple):
@@ -26,7 +27,7 @@ class View(NamedTuple):
     """The luma smoothed, so that fine detail is gone from it but a bright disc is not."""
     energy: Plane
     unseen: NDArray[np.bool_] | None
-    """Where it shows nothing: past its borders, or clipped by a longer exposure."""
+    """Where it shows nothing: past its borders, transparent, or clipped by a longer exposure."""
 
 
 class Evidence:
@@ -58,10 +59,11 @@ class Evidence:
                 _update(extreme, np.maximum(extreme, plane), seen)
             for extreme, plane in zip(lows, (energy, luma, glow), strict=True):
                 _update(extreme, np.minimum(extreme, plane), seen)
-        never = self.most_energy < 0
+        self.is_unseen = never = self.most_energy < 0
+        """Where no frame gives evidence."""
         for extreme in (*lows, self.most_energy, self.brightest):
             extreme[never] = 0
-        self.noise = _floor(self.least_energy) + _LEAST_NOISE
+        self.noise = _floor(self.least_energy, never) + _LEAST_NOISE
         """The energy of a plain area."""
 
     def view(self, number: int) -> View:
@@ -69,11 +71,18 @@ class Evidence:
         placement = self._placements[number]
         luma, detail = self._survey.luma[number], self._survey.detail[number]
         unseen = None
+        opacity = self._survey.opacity.get(number)
         if placement.is_moved:
             to_pixel = block_to_pixel(self._survey.cell)
             matrix = np.linalg.inv(to_pixel) @ placement.matrix @ to_pixel
             luma, detail = (warped(plane, matrix, luma.shape) for plane in (luma, detail))
             unseen = ~covered(matrix, luma.shape)
+            opacity = None if opacity is None else warped(opacity, matrix, luma.shape)
+        if opacity is not None:
+            detail *= opacity
+            unseen = (
+                opacity < _LEAST_OPACITY if unseen is None else unseen | (opacity < _LEAST_OPACITY)
+            )
         detail *= 1 / self._white
         energy = smoothed(detail * detail, _WINDOW_CELLS)
         if placement.tone is not None:
@@ -83,13 +92,15 @@ class Evidence:
                 unseen = clipped if unseen is None else unseen | clipped
             luma = luma * gain + offset
             # The gain raises its detail, but should not pass its noise off as more detail.
-            energy = np.maximum(energy * gain**2 - _floor(energy) * (gain**2 - 1), 0)
+            energy = np.maximum(energy * gain**2 - _floor(energy, unseen) * (gain**2 - 1), 0)
         luma *= 1 / self._white
         return View(luma, smoothed(luma, _GLOW_CELLS), energy, unseen)
 
 
-def _floor(energy: Plane) -> float:
-    samples = energy[::5, ::5].ravel()
+def _floor(energy: Plane, unseen: NDArray[np.bool_] | None) -> float:
+    samples = energy[::5, ::5].ravel() if unseen is None else energy[::5, ::5][~unseen[::5, ::5]]
+    if not samples.size:
+        return 0.0
     return float(np.partition(samples, len(samples) // 4)[len(samples) // 4])
 
 

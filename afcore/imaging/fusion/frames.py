@@ -31,7 +31,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Frames:
-    """Grey or RGB pictures of one size, in order of focus."""
+    """Grey or RGB pictures of one size, with or without alpha, in order of focus."""
 
     read: Callable[[int], Pixels]
     names: tuple[str, ...]
@@ -77,11 +77,11 @@ class Frames:
     def _of_arrays(cls, arrays: Sequence[Pixels], progress: Progress | None) -> Self:
         names = tuple(f"frame {number}" for number in range(len(arrays)))
         for name, array in zip(names, arrays, strict=True):
-            if array.ndim < 2 or array.shape[2:] not in ((), (3,)):
-                raise InputError(f"{name} has shape {array.shape}, which is neither grey nor RGB")
+            if array.ndim < 2 or array.shape[2:] not in ((), (2,), (3,), (4,)):
+                raise InputError(f"{name} has shape {array.shape}, which is not a picture's")
             if array.dtype.name not in _TYPES:
                 raise InputError(f"{name} is {array.dtype}, but must be {', '.join(_TYPES)}")
-            check_alike(name, describe_pixels(array), names[0], describe_pixels(arrays[0]))
+            check_alike(name, describe_frame(array), names[0], describe_frame(arrays[0]))
 
         def read(number: int) -> Pixels:
             kind = arrays[number].dtype.name.replace("float64", "float32")
@@ -114,6 +114,16 @@ def slices_to_fuse(stack: Stack) -> tuple[Slice, ...]:
     if len(stack) > 1:
         return stack.slices
     return tuple(Slice(page.path.name, n, (page,)) for n, page in enumerate(stack.slices[0].views))
+
+
+def describe_frame(pixels: Pixels) -> str:
+    """Size, type and channels, for `check_alike`."""
+    layouts: dict[tuple[int, ...], str] = {
+        (2,): " with alpha",
+        (3,): " colour",
+        (4,): " colour with alpha",
+    }
+    return describe_pixels(np.atleast_3d(pixels)[..., 0]) + layouts.get(pixels.shape[2:], "")
 
 
 def check_alike(name: str, kind: str, first_name: str, first_kind: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from afcore.checks import check_choice, check_count
 from afcore.errors import InputError
+from afcore.imaging.fusion.alpha import join_alpha
 from afcore.imaging.fusion.blending import blend
 from afcore.imaging.fusion.decision import DecisionModel, Weights
 from afcore.imaging.fusion.depth import depth_map
@@ -50,6 +51,9 @@ def fuse(
     number `reference`, by default the narrowest view. Its borders come from the frames that reach
     them, unless `crop` cuts them off. Files are read twice and never held together; small working
     copies go to the folder `scratch`, by default the system's temporary one.
+
+    The last of two or four channels is alpha. Transparent pixels are left out, and the result is
+    as opaque as the most opaque frame.
     """
     chosen = check_choice("method", method or ("network" if model else "select"), Method)
     if (chosen is Method.NETWORK) != (model is not None):
@@ -64,26 +68,30 @@ def fuse(
         reference = check_count("reference", reference, 0, len(frames) - 1)
 
     with ExitStack() as stack:
-        *spools, scores = (stack.enter_context(Spool(scratch)) for _ in range(4))
-        survey = survey_frames(frames, *spools)
+
+        def new_spool() -> Spool:
+            return stack.enter_context(Spool(scratch))
+
+        survey = survey_frames(frames, new_spool)
         placements, reference, notes = register(frames, survey, when, even_exposure, reference)
         area = common_area(placements if crop else [placements[reference]], frames.shape)
         depths = None
         if depth or chosen is not Method.PYRAMID:
             evidence = Evidence(survey, placements)
-            weights = Weights(frames, survey.order, evidence, scores, model)
+            weights = Weights(frames, survey.order, evidence, new_spool(), model)
             if depth:
                 depths = depth_map(frames, survey.cell, evidence, weights)[area]
             del evidence
         if chosen is Method.PYRAMID:
-            picture = fuse_pyramids(frames, survey.order, placements)
+            layer = fuse_pyramids(frames, survey.order, placements)
         else:
-            picture = blend(frames, survey, placements, weights)
+            layer = blend(frames, survey, placements, weights)
+    picture = layer.colour
     if picture.dtype == np.uint16:  # 10-bit data must still end at 1023
         np.minimum(picture, 2 ** int(survey.top).bit_length() - 1, out=picture)
 
     return Fused(
-        np.ascontiguousarray(picture[area]),
+        np.ascontiguousarray(join_alpha(layer)[area]),
         depths,
         frames.names,
         frames.positions,

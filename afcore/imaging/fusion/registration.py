@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from afcore.imaging.fusion import exposure
@@ -24,7 +25,6 @@ from afcore.imaging.planes import (
     corners,
     covered,
     shrunk,
-    smoothed,
     warped,
 )
 
@@ -33,9 +33,9 @@ _SURE_LIKENESS = 0.7
 _ANCHOR_LIKENESS = 0.985
 _MOST_ERROR = 0.5
 _NEGLIGIBLE_PX = 0.3
+_LEAST_OPACITY = 0.9
 _MOST_APPARENT_PX, _MOST_APPARENT_SIGMAS = 3.0, 10
 _EVIDENT_GAIN, _EVIDENT_GAIN_OF_A_PAIR = 1.12, 1.4
-_MOST_HIDDEN_PX, _MOST_STRAY_PX, _MOST_SHARED_DETAIL = 6.0, 1.0, 0.1
 
 
 class Align(StrEnum):
@@ -94,9 +94,7 @@ def register(
         return Registration([Placement()] * len(frames), reference or 0, [])
     chain = _Chain(frames, survey)
     matrices = chain.matrices
-    still = align is Align.NEVER or (align is Align.AUTO and chain.is_still())
-    hidden = align is Align.AUTO and not still and chain.hides_its_breathing()
-    if still or hidden:
+    if align is Align.NEVER or (align is Align.AUTO and chain.is_still()):
         reference = reference or 0
         matrices = [np.eye(3)] * len(frames)
     else:
@@ -124,11 +122,6 @@ def register(
         for first, second in chain.breaks
         if first in chain.matched and second in chain.matched
     ]
-    if hidden:
-        notes.append(
-            f"the pair breathes by {chain.most_shift_px():.1f} px, which its blur hides, so it "
-            "was not resampled; set align to always to undo it"
-        )
     return Registration(placements, reference, [] if align is Align.NEVER else notes)
 
 
@@ -171,24 +164,6 @@ class _Chain:
         """How far any pixel of any frame is from its place in the first anchor."""
         return max(corner_shift(matrix, self._shape) for matrix in self.matrices)
 
-    def hides_its_breathing(self) -> bool:
-        """Whether this is a pair that differs only by slight breathing, and shares no sharp part.
-
-        Nothing can then appear twice, and the one seam lies along a depth edge. Resampling would
-        soften half of the picture for nothing that can be seen.
-        """
-        if len(self.matrices) != 2 or self.most_shift_px() > _MOST_HIDDEN_PX:
-            return False
-        step = self.matrices[self._survey.order[1]]
-        centre = corners(self._shape).mean(axis=1)
-        zoom = np.diag([step[0, 0], step[0, 0], 1])
-        zoom[:, 2] += centre - zoom @ centre
-        if corner_shift(step @ np.linalg.inv(zoom), self._shape) > _MOST_STRAY_PX:
-            return False
-        first, second = (smoothed(self._survey.detail[n] ** 2, 2.0) for n in range(2))
-        shared = np.minimum(first, second).sum() / np.maximum(first, second).sum()
-        return bool(shared < _MOST_SHARED_DETAIL)
-
     def is_still(self) -> bool:
         """Whether the motion found is no more than a change of focus alone can feign.
 
@@ -225,7 +200,12 @@ class _Chain:
         small_step = np.linalg.inv(to_thumb) @ step @ to_thumb
         target = self._survey.thumbnails[base.number]
         source = warped(self._survey.thumbnails[number], small_step, target.shape)
-        tone = exposure.tone_between(source, target, covered(small_step, target.shape))
+        inside = covered(small_step, target.shape)
+        for one, matrix in ((base.number, np.eye(3)), (number, small_step)):
+            if (opacity := self._survey.opacity.get(one)) is not None:
+                small = cv2.resize(opacity, target.shape[1::-1], interpolation=cv2.INTER_AREA)
+                inside &= warped(small, matrix, target.shape) > _LEAST_OPACITY
+        tone = exposure.tone_between(source, target, inside)
         variance = base.variance + (self._cell * found.error_px) ** 2
         link = _Link(number, levels, step @ base.matrix, exposure.then(tone, base.tone), variance)
         self._keep(link)

@@ -30,6 +30,10 @@ class Spool:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
+    def get(self, number: int) -> Plane | None:
+        """That plane, if there is one."""
+        return self[number] if number in self._entries else None
+
     def __setitem__(self, number: int, plane: Plane) -> None:
         low, high, _, _ = cv2.minMaxLoc(plane.reshape(len(plane), -1))
         step = (high - low) / _STEPS or 1.0

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,10 +10,10 @@ import cv2
 import numpy as np
 
 from afcore.errors import InputError
-from afcore.imaging.fusion.frames import Frames, check_alike
+from afcore.imaging.fusion.alpha import cell_opacity, split_alpha
+from afcore.imaging.fusion.frames import Frames, check_alike, describe_frame
 from afcore.imaging.fusion.spool import Spool
 from afcore.imaging.planes import Pixels, Plane, shrunk, strips
-from afcore.io.pictures import describe_pixels
 
 _MOST_FINE_CELLS = 400_000
 _MOST_CELLS = 1_100_000
@@ -25,6 +26,7 @@ class _Glimpse(NamedTuple):
     luma: Plane
     detail: Plane
     thumbnail: Plane
+    opacity: Plane | None
     kind: str
     top: float
 
@@ -40,6 +42,8 @@ class Survey:
     thumbnails: Spool
     """In colour, with one value for each square of `thumbnail_cell` pixels."""
     thumbnail_cell: int
+    opacity: Spool
+    """From 0 to 1. It holds only the frames that are not opaque all over."""
     order: list[int]
     """The frames from most detail to least. Working in it makes their direction irrelevant."""
     peaks: list[float]
@@ -49,8 +53,9 @@ class Survey:
     notes: list[str]
 
 
-def survey_frames(frames: Frames, luma: Spool, detail: Spool, thumbnails: Spool) -> Survey:
+def survey_frames(frames: Frames, new_spool: Callable[[], Spool]) -> Survey:
     """Read the frames, check that they agree, and fill the spools."""
+    luma, detail, thumbnails, opacity = (new_spool() for _ in range(4))
     area = math.prod(frames.shape)
     cell = 2 if area <= 4 * _MOST_FINE_CELLS else 4
     while area > _MOST_CELLS * cell**2:
@@ -60,11 +65,14 @@ def survey_frames(frames: Frames, luma: Spool, detail: Spool, thumbnails: Spool)
 
     def glimpse(number: int) -> _Glimpse:
         pixels = frames.read(number)
-        if pixels.dtype.kind == "f" and not cv2.checkRange(pixels, True, -1e15, 1e15)[0]:
+        kind = describe_frame(pixels)
+        pixels, alpha = split_alpha(pixels)
+        if not (_is_finite(pixels) and (alpha is None or _is_finite(alpha))):
             raise InputError(f"{frames.names[number]} holds values that are not finite")
+        cover = None if alpha is None else cell_opacity(alpha, cell)
         thumbnail = shrunk(pixels, thumbnail_cell).astype(np.float32)
         return _Glimpse(
-            *_luma_and_detail(pixels, cell), thumbnail, describe_pixels(pixels), float(pixels.max())
+            *_luma_and_detail(pixels, cell), thumbnail, cover, kind, float(pixels.max())
         )
 
     kinds, peaks, tops, amounts, notes = [], [], [], [], []
@@ -73,6 +81,8 @@ def survey_frames(frames: Frames, luma: Spool, detail: Spool, thumbnails: Spool)
         kinds.append(found.kind)
         check_alike(frames.names[number], found.kind, frames.names[0], kinds[0])
         luma[number], detail[number], thumbnails[number] = found[:3]
+        if found.opacity is not None and found.opacity.min() < 1:
+            opacity[number] = found.opacity
         tops.append(found.top)
         peaks.append(float(found.luma.max()))
         amounts.append(cv2.norm(found.detail, cv2.NORM_L1))
@@ -80,7 +90,13 @@ def survey_frames(frames: Frames, luma: Spool, detail: Spool, thumbnails: Spool)
         if twin != number:
             notes.append(f"{frames.names[twin]} and {frames.names[number]} are the same picture")
     order = sorted(range(len(frames)), key=lambda number: -amounts[number])
-    return Survey(cell, luma, detail, thumbnails, thumbnail_cell, order, peaks, max(tops), notes)
+    return Survey(
+        cell, luma, detail, thumbnails, thumbnail_cell, opacity, order, peaks, max(tops), notes
+    )
+
+
+def _is_finite(pixels: Pixels) -> bool:
+    return pixels.dtype.kind != "f" or cv2.checkRange(pixels, True, -1e15, 1e15)[0]
 
 
 def _luma_and_detail(pixels: Pixels, cell: int) -> tuple[Plane, Plane]:

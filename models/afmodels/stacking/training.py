@@ -72,8 +72,8 @@ def example(seed: int) -> Example:
         random_surfaces(seed, _SHAPE), count, blur_px, noise=rng.uniform(0.3, 4), seed=seed
     )
     with ExitStack() as opened:
-        spools = [opened.enter_context(Spool(None)) for _ in range(3)]
-        evidence = Evidence(survey_frames(Frames.of(stack.frames), *spools), [Placement()] * count)
+        survey = survey_frames(Frames.of(stack.frames), lambda: opened.enter_context(Spool(None)))
+        evidence = Evidence(survey, [Placement()] * count)
         views = [evidence.view(number) for number in range(count)]
     judge = Judge(evidence, count)
     scores = [judge.score(view) for view in views]

@@ -65,20 +65,16 @@ def test_borders_come_from_frames_that_reach_them_or_are_cropped(slope, rms):
     assert np.array_equal(cropped.picture, whole.picture[y : y + rows, x : x + columns])
 
 
-def test_a_pair_is_resampled_unless_its_blur_hides_its_breathing():
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pair_that_breathes_is_aligned(seed, rms):
     surfaces = [
-        Surface(0.2 * textures.dead_leaves(1), 0.0),
-        Surface(0.2 * textures.dead_leaves(2), 1.0, textures.blob(3, radius_px=70)),
+        Surface(0.2 * textures.dead_leaves(seed + 1), 0.0),
+        Surface(0.2 * textures.dead_leaves(seed + 9), 1.0, textures.blob(seed, radius_px=70)),
     ]
-
-    def moved(blur_px, align="auto", **motion):
-        fused = fuse(render_stack(surfaces, 2, blur_px, **motion).frames, align=align)
-        return any(place.is_moved for place in fused.placements), len(fused.notes)
-
-    assert moved(10, breathing=0.025) == (False, 1)
-    assert moved(10, "always", breathing=0.025) == (True, 0)
-    assert moved(10, breathing=0.05) == moved(2, breathing=0.025) == (True, 0)
-    assert moved(10, shake_px=2) == (True, 0)
+    stack = render_stack(surfaces, 2, 10, breathing=0.02, noise=1)
+    default, unaligned = (fuse(stack.frames, align=when) for when in ("auto", "never"))
+    errors = [rms(one.picture, stack.truth(one.reference)) for one in (default, unaligned)]
+    assert errors[0] < errors[1] / 2
 
 
 def test_depth_is_in_lens_positions_and_finer_than_a_frame(slope, tmp_path):
@@ -156,7 +152,7 @@ def test_a_tiff_passes_on_its_profile_but_not_its_layout(still, tmp_path, layout
 
 @given(
     shape=st.tuples(st.integers(8, 140), st.integers(8, 140)),
-    channels=st.sampled_from([(), (3,)]),
+    channels=st.sampled_from([(), (2,), (3,), (4,)]),
     kind=st.sampled_from(["uint8", "uint16", "float32", "float64", ">u2"]),
     spreads=st.lists(st.sampled_from([0, 1, 100]), min_size=2, max_size=4),
     method=st.sampled_from(["select", "pyramid"]),
@@ -181,8 +177,9 @@ def test_any_frames_give_a_finite_picture_of_their_shape(shape, channels, kind, 
         ([GREY] * 2001, {}, "not 2,001"),
         ([GREY, GREY.T], {}, "frame 1 is 32x40 uint8, but frame 0 is 40x32"),
         ([GREY, GREY.astype("uint16")], {}, "frame 1 is 40x32 uint16"),
+        ([np.dstack([GREY] * n) for n in (3, 4)], {}, "frame 1 is 40x32 uint8 colour with alpha"),
         ([GREY.astype(int)] * 2, {}, "int64"),
-        ([np.zeros((9, 9, 4), "uint8")] * 2, {}, "neither grey nor RGB"),
+        ([np.zeros((9, 9, 5), "uint8")] * 2, {}, "not a picture's"),
         ([GREY[:4]] * 2, {}, "each side must be"),
         ([GREY + 0.0, GREY + np.nan], {}, "frame 1 holds values that are not finite"),
         ([GREY] * 2, {"method": "wavelet"}, "select, pyramid, network"),
