@@ -9,14 +9,22 @@ Time is virtual: reading a frame advances the clock, and nothing sleeps.
 
 from afsim import textures
 from afsim.clock import VirtualClock
-from afsim.module import SimulatedCamera, SimulatedLens, SimulatedModule
+from afsim.devices import SimulatedCamera, SimulatedLens
+from afsim.hand import HandSpec
+from afsim.isp import IspSpec
+from afsim.lighting import LightSpec
+from afsim.module import SimulatedModule
 from afsim.scene import Layer, Scene
 from afsim.spec import CAMERA_MODULE_3, CoilSpec, ModuleSpec, OpticsSpec, Output, SensorSpec
+from afsim.timing import Timeline
 
 __all__ = [
     "CAMERA_MODULE_3",
     "CoilSpec",
+    "HandSpec",
+    "IspSpec",
     "Layer",
+    "LightSpec",
     "ModuleSpec",
     "OpticsSpec",
     "Output",
@@ -25,6 +33,7 @@ __all__ = [
     "SimulatedCamera",
     "SimulatedLens",
     "SimulatedModule",
+    "Timeline",
     "VirtualClock",
     "textures",
 ]

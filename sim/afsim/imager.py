@@ -1,6 +1,7 @@
 """The lens's picture of a scene: the light on each half pixel, before any noise."""
 
 import math
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from afcore.frame import Floats
 from afcore.optics import BlurLayer, Pupil, kernel_margin, render_layers
 from afcore.optics.layered import PupilField
+from afsim.hand import Shake
 from afsim.scene import Layer, Scene
 from afsim.spec import CAMERA_MODULE_3, ModuleSpec
 from afsim.traced_field import TracedField
@@ -49,9 +51,11 @@ class Imager:
         falloff = 1 - optics.vignetting * (along**2 + across**2) / (1 + (rows / columns) ** 2)
         self._shading = 2 * falloff / (1 + ratio) * np.stack([ratio, np.ones_like(ratio)])[:, None]
 
-    def views(self, scene: Scene, focus: float, time_s: float) -> Floats:
+    def views(
+        self, scene: Scene, focus: float, time_s: float, shake: Shake | None = None
+    ) -> Floats:
         """Left and right, shape (2, rows, columns), with the lens truly focused at `focus`."""
-        layers = [self._blur_layer(layer, focus, time_s) for layer in scene.layers]
+        layers = [self._blur_layer(layer, focus, time_s, shake) for layer in scene.layers]
         if self._traced:
             views, shading = self._traced.render(layers), self._traced.shading
         else:
@@ -67,7 +71,9 @@ class Imager:
         views = views * shading
         return np.ascontiguousarray(views.transpose(0, 2, 1) if self._vertical else views)
 
-    def _blur_layer(self, layer: Layer, focus: float, time_s: float) -> BlurLayer:
+    def _blur_layer(
+        self, layer: Layer, focus: float, time_s: float, shake: Shake | None
+    ) -> BlurLayer:
         zoom = 1 + self._breathing * focus
         middle = layer.dioptres_at(time_s) - focus
         defocus: float | Floats = middle
@@ -80,12 +86,13 @@ class Imager:
         if tilt_x or tilt_y:
             y, x = (np.pad(np.linspace(-1, 1, n), margin, mode="edge") for n in self._shape)
             defocus = (middle - tilt_x * x - tilt_y * y[:, None]).astype(np.float32)
+        projected = partial(layer.projected, shape=shape, zoom=zoom, time_s=time_s, shake=shake)
         if layer.relief is not None:
-            defocus = defocus + layer.projected("relief", shape, zoom, time_s)
+            defocus = defocus + projected("relief")
         blur = defocus * self._blur_per_dioptre
         # Interpolation undershoots beside a lamp, which would draw a dark ring round it.
-        light = np.maximum(layer.projected("picture", shape, zoom, time_s), 0)
-        alpha = None if layer.alpha is None else layer.projected("alpha", shape, zoom, time_s)
+        light = np.maximum(projected("picture"), 0)
+        alpha = None if layer.alpha is None else projected("alpha")
         if self._vertical:
             light, blur = light.T, np.transpose(blur)
             alpha = None if alpha is None else alpha.T

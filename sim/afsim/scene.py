@@ -11,6 +11,7 @@ from scipy import ndimage
 from afcore.checks import check_count, check_number
 from afcore.errors import InputError
 from afcore.frame import Floats, Pixels, check_pair, check_pixels
+from afsim.hand import Shake
 
 Point = tuple[float, float]
 Plane = Literal["picture", "alpha", "relief"]
@@ -51,7 +52,14 @@ class Layer:
         """Its offset from the axis then."""
         return self.shift_px(time_s) if callable(self.shift_px) else self.shift_px
 
-    def projected(self, name: Plane, shape: tuple[int, int], zoom: float, time_s: float) -> Floats:
+    def projected(
+        self,
+        name: Plane,
+        shape: tuple[int, int],
+        zoom: float,
+        time_s: float,
+        shake: Shake | None = None,
+    ) -> Floats:
         """One of its planes on a centred sensor of that shape, magnified by `zoom`."""
         plane: Floats = getattr(self, name)
         is_alpha = name == "alpha"
@@ -63,10 +71,18 @@ class Layer:
             step = plane.shape[axis] / (self.picture.shape[axis] * self.scale * zoom)
             centre = (shape[axis] - 1) / 2 + shift * zoom
             to_plane[row, row], to_plane[row, 2] = step, (plane.shape[axis] - 1) / 2 - step * centre
+        if shake:
+            skew, middle_row = np.array(shake.skew), (shape[0] - 1) / 2
+            unshaken = np.eye(3)
+            unshaken[:2, 1] -= skew
+            unshaken[:2, 2] = skew * middle_row - shake.shift_px
+            to_plane = to_plane @ unshaken
         smooth = cv2.INTER_LINEAR if is_alpha else cv2.INTER_CUBIC
         border = cv2.BORDER_CONSTANT if is_alpha else cv2.BORDER_REFLECT_101
         flags = smooth | cv2.WARP_INVERSE_MAP
-        return np.asarray(cv2.warpAffine(plane, to_plane, shape[::-1], None, flags, border))
+        warped = cv2.warpAffine(plane, to_plane, shape[::-1], None, flags, border)
+        seen = np.asarray(warped, np.float32)
+        return shake.blurred(seen) if shake else seen
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,6 +36,9 @@ class Sensor:
         self._offset_e[hot] = spec.full_well_e * np.exp(
             rng.uniform(math.log(_FAINTEST_HOT_SHARE_OF_WELL), 0, hot.size)
         )
+        if spec.column_spread:
+            columns = 1 + spec.column_spread * rng.standard_normal(shape[-1], np.float32)
+            self._response *= np.broadcast_to(columns, shape).ravel()
 
     def gain_for(self, mean_e: float) -> float:
         """The analogue gain that an auto-exposure would choose for that mean signal."""

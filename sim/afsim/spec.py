@@ -9,6 +9,10 @@ import numpy as np
 from afcore.checks import check_count, check_number, check_range
 from afcore.errors import InputError
 from afcore.profile import CameraProfile
+from afsim.hand import HandSpec
+from afsim.isp import IspSpec
+from afsim.lighting import LightSpec
+from afsim.timing import Timeline
 
 MAX_SIDE_PX = 8192
 
@@ -36,7 +40,9 @@ class Output(Flag):
     PHASE = auto()
     """The sensor's own phase grid, from sparse masked pixels."""
     CONTRAST = auto()
-    """An ISP's focus figure for each region."""
+    """An ISP's focus value for each region."""
+    LUMA = auto()
+    """An ISP's 8-bit picture, in place of `PAIR` and `IMAGE`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +96,8 @@ class SensorSpec:
     temperature_c: float = 40.0
     gain_spread: float = 0.007
     """Photo-response non-uniformity."""
+    column_spread: float = 0.0
+    """A fixed gain error for each column, the same in both views."""
     offset_spread_e: float = 0.3
     """Dark-signal non-uniformity."""
     hot_pixel_share: float = 1e-4
@@ -103,6 +111,7 @@ class SensorSpec:
         check_number("full_well_e", self.full_well_e, 1)
         for name in ("read_noise_e", "dark_e_per_s", "gain_spread", "offset_spread_e"):
             check_number(name, getattr(self, name), 0)
+        check_number("column_spread", self.column_spread, 0, 0.2)
         check_number("hot_pixel_share", self.hot_pixel_share, 0, 1)
         for name in ("phase_grid", "masked_pitch_px", "contrast_grid"):
             for count in getattr(self, name):
@@ -111,7 +120,7 @@ class SensorSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class CoilSpec:
-    """A voice coil. At rest it focuses at `slope * command + offset + sag`, less its backlash."""
+    """An actuator. At rest it focuses at `slope * command + offset + sag`, less its backlash."""
 
     offset_dioptres: float = 0.0
     slope: float = 1.0
@@ -119,6 +128,10 @@ class CoilSpec:
     """The gap between where one command lands from below and from above."""
     first_frame_shortfall: float = 0.04
     """The share of the way that is still to go on each frame after a move."""
+    time_constant_ms: float = 0.0
+    """Of a slow coil, which glides to each command with no shortfall or ringing besides."""
+    top_speed_dioptres_per_s: float | None = None
+    """Of a stepper, which glides likewise."""
     resonance_hz: float = 105.0
     damping: float = 0.1
     ringing: float = 0.2
@@ -139,6 +152,14 @@ class CoilSpec:
         check_number("codes_per_dioptre", abs(self.codes_per_dioptre), 1e-3)
         if self.stops_dioptres is not None:
             check_range("stops_dioptres", self.stops_dioptres)
+        check_number("time_constant_ms", self.time_constant_ms, 0)
+        if self.top_speed_dioptres_per_s is not None:
+            check_number("top_speed_dioptres_per_s", self.top_speed_dioptres_per_s, 1e-6)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether the lens glides rather than steps."""
+        return bool(self.time_constant_ms or self.top_speed_dioptres_per_s)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,17 +172,32 @@ class ModuleSpec:
     outputs: Output = Output.PAIR
     frame_rate: float = 30.0
     exposure_us: float = 16_000.0
-    extra_latency_frames: int = 0
-    """True latency less the profile's."""
+    readout_us: float = 0.0
+    """From the first row's exposure to the last row's. 0 is a global shutter."""
+    extra_latency_frames: float = 0
+    """True latency less the profile's. At a true 1.5, half of the next frame sees the move."""
+    timeline: Timeline | None = None
+    """Makes the true latency follow the exposure and frame rate, whatever the profile says."""
+    late_share: float = 0.0
+    """The share of commands that land one frame later than the rest."""
     optics: OpticsSpec = field(default_factory=OpticsSpec)
     sensor: SensorSpec = field(default_factory=SensorSpec)
     coil: CoilSpec = field(default_factory=CoilSpec)
+    hand: HandSpec | None = None
+    """None is a tripod."""
+    lighting: LightSpec = field(default_factory=LightSpec)
+    isp: IspSpec = field(default_factory=IspSpec)
 
     def __post_init__(self) -> None:
         for side in self.shape:
             check_count("each side of shape", side, 16, MAX_SIDE_PX)
         check_number("frame_rate", self.frame_rate, 0.01, 10_000)
         check_number("exposure_us", self.exposure_us, 1)
+        check_number("readout_us", self.readout_us, 0)
+        check_number("extra_latency_frames", self.extra_latency_frames)
+        check_number("late_share", self.late_share, 0, 1)
+        if Output.LUMA in self.outputs and self.outputs & (Output.PAIR | Output.IMAGE):
+            raise InputError("luma has its own levels, so it cannot come with raw pixels")
         if self.profile.latency_frames + self.extra_latency_frames < 1:
             raise InputError("the true latency must be at least one frame")
 
@@ -176,8 +212,10 @@ class ModuleSpec:
         stretch = float(np.ptp(profile.lens_range) / np.ptp(self.profile.lens_range))
         coil, (tilt_x, tilt_y) = self.coil, self.optics.tilt_dioptres
         codes_per_dioptre = coil.codes_per_dioptre / stretch
+        speed = coil.top_speed_dioptres_per_s
         coil = replace(
             coil,
+            top_speed_dioptres_per_s=speed and speed * stretch,
             offset_dioptres=coil.offset_dioptres * stretch,
             backlash_dioptres=coil.backlash_dioptres * stretch,
             codes_per_dioptre=codes_per_dioptre,

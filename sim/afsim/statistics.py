@@ -62,15 +62,22 @@ def masked_pixel_phase(
     return PhaseMap(disparity.astype(np.float32), confidence.astype(np.float32))
 
 
+def without_hot_pixels(image: Pixels) -> Pixels:
+    """No pixel brighter than all its neighbours."""
+    return np.asarray(np.minimum(image, cv2.dilate(image, _NEIGHBOURS)))
+
+
 def denoised(image: Pixels, sigma_px: float) -> Floats:
-    """As an ISP has it: no pixel brighter than all its neighbours, then a light blur."""
-    image = image.astype(np.float32)
-    mended = np.minimum(image, cv2.dilate(image, _NEIGHBOURS))
+    """As an ISP has it: hot pixels removed, then a light blur."""
+    mended = without_hot_pixels(image.astype(np.float32))
     return np.asarray(cv2.GaussianBlur(mended, (0, 0), sigma_px))
 
 
 def isp_contrast(image: Pixels, grid: tuple[int, int]) -> Floats:
-    """Mean squared gradient in each region, after a light denoise. The noise floor stays in."""
+    """Mean squared gradient in each region, after a light denoise.
+
+    The noise floor stays in, and it grows with the square of the brightness.
+    """
     smooth = denoised(image, _ISP_SMOOTHING_PX)
     energy = cv2.Sobel(smooth, -1, 1, 0) ** 2 + cv2.Sobel(smooth, -1, 0, 1) ** 2
     return np.asarray(cv2.resize(energy, grid[::-1], interpolation=cv2.INTER_AREA), np.float32)

@@ -57,6 +57,6 @@ def test_an_uncontrolled_step_rings_like_a_damped_spring():
 def test_an_exposure_sees_the_mean_and_spread_of_the_ringing():
     device = stepped()
     trace = [device.expose(10 * MS + n * MS // 100, 1).mean for n in range(800)]
-    assert stepped().expose(10 * MS, 8000) == pytest.approx(
+    assert stepped().expose(10 * MS, 8000)[:2] == pytest.approx(
         (np.mean(trace), np.std(trace)), rel=0.01
     )

@@ -52,7 +52,7 @@ def first_moves_landed(rig: Rig, spec: ModuleSpec, profile: CameraProfile | None
     with open_bench(rig, profile, spec=spec) as bench:
         assert bench.simulation is not None
         module = bench.simulation.module
-        bench.probe.latency = module.latency_frames + 2
+        bench.probe.latency = round(module.latency_frames) + 2
         for episode in range(EPISODES):
             subject = rng.uniform(1.5, 9)
             start = rng.uniform(max(subject - 4, 1.0), min(subject + 4, 9.5))

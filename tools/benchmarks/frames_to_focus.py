@@ -1,6 +1,6 @@
 """Frames to focus on the simulator: afcore beside libcamera's algorithm, and the targets.
 
-Exits 1 if afcore misses a target. The whole table takes some minutes.
+Exits 1 if afcore misses a target. The whole matrix takes hours of processor time.
 """
 
 import argparse
@@ -11,15 +11,28 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict
+from itertools import product
 
 from afcore.errors import AfcoreError
-from aftools.episodes import CONTENDERS, SCENARIOS, Pictures, Score, Target, run_row
+from afsim import Output
+from aftools.episodes import (
+    CONTENDERS,
+    EVIDENCE,
+    MATRIX,
+    ROWS,
+    Pictures,
+    Scenario,
+    Score,
+    Target,
+    run_row,
+)
 
 _COLUMN = 27
 _LEGEND = (
     "Cells: success in median frames (p90), then false locks. Continuous rows: sharp frames, "
     "dioptres travelled a second, then falsely locked frames.\n"
-    "libcamera is told each unit's true gain and has its best loop gain."
+    "libcamera is told each unit's true gain and has its best loop gain for the stated latency.\n"
+    "False locks are to stay under 1% in every cell."
 )
 
 
@@ -35,18 +48,27 @@ def describe(score: Score | None) -> str:
 
 def describe_target(target: Target) -> str:
     """The last cell of a row."""
+    if not target.success:
+        return "false locks only"
     frames = "" if target.frames is None else f" in {target.frames}"
     travel = "" if target.travel is None else f", under {target.travel}/s"
     return f"{100 * target.success:g}%{frames}{travel}"
 
 
+def can_run(name: str, scenario: Scenario) -> bool:
+    """libcamera cannot use phase without being told its gain."""
+    has_phase = scenario.outputs & (Output.PAIR | Output.PHASE)
+    return name == "afcore" or scenario.gain_known or not has_phase
+
+
 def parse_arguments() -> argparse.Namespace:
     """The command line."""
     parser = argparse.ArgumentParser(description=__doc__)
-    rows = list(SCENARIOS)
+    rows, kinds = list(ROWS), list(EVIDENCE)
     add = parser.add_argument
     add("--rows", nargs="+", choices=rows, default=rows, metavar="ROW", help=", ".join(rows))
-    add("--episodes", type=int, default=200, help="for each row (default 200)")
+    add("--evidence", nargs="+", choices=kinds, default=kinds, help="default: all")
+    add("--episodes", type=int, default=200, help="for each cell (default 200)")
     add("--seed", type=int, default=100_000, help="the first; tune on others (default 100000)")
     add("--workers", type=int, default=os.cpu_count() or 1, help="processes (default: all cores)")
     add("--json", action="store_true", help="print one JSON object instead of the table")
@@ -68,7 +90,7 @@ def worker_pool(workers: int) -> ProcessPoolExecutor | nullcontext[None]:
 
 
 def main() -> int:
-    """Print each row as it finishes."""
+    """Print each cell as it finishes."""
     options = parse_arguments()
     pictures = Pictures() if options.procedural else Pictures.held_out()
     if options.photos:
@@ -80,26 +102,28 @@ def main() -> int:
         if not options.json:
             print(" ".join(cell.ljust(_COLUMN) for cell in cells).rstrip(), flush=True)
 
-    show(f"Simulated: {options.episodes} episodes a row from seed {options.seed}, on {pictures}.")
+    show(f"Simulated: {options.episodes} episodes a cell from seed {options.seed}, on {pictures}.")
     show(_LEGEND + "\n")
-    show("scene", *names, "target")
-    table, missed = {}, False
+    show("row and evidence", *names, "target")
+    table: dict[str, dict[str, object]] = {row: {} for row in options.rows}
+    missed = False
     with worker_pool(options.workers) as pool:
-        for scenario in (SCENARIOS[row] for row in options.rows):
+        for row, evidence in product(options.rows, options.evidence):
+            scenario = MATRIX[row, evidence]
             scores = {
                 name: run_row(
                     scenario, CONTENDERS[name], options.episodes, options.seed, pictures, pool
                 )
                 for name in names
-                if scenario.gain_known or name == "afcore"
+                if can_run(name, scenario)
             }
             target = describe_target(scenario.target)
             if "afcore" in scores and (misses := scenario.target.misses(scores["afcore"])):
                 seeds = " ".join(map(str, scores["afcore"].worst_seeds[:5]))
                 target += f"  MISSED {', '.join(misses)}" + (seeds and f"; see seeds {seeds}")
                 missed = True
-            show(scenario.title, *(describe(scores.get(name)) for name in names), target)
-            table[scenario.name] = {name: asdict(score) for name, score in scores.items()}
+            show(f"{row:16}{evidence}", *(describe(scores.get(name)) for name in names), target)
+            table[row][evidence] = {name: asdict(score) for name, score in scores.items()}
     if options.json:
         print(json.dumps({"pictures": str(pictures), "seed": options.seed, "rows": table}))
     return int(missed)

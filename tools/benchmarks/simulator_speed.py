@@ -29,7 +29,9 @@ def main() -> None:
     modules = {
         "flat, bright": SimulatedModule(flat),
         "flat, 5 electrons": SimulatedModule(flat, light=5),
-        "image and both grids": SimulatedModule(flat, ModuleSpec(outputs=~Output.PAIR)),
+        "image and both grids": SimulatedModule(
+            flat, ModuleSpec(outputs=Output.IMAGE | Output.PHASE | Output.CONTRAST)
+        ),
         "two layers": SimulatedModule(Scene((Layer(picture, 2.0), Layer(picture, 5.0, outline)))),
         "dense depth": SimulatedModule(Scene.from_depth(picture, 4 + outline, layers=None)),
     }

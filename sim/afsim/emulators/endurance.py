@@ -24,15 +24,13 @@ class RepeatingModule(SimulatedModule):
         """Free the rendered frames, so that they do not count as a leak."""
         self._rendered = None
 
-    def expose(self, index: int, timestamp_ns: int, frames_on: int = 1) -> Frame:
+    def _render(self, index: int, exposure_us: float, gain: float) -> Frame:
         self._rendered = self._rendered or {}
-        self.true_focus = self.coil.expose(timestamp_ns, self.exposure_us, frames_on).mean
-        self._frame_time_s = timestamp_ns / 1e9
-        stops = round(math.log2(self.exposure_us * (self.gain or 1)) / _STEP_STOPS)
+        stops = round(math.log2(exposure_us * (self.gain or 1)) / _STEP_STOPS)
         key = (round(self.defocus() / _STEP_DIOPTRES), stops)
         if key not in self._rendered:
-            self._rendered[key] = super().expose(index, timestamp_ns, frames_on=0)
-        return replace(self._rendered[key], index=index, timestamp_ns=timestamp_ns)
+            self._rendered[key] = super()._render(index, exposure_us, gain)
+        return replace(self._rendered[key], index=index, timestamp_ns=self._frame_ns)
 
 
 class Saboteur:

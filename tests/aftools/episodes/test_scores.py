@@ -50,8 +50,8 @@ def test_tracking_is_scored_after_the_subject_is_found():
 
 
 def test_a_target_names_what_falls_short():
-    met = {"episodes": 200, "success": 0.98, "false_locks": 0.015, "median_frames": 4}
+    met = {"episodes": 200, "success": 0.98, "false_locks": 0.005, "median_frames": 4}
     assert Target(0.98, 4).misses(Score(**met)) == []
-    missed = Score(**met | {"success": 0.975, "false_locks": 0.02, "median_frames": 4.5})
+    missed = Score(**met | {"success": 0.975, "false_locks": 0.01, "median_frames": 4.5})
     assert Target(0.98, 4).misses(missed) == ["success", "frames", "false locks"]
     assert Target(0.9, travel=0.02).misses(Score(**met, travel=0.03)) == ["travel"]

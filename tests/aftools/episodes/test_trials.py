@@ -75,9 +75,10 @@ def test_photographs_are_found_below_a_folder_among_other_files(tmp_path):
 
 def test_the_table_is_the_same_with_any_number_of_workers():
     def table(workers):
-        options = f"--only-baseline --procedural --rows dim --episodes 6 --json --workers {workers}"
+        options = "--only-baseline --procedural --rows dim --evidence pair --episodes 6 --json"
+        options += f" --workers {workers}"
         return json.loads(subprocess.check_output([sys.executable, SCRIPT, *options.split()]))
 
     alone = table(1)
     assert alone == table(2)
-    assert alone["rows"]["dim"]["libcamera fast"]["episodes"] == 6
+    assert alone["rows"]["dim"]["pair"]["libcamera fast"]["episodes"] == 6

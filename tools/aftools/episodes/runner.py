@@ -1,5 +1,6 @@
 """Running episodes through the real loop, and noting the truth beside each decision."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from afcore.checks import check_count
 from afcore.control.decision import Mode, State
 from afcore.control.loop import FocusLoop, Step
-from afsim import SimulatedModule
+from afsim import Scene, SimulatedModule
 from aftools.episodes.contenders import Contender
 from aftools.episodes.pictures import Pictures
 from aftools.episodes.scenarios import Scenario
@@ -30,15 +31,32 @@ def play(loop: FocusLoop, module: SimulatedModule, mode: Mode, seed: int = 0) ->
     if searching:
         loop.send("trigger")
     states: list[State] = []
-    rows: list[tuple[float, float, float]] = []
+    rows: list[tuple[float, ...]] = []
     while len(rows) < length:
         decision = loop.step().decision
         states.append(decision.state)
-        rows.append((decision.lens_position, module.true_focus, module.true_subject))
+        truth = (module.true_focus, module.true_subject, module.mean_focus_error())
+        rows.append((decision.lens_position, *truth))
         if searching and decision.state in VERDICTS:
-            searching, length = False, len(rows) + module.latency_frames + HOLD_FRAMES
-    commands, focus, subject = np.array(rows).T
-    return Episode(seed, tuple(states), commands, focus, subject, module.frame_rate)
+            searching, length = False, len(rows) + _landing_frames(module)
+    commands, focus, subject, errors = np.array(rows).T
+    return Episode(
+        seed, tuple(states), commands, focus, subject, module.frame_rate, exposed_errors=errors
+    )
+
+
+def _landing_frames(module: SimulatedModule) -> int:
+    return math.ceil(module.latency_frames) + HOLD_FRAMES
+
+
+def _restage(loop: FocusLoop, module: SimulatedModule, scene: Scene, start: float) -> None:
+    """Take the lens to `start` in the dark, so that only searches teach the controller."""
+    light, module.light = module.light, 0
+    loop.send("move_to", start)
+    for _ in range(_landing_frames(module)):
+        loop.step()
+    loop.send("set_mode", Mode.AUTO)
+    module.scene, module.light = scene, light
 
 
 def run_episode(
@@ -52,6 +70,10 @@ def run_episode(
     module = scenario.module(seed, pictures)
     controller = contender(module, scenario)
     loop = FocusLoop(module.camera, module.lens, controller, observers=observers)
+    # The baseline has no manual mode, and keeps nothing from one search to the next.
+    for search in range(1, scenario.searches if hasattr(controller, "move_to") else 1):
+        play(loop, module, scenario.mode)
+        _restage(loop, module, *scenario.later_search(module, seed, search, pictures))
     return play(loop, module, scenario.mode, seed)
 
 

@@ -1,5 +1,6 @@
-"""The rows of the frames-to-focus table."""
+"""One cell of the frames-to-focus matrix, and the episodes drawn from it."""
 
+import math
 import zlib
 from dataclasses import dataclass, replace
 
@@ -8,12 +9,12 @@ import numpy as np
 from afcore.control.decision import Mode, State
 from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
-from afsim import CAMERA_MODULE_3, ModuleSpec, Output, SensorSpec, SimulatedModule
+from afsim import CAMERA_MODULE_3, ModuleSpec, Output, Scene, SensorSpec, SimulatedModule
 from aftools.episodes import scenes
+from aftools.episodes.calibrated import calibrated
 from aftools.episodes.pictures import Pictures
 from aftools.episodes.scores import Target
-
-BRIGHT_E, DIM_E, DARK_E = 1000.0, 30.0, 5.0
+from aftools.episodes.troubles import Trouble
 
 _SENSOR = SensorSpec(contrast_grid=(4, 4))
 
@@ -26,10 +27,11 @@ class Scenario:
     title: str
     target: Target
     scene: scenes.SceneMaker = scenes.plain
-    light: float = BRIGHT_E
+    light: float = 1000.0
     """Electrons per half pixel."""
     outputs: Output = Output.PAIR
     latency_frames: int = 2
+    """What the profile says, which is true unless `trouble` changes it."""
     gain_known: bool = True
     mode: Mode = Mode.AUTO
     wanted: State = State.FOCUSED
@@ -41,6 +43,13 @@ class Scenario:
     """Another camera than the Camera Module 3. The scene and start are spread over its travel."""
     true_distances: bool = False
     """Leave the scene where it is, whatever the camera."""
+    trouble: Trouble | None = None
+    searches: int = 1
+    """One controller makes this many on one unit, each of a new scene. The last is scored."""
+    calibrated: bool = False
+    """The profile is this unit's own, not its model's."""
+    start_within: float = math.inf
+    """The lens begins at most this many dioptres from the subject."""
 
     @property
     def stretch(self) -> float:
@@ -50,7 +59,7 @@ class Scenario:
 
     def module(self, seed: int, pictures: Pictures | None = None) -> SimulatedModule:
         """The camera and scene of one episode."""
-        rng = np.random.default_rng([zlib.crc32(self.name.encode()), seed])
+        rng = self._rng(seed)
         profile = replace(CAMERA_MODULE_3, latency_frames=self.latency_frames)
         spec = ModuleSpec(profile=profile, shape=self.shape, outputs=self.outputs, sensor=_SENSOR)
         spec = spec.random_unit(rng)
@@ -61,57 +70,47 @@ class Scenario:
                 profile=replace(profile, disparity_per_dioptre=None),
                 optics=replace(spec.optics, gain_factor=either_sign),
             )
-        far, near = profile.lens_range
-        offset = spec.coil.offset_dioptres
-        scene = self.scene(
-            rng, pictures or Pictures(), (far + max(offset, 0), near + min(offset, 0))
-        )
+        if self.calibrated:
+            spec = calibrated(spec, rng)
+        scene = self._scene(rng, pictures, spec.coil.offset_dioptres)
         noise_seed = int(rng.integers(2**63))
-        start = rng.uniform(far, near) if self.start is None else self.start
+        scene, start = self._spread(scene, self._start(rng, scene))
         if other := self.profile:
             extra_latency = self.latency_frames - CAMERA_MODULE_3.latency_frames
             gain = other.disparity_per_dioptre if self.gain_known else None
             latency = other.latency_frames + extra_latency
             spec = spec.refitted(replace(other, latency_frames=latency, disparity_per_dioptre=gain))
-            start = other.lens_range[0] + self.stretch * start
-            scene = scene if self.true_distances else scene.moved(other.lens_range[0], self.stretch)
+        if self.trouble:
+            spec = self.trouble(spec, rng)
         return SimulatedModule(scene, spec, noise_seed, start, light=self.light)
 
+    def later_search(
+        self, module: SimulatedModule, seed: int, search: int, pictures: Pictures | None = None
+    ) -> tuple[Scene, float]:
+        """A new scene and lens start for that episode's module. `search` counts from 0."""
+        rng = self._rng(seed, search)
+        scene = self._scene(rng, pictures, module.spec.coil.offset_dioptres / self.stretch)
+        return self._spread(scene, self._start(rng, scene))
 
-_GRID = Output.PHASE | Output.IMAGE
-_PLAIN = Output.IMAGE
+    def _rng(self, *seeds: int) -> np.random.Generator:
+        return np.random.default_rng([zlib.crc32(self.name.encode()), *seeds])
 
-_ROWS = (
-    Scenario("bright", "1000 electrons", Target(0.98, 4)),
-    Scenario("dim", "30 electrons", Target(0.98, 4), light=DIM_E),
-    Scenario("dark", "5 electrons", Target(0.95, 5), light=DARK_E),
-    Scenario("unknown-gain", "gain and sign not given", Target(0.98, 6), gain_known=False),
-    Scenario("grid", "sensor's phase grid, bright", Target(0.95, 5), outputs=_GRID),
-    Scenario("grid-dim", "sensor's phase grid, dim", Target(0.95, 6), light=DIM_E, outputs=_GRID),
-    Scenario("no-phase", "no phase, bright", Target(0.98, 11), outputs=_PLAIN),
-    Scenario("no-phase-dim", "no phase, dim", Target(0.98, 11), light=DIM_E, outputs=_PLAIN),
-    Scenario("isp", "ISP contrast alone, bright", Target(0.98, 14), outputs=Output.CONTRAST),
-    Scenario(
-        "isp-dim", "ISP contrast alone, dim", Target(0.98, 14), light=DIM_E, outputs=Output.CONTRAST
-    ),
-    Scenario("edges", "only edges along the split", Target(0.95, 12), scenes.level_edges),
-    Scenario("stripes", "stripes of 8-20 px", Target(0.95, 14), scenes.stripes),
-    Scenario("two-depths", "two depths: the nearer", Target(0.95, 6), scenes.two_depths),
-    Scenario("lamps", "clipped lamps in the dark", Target(0.95, 6), scenes.lamps, light=10.0),
-    Scenario("blank", "blank wall: gives up", Target(1.0, 14), scenes.blank, wanted=State.FAILED),
-    Scenario("slow", "latency 7, with phase", Target(0.98, 14), latency_frames=7),
-    Scenario(
-        "slow-no-phase", "latency 7, no phase", Target(0.95, 22), outputs=_PLAIN, latency_frames=7
-    ),
-    Scenario(
-        "swinging", "continuous, swinging", Target(0.95), scenes.swinging, mode=Mode.CONTINUOUS
-    ),
-    Scenario(
-        "still",
-        "continuous, still and dim",
-        Target(0.995, travel=0.02),
-        light=DIM_E,
-        mode=Mode.CONTINUOUS,
-    ),
-)
-SCENARIOS = {scenario.name: scenario for scenario in _ROWS}
+    def _scene(self, rng: np.random.Generator, pictures: Pictures | None, offset: float) -> Scene:
+        far, near = CAMERA_MODULE_3.lens_range
+        reach = (far + max(offset, 0), near + min(offset, 0))
+        return self.scene(rng, pictures or Pictures(), reach)
+
+    def _start(self, rng: np.random.Generator, scene: Scene) -> float:
+        if self.start is not None:
+            return self.start
+        (far, near), subject = CAMERA_MODULE_3.lens_range, scene.subject_dioptres()
+        within = self.start_within
+        return rng.uniform(max(far, subject - within), min(near, subject + within))
+
+    def _spread(self, scene: Scene, start: float) -> tuple[Scene, float]:
+        """The scene and start over another camera's travel."""
+        if self.profile is None:
+            return scene, start
+        far = self.profile.lens_range[0]
+        scene = scene if self.true_distances else scene.moved(far, self.stretch)
+        return scene, far + self.stretch * start

@@ -11,7 +11,7 @@ from afcore.frame import Floats
 
 SHARP_DIOPTRES = 0.2
 FALSE_LOCK_DIOPTRES = 0.4
-MOST_FALSE_LOCKS = 0.02
+MOST_FALSE_LOCKS = 0.01
 ACQUIRE_FRAMES = 60
 """Continuous mode gets this long to find the subject before sharpness and travel are counted."""
 
@@ -32,10 +32,14 @@ class Episode:
     """Where the subject truly was."""
     frame_rate: float
     sharp_dioptres: float = SHARP_DIOPTRES
+    exposed_errors: Floats | None = None
+    """The mean size of the defocus over each exposure, in which the lens may have travelled."""
 
     @property
     def errors(self) -> Floats:
         """How far out of focus each frame was."""
+        if self.exposed_errors is not None:
+            return self.exposed_errors
         return np.abs(self.subject - self.focus)
 
     @property
@@ -109,14 +113,14 @@ class Score:
 
 @dataclass(frozen=True)
 class Target:
-    """What afcore is to reach in one scenario, with false locks under 2% in all."""
+    """What afcore is to reach in one scenario, with false locks under 1% in all."""
 
-    success: float
+    success: float = 0.0
     frames: int | None = None
     travel: float | None = None
 
     def misses(self, score: Score) -> list[str]:
-        """The names of the figures that fall short."""
+        """The names of the scores that fall short."""
         short = {
             "success": score.success < self.success,
             "frames": self.frames is not None and (score.median_frames or 0) > self.frames,
