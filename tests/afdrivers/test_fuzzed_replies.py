@@ -63,12 +63,12 @@ def use_scf4(port):
         (lambda: GrblEmulator(settings={22: 1}), use_stage, 14),
         (lambda: BusPirateEmulator({0x0C: CHIP_EMULATORS["dw9807"]()}), use_bus_pirate, 60),
         (OptotuneEmulator, use_optotune, 4),
-        (Scf4Emulator, use_scf4, 20),
+        (Scf4Emulator, use_scf4, 28),
     ],
     ids=["grbl", "bus-pirate", "optotune", "scf4"],
 )
 def test_a_garbled_serial_reply_leaves_nothing_moving(emulate, use, replies, monkeypatch):
-    monkeypatch.setattr("afdrivers.serial.grbl._HOMING_TIMEOUT_S", 0.5)
+    monkeypatch.setattr("afdrivers.serial.grbl_homing._HOMING_TIMEOUT_S", 0.5)
     spoilt = 0
     for seed in range(14):
         with emulate() as device:

@@ -7,12 +7,10 @@ from contextlib import contextmanager, suppress
 from afcore.checks import check_number, check_range
 from afcore.devices import Stage
 from afcore.errors import DeviceError, InputError
-from afdrivers.serial.grbl_link import POLL_S, GrblLink
+from afdrivers.serial.grbl_homing import home
+from afdrivers.serial.grbl_link import AXES, POLL_S, GrblLink, Setting
 from afdrivers.serial.port import BAUD, SerialPort
 
-_AXES = ("X", "Y", "Z")
-_HOMING, _FULL_SPINDLE, _TOP_RATE, _ACCELERATION = 22, 30, 110, 120  # setting numbers
-_HOMING_TIMEOUT_S = 180.0
 _ARRIVAL_TOLERANCE_MM = 0.1
 _HOLD = b"!"
 _HOLD_POLLS = 15
@@ -38,23 +36,22 @@ class GrblStage(Stage):
         timeout_s: float = 3.0,
         boot_s: float = 2.5,
     ) -> None:
-        if not isinstance(axis, str) or axis.upper() not in _AXES:
+        if not isinstance(axis, str) or axis.upper() not in AXES:
             raise InputError(f"axis must be X, Y or Z, not {axis!r}")
-        self._axis = _AXES.index(axis.upper())
+        self._axis = AXES.index(axis.upper())
         self._limits_mm = check_range("travel_mm", travel_mm)
         if not homing and not self._limits_mm[0] <= 0 <= self._limits_mm[1]:
             raise InputError("a stage that does not home starts at 0, so travel_mm must include 0")
         self._backlash_mm = check_number("backlash_mm", backlash_mm, 0, 20)
         feed_mm_min = check_number("feed_mm_min", feed_mm_min, 1, 1e5)
-        self._timeout_s = timeout_s
         self._light: float | None = None
         self._move: tuple[float, float] | None = None  # its goal, and how long it should take
         self._port = SerialPort(port, "stage", baud)
         with self._port.closed_on_failure():
             self._link = GrblLink(self._port, timeout_s, boot_s)
-            top_rate = self._link.settings.get(_TOP_RATE + self._axis) or feed_mm_min
+            top_rate = self._link.settings.get(Setting.TOP_RATE + self._axis) or feed_mm_min
             self.speed_mm_s = min(feed_mm_min, top_rate) / 60
-            self._find_origin(homing)
+            self._origin_mm = self._find_origin(homing)
 
     @property
     def limits_mm(self) -> tuple[float, float]:
@@ -63,7 +60,7 @@ class GrblStage(Stage):
     def position_mm(self) -> float:
         """Ask where the carriage is. During a move, ask at most five times a second."""
         with self._stopped_on_failure():
-            return self._link.status().machine_mm[self._axis]
+            return self._link.status().machine_mm[self._axis] - self._origin_mm
 
     def move_to(self, position_mm: float) -> None:
         self._check_travel(position_mm)
@@ -79,13 +76,9 @@ class GrblStage(Stage):
         speed = min(check_number("stage speed", speed, 0.01), self.speed_mm_s)
         self.wait()
         with self._stopped_on_failure():
-            here_mm = self._link.status().machine_mm[self._axis]
-            ramps_s = 2 * speed / (self._link.settings.get(_ACCELERATION + self._axis) or 10)
-            travel_s = abs(position_mm - here_mm) / speed
-            self._move = (position_mm, travel_s + ramps_s)
-            # G53 is machine coordinates, so no misread report can send it out of its travel.
-            goal = f"{_AXES[self._axis]}{position_mm:.3f}"
-            self._link.command(f"G21 G90 G53 G1 {goal} F{speed * 60:.1f}")
+            distance_mm = position_mm - self.position_mm()
+            self._move = (position_mm, self._link.move_time_s(self._axis, distance_mm, speed))
+            self._link.start_move(self._axis, position_mm + self._origin_mm, speed)
 
     def wait(self) -> None:
         """Return once the move in progress has arrived."""
@@ -93,8 +86,8 @@ class GrblStage(Stage):
             return
         goal_mm, expected_s = self._move
         with self._stopped_on_failure():
-            self._link.wait_for_motion(1.5 * expected_s + self._timeout_s)
-            reached_mm = self._link.status().machine_mm[self._axis]
+            self._link.wait_for_motion(expected_s)
+            reached_mm = self.position_mm()
             if abs(reached_mm - goal_mm) > _ARRIVAL_TOLERANCE_MM:  # it may still be moving
                 raise DeviceError(
                     f"{self._port.name} stopped at {reached_mm:g} mm, not {goal_mm:g}"
@@ -134,23 +127,13 @@ class GrblStage(Stage):
         finally:
             self._port.close()
 
-    def _find_origin(self, homing: bool) -> None:
-        if homing != bool(self._link.settings.get(_HOMING)):
-            raise DeviceError(
-                f"{self._port.name} has homing disabled ($22=0), so its position is unknown: "
-                "enable it, or set homing = false and start with the carriage at 0"
-                if homing
-                else f"{self._port.name} has homing enabled ($22=1): set homing = true"
-            )
-        if homing:
-            try:
-                self._link.command("$H", _HOMING_TIMEOUT_S)
-            except BaseException:
-                with suppress(DeviceError):
-                    self._link.reset()  # homing ignores a feed hold
-                raise
+    def _find_origin(self, homing: bool) -> float:
+        if not homing and self._link.settings.get(Setting.HOMING):
+            raise DeviceError(f"{self._port.name} has homing enabled ($22=1): set homing = true")
+        origin_mm = home(self._link, self._axis, self._limits_mm) if homing else 0.0
         if (state := self._link.status().state) != "Idle":
             raise DeviceError(f"{self._port.name} is in the state {state}; clear the cause first")
+        return origin_mm
 
     def _check_travel(self, position_mm: float) -> None:
         low, high = self._limits_mm
@@ -160,7 +143,7 @@ class GrblStage(Stage):
             )
 
     def _send_light(self, share: float) -> None:
-        full = self._link.settings.get(_FULL_SPINDLE, 1000.0)
+        full = self._link.settings.get(Setting.FULL_SPINDLE, 1000.0)
         self._light = share
         self._link.command(f"M3 S{share * full:.1f}" if share else "M5")
 

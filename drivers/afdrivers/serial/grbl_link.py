@@ -4,15 +4,17 @@ import math
 import re
 import time
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import NamedTuple
 
 from afcore.errors import DeviceError
 from afdrivers.serial.port import SerialPort
 
+AXES = ("X", "Y", "Z")
+HARD_LIMIT_ALARM = "1"
 POLL_S = 0.2  # GRBL asks for at most five status requests a second
 _RESET = b"\x18"
 _MM_PER_INCH = 25.4
-_REPORT_INCHES = 13
 _SETTING = re.compile(r"\$(\d{1,4})=(\d{1,9}(?:\.\d+)?)")
 _ERRORS = {
     "5": "homing is disabled",
@@ -29,12 +31,38 @@ _ALARMS = {
 } | dict.fromkeys(("6", "7", "8", "9", "10"), "homing failed")
 
 
+class Setting(IntEnum):
+    """Numbers of `$` settings. The last three are X's, which Y's and Z's follow."""
+
+    REPORT_INCHES = 13
+    HARD_LIMITS = 21
+    HOMING = 22
+    HOMING_DIRECTIONS = 23
+    HOMING_FEED = 24
+    HOMING_SEEK = 25
+    PULL_OFF = 27
+    FULL_SPINDLE = 30
+    TOP_RATE = 110
+    ACCELERATION = 120
+    TRAVEL = 130
+
+
+class GrblAlarmError(DeviceError):
+    """The controller raised an alarm, and halted."""
+
+    def __init__(self, message: str, number: str) -> None:
+        super().__init__(message)
+        self.number = number
+
+
 class Status(NamedTuple):
     """A status report. Coordinates are in mm, one for each axis."""
 
     state: str
     machine_mm: tuple[float, ...]
     work_offset_mm: tuple[float, ...]
+    pins: str = ""
+    """A letter for each input that is triggered; X, Y and Z are the limit switches."""
 
 
 def parse_status(line: str, work_offset_mm: tuple[float, ...] | None, unit_mm: float) -> Status:
@@ -55,7 +83,8 @@ def parse_status(line: str, work_offset_mm: tuple[float, ...] | None, unit_mm: f
     moved = tuple(value + shift for value, shift in zip(position, offset, strict=True))
     if not all(map(math.isfinite, moved)):
         raise ValueError(f"garbled status report {line!r}")
-    return Status(state, position if "MPos" in found else moved, offset)
+    pins = "".join(part.removeprefix("Pn:") for part in parts if part.startswith("Pn:"))
+    return Status(state, position if "MPos" in found else moved, offset, pins)
 
 
 class GrblLink:
@@ -83,8 +112,24 @@ class GrblLink:
             printed.append(reply)
         raise DeviceError(f"{self.port.name} did not answer {line!r}")
 
-    def wait_for_motion(self, timeout_s: float) -> None:
+    def build_options(self) -> str:
+        """A letter for each option that the firmware was compiled with."""
+        lines = (line for line in self.command("$I") if line.startswith("[OPT:"))
+        return "".join(line.removeprefix("[OPT:").partition(",")[0] for line in lines)
+
+    def start_move(self, axis: int, goal_mm: float, speed_mm_s: float) -> None:
+        """Queue a move. It is in machine coordinates, so that no work offset can shift it."""
+        self.command(f"G21 G90 G53 G1 {AXES[axis]}{goal_mm:.4f} F{speed_mm_s * 60:.1f}")
+
+    def move_time_s(self, axis: int, distance_mm: float, speed_mm_s: float) -> float:
+        """The longest that a move should take, with its ramps."""
+        speed = min(speed_mm_s, (self.settings.get(Setting.TOP_RATE + axis) or math.inf) / 60)
+        ramps_s = 2 * speed / (self.settings.get(Setting.ACCELERATION + axis) or 10)
+        return abs(distance_mm) / speed + ramps_s
+
+    def wait_for_motion(self, expected_s: float) -> None:
         """Return once every queued move has ended, which the `ok` of a move does not mean."""
+        timeout_s = 1.5 * expected_s + self._timeout_s
         dwell = "G4 P0.01"
         self.port.write(dwell.encode("ascii") + b"\n")
         heard_s = started_s = time.monotonic()
@@ -103,7 +148,7 @@ class GrblLink:
 
     def status(self) -> Status:
         """Ask where it is."""
-        unit_mm = _MM_PER_INCH if self.settings.get(_REPORT_INCHES) else 1.0
+        unit_mm = _MM_PER_INCH if self.settings.get(Setting.REPORT_INCHES) else 1.0
         for reply in self._replies(0):  # a late report would pass for the answer
             self._is_ok(reply, "")
         deadline_s = time.monotonic() + self._timeout_s
@@ -126,6 +171,12 @@ class GrblLink:
                 f"{self.port.name} did not greet us as GRBL: check the port and the baud rate"
             )
 
+    def clear_alarm(self) -> None:
+        """Go on after a limit alarm. GRBL's count of steps survives, less any that were lost."""
+        self.reset()
+        self.fault = None
+        self.command("$X")
+
     def _wait_for_banner(self, timeout_s: float) -> bool:
         if self.port.read_through(b"Grbl", timeout_s) is None:
             return False
@@ -138,7 +189,8 @@ class GrblLink:
         deadline_s = time.monotonic() + timeout_s
         while (line := self.port.read_line(deadline_s - time.monotonic())) is not None:
             if line.startswith("ALARM:"):
-                raise self._faulted(f"raised {line} ({_ALARMS.get(line[6:], 'see its manual')})")
+                self.fault = f"raised {line} ({_ALARMS.get(line[6:], 'see its manual')})"
+                raise GrblAlarmError(f"{self.port.name} {self.fault}", line[6:])
             if line.startswith("Grbl"):
                 raise self._faulted("restarted by itself")
             yield line

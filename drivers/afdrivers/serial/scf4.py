@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from afcore.checks import check_count
 from afcore.errors import DeviceError, InputError
 from afcore.profile import CameraProfile
 from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
@@ -15,6 +16,16 @@ _AXES = ("A", "B", "C")
 _COUNTER = 1 << 16  # its step counter wraps
 _POLL_S = 0.002
 _HOMING_NUDGE = 100  # in forced mode only the sign counts
+# What Kurokesu's own programs send after `$B2`, which resets only the motor driver.
+_SET_UP = (
+    "M243 C6",  # micro-stepping
+    "M230",  # moves of a counted length
+    "G91",  # relative moves; its demos leave the controller in absolute mode
+    "M234 A{run} B{run} C{run} D90",
+    "M235 A{idle} B{idle} C{idle}",
+    "M240 A{period} B{period} C{period}",
+    "M232 A400 B400 C400 E700 F700 G700",  # the home sensors' low and high thresholds
+)
 
 
 class _Motor(NamedTuple):
@@ -26,7 +37,8 @@ class _Motor(NamedTuple):
 class Scf4Lens(SerialLens):
     """Homes as it opens. Codes in the profile's `code_map` are steps from the home sensor.
 
-    Set `reverse_homing` for a lens whose sensor reads 1 below home and 0 above.
+    Set `reverse_homing` for a lens whose sensor reads 1 below home and 0 above. The currents (0 to
+    255) and `step_period` (higher is slower) are in its own units, with Kurokesu's defaults.
     """
 
     def __init__(
@@ -36,6 +48,9 @@ class Scf4Lens(SerialLens):
         *,
         axis: str = "B",
         reverse_homing: bool = False,
+        motor_current: int = 190,
+        idle_current: int = 120,
+        step_period: int = 600,
         start: float = START_DIOPTRES,
         hold: bool = False,
         baud: int = BAUD,
@@ -48,11 +63,17 @@ class Scf4Lens(SerialLens):
             raise InputError("an SCF4 lens needs a code_map in the profile, in steps from home")
         self.scale = CodeScale(profile, -_COUNTER // 2, _COUNTER // 2 - 1)
         self._axis, self._travel_timeout_s = axis.upper(), travel_timeout_s
+        motors = {
+            "run": check_count("motor_current", motor_current, 1, 255),
+            "idle": check_count("idle_current", idle_current, 0, 255),
+            "period": check_count("step_period", step_period, 1, _COUNTER - 1),
+        }
         self._unanswered = 0
         super().__init__(SerialPort(port, "SCF4", baud), hold, timeout_s)
         with self._port.closed_on_failure():
             self.version = self._ask("$S")
-            self._ask("$B2")
+            for command in ("$B2", *_SET_UP):
+                self._ask(command.format(**motors))
             try:
                 self._home(-1 if reverse_homing else 1)
                 self.move(start)

@@ -10,10 +10,11 @@ from afsim.emulators.serial_device import Clock, SerialDevice, WallClock
 
 _BOOT_S = 0.05
 _LONGEST_LINE = 79
+_SWITCH_HYSTERESIS_MM = 0.2
 _OFFSET_EVERY = 10  # status reports
 _WORD = re.compile(r"([A-Z])([-+]?(?:\d+\.?\d*|\.\d+))")
 _CODES = {"G0", "G1", "G4", "G21", "G53", "G90", "M3", "M5"}
-_DEFAULT_SETTINGS = {10: 1, 13: 0, 20: 0, 22: 0, 30: 1000} | {
+_DEFAULT_SETTINGS = {10: 1, 13: 0, 20: 0, 21: 0, 22: 0, 23: 0, 24: 25, 25: 500, 27: 1, 30: 1000} | {
     first + axis: value
     for first, value in ((110, 6000), (120, 500), (130, 1000))
     for axis in range(3)
@@ -21,9 +22,11 @@ _DEFAULT_SETTINGS = {10: 1, 13: 0, 20: 0, 22: 0, 30: 1000} | {
 
 
 class GrblEmulator(SerialDevice):
-    """The carriage homes to 0, and `$20` confines it to the `$130` mm below that.
+    """The carriage travels from 0 down to `-$130` mm, with its home switch at the end of `$23`.
 
     `settings` overlay the defaults, which have neither homing nor limits, as GRBL's have not.
+    `switches` are the axes that have one: `$H` needs all three, as on stock firmware, and `$HX`
+    needs `single_axis_homing`. Until it is homed, GRBL counts from wherever it was switched on.
     """
 
     def __init__(
@@ -31,6 +34,9 @@ class GrblEmulator(SerialDevice):
         *,
         axis: str = "X",
         settings: Mapping[int, float] | None = None,
+        switches: str = "XYZ",
+        single_axis_homing: bool = False,
+        start_mm: float = 0.0,
         work_offset_mm: float = 0.0,
         resets_on_open: bool = True,
         clock: Clock | None = None,
@@ -47,13 +53,17 @@ class GrblEmulator(SerialDevice):
         self._axis_number = "XYZ".index(axis)
         self._resets_on_open, self._on_light = resets_on_open, on_light
         self._clock = clock or WallClock()
-        self._motion = Motion.resting(0.0)
+        self._motion, self._zero_mm = Motion.resting(start_mm), start_mm
+        self._switches, self._single_axis_homing = switches, single_axis_homing
+        self._towards = -1 if int(self.settings[23]) >> self._axis_number & 1 else 1
+        self._home_mm = 0.0 if self._towards > 0 else -self.settings[130 + self._axis_number]
+        self._is_on_switch = axis in switches and self._towards * (start_mm - self._home_mm) >= 0
         self._boots_at: float | None = None
-        self._is_locked = bool(self.settings[22])
+        self._is_locked = self._boots_locked
         self._clear()
 
     def position_mm(self, time_s: float | None = None) -> float:
-        """Where the carriage really is, in machine coordinates."""
+        """Where the carriage really is, in the coordinates of a homed machine."""
         return self._motion.position(self._clock.now_s() if time_s is None else time_s)
 
     @property
@@ -65,15 +75,19 @@ class GrblEmulator(SerialDevice):
         """Reboot, as after a brown-out. Bytes sent meanwhile are lost."""
         with self.lock:
             self._clear()
-            self._is_locked = bool(self.settings[22])
+            self._is_locked, self._zero_mm = self._boots_locked, self.position_mm()
             self._boots_at = time.monotonic() + _BOOT_S
+
+    @property
+    def _boots_locked(self) -> bool:
+        return bool(self.settings[22] or (self.settings[21] and self._is_on_switch))
 
     def _clear(self) -> None:
         self._motion = Motion.resting(self.position_mm())
         self._line = ""
         self._lines: deque[str] = deque()
         self._held_goal: float | None = None
-        self._is_dwelling = self._is_mute = False
+        self._is_dwelling = self._is_mute = self._is_homing = False
         self._feed = 0.0
         self._reports = 0
         self._set_light(0.0)
@@ -108,7 +122,7 @@ class GrblEmulator(SerialDevice):
             self._clock.skip_to(self._motion.end_s)
         self._check_switch()
         if self._is_dwelling and not (self.is_moving or self.jammed or self._held_goal is not None):
-            self._is_dwelling = False
+            self._is_dwelling = self._is_homing = False
             self._say("ok")
         while self._lines and not self._is_dwelling:
             line = self._lines[0].replace(" ", "").upper()
@@ -124,6 +138,13 @@ class GrblEmulator(SerialDevice):
         if self.switch_mm is not None and min(start, here) < self.switch_mm < max(start, here):
             self._motion = Motion.resting(self.switch_mm)
             self._halt_with_alarm(1)
+        elif self._axis in self._switches:
+            edge_mm = self._home_mm - self._towards * _SWITCH_HYSTERESIS_MM * self._is_on_switch
+            if (self._towards * (here - edge_mm) >= 0) != self._is_on_switch:
+                self._is_on_switch = not self._is_on_switch
+                if self.settings[21] and not self._is_homing:  # either edge interrupts
+                    self._motion = Motion.resting(edge_mm + (here - edge_mm) * 1e-6)
+                    self._halt_with_alarm(1)
 
     def _act_at_once(self, character: str) -> None:
         if character == "?":
@@ -139,11 +160,13 @@ class GrblEmulator(SerialDevice):
     def _status(self) -> str:
         state = "Run" if self.is_moving else "Idle" if self._held_goal is None else "Hold:0"
         name, shift = ("MPos", 0.0) if int(self.settings[10]) & 1 else ("WPos", self._offset_mm)
-        parts = [f"{name}:{self._coordinates(self.position_mm() - shift)}", "FS:0,0"]
+        place = self._coordinates(self.position_mm() - self._zero_mm - shift)
+        parts = [f"{name}:{place}", "FS:0,0", *[f"Pn:{self._axis}"] * self._is_on_switch]
         if self._reports % _OFFSET_EVERY == 0:
             parts.append(f"WCO:{self._coordinates(self._offset_mm)}")
         self._reports += 1
-        return f"<{'Alarm' if self._is_locked else state}|{'|'.join(parts)}>"
+        state = "Home" if self._is_homing else "Alarm" if self._is_locked else state
+        return f"<{state}|{'|'.join(parts)}>"
 
     def _coordinates(self, value_mm: float) -> str:
         values = [value_mm * (axis == self._axis) for axis in "XYZ"]
@@ -178,7 +201,7 @@ class GrblEmulator(SerialDevice):
         if self.settings[20] and not -self.settings[130 + self._axis_number] <= goal_mm <= 0:
             self._halt_with_alarm(2)
             return None
-        self._start(goal_mm, is_rapid)
+        self._start(goal_mm + self._zero_mm, is_rapid)
         return "ok"
 
     def _execute_system(self, line: str) -> str | None:
@@ -186,13 +209,29 @@ class GrblEmulator(SerialDevice):
             self._say(*(f"${number}={value:g}" for number, value in sorted(self.settings.items())))
         elif line == "$X":
             self._is_locked = False
-        elif line == "$H" and self.settings[22]:
-            self._start(0.0, is_rapid=True)
-            self._is_locked, self._is_dwelling = False, True
-            return None
+        elif line == "$I":
+            self._say("[VER:1.1h.20190830:]", f"[OPT:V{'H' * self._single_axis_homing},15,128]")
+        elif line.startswith("$H"):
+            return self._home(line[2:]) if self.settings[22] else "error:5"
         else:
-            return "error:5" if line == "$H" else "error:3"
+            return "error:3"
         return "ok"
+
+    def _home(self, axes: str) -> str | None:
+        self._is_homing = True  # stock firmware stays so after refusing an axis
+        if axes and not (self._single_axis_homing and axes in ("X", "Y", "Z")):
+            return "error:3"
+        if set(axes or "XYZ") - set(self._switches):
+            self._say("ALARM:9")
+            self._clear()
+            self._is_locked = True
+            self._greet()
+            return None
+        if self._axis in (axes or "XYZ"):
+            self._start(self._home_mm - self._towards * self.settings[27], is_rapid=True)
+            self._zero_mm = 0.0
+        self._is_locked, self._is_dwelling = False, True
+        return None
 
     def _start(self, goal_mm: float, is_rapid: bool = False) -> None:
         top_rate = self.settings[110 + self._axis_number]
@@ -209,6 +248,7 @@ class GrblEmulator(SerialDevice):
         if self.is_moving:
             self._is_locked = True
             self._say("ALARM:3")
+        self._is_locked |= bool(self.settings[21] and self._is_on_switch)
         self._clear()
         self._greet()
 

@@ -84,14 +84,56 @@ def test_homing_must_match_the_controller():
         assert stage.position_mm() == 0
 
 
+def test_one_switch_is_enough_where_the_firmware_homes_single_axes():
+    emulator = {"axis": "Y", "switches": "Y", "single_axis_homing": True, "start_mm": -7}
+    with bench(emulator=emulator, axis="Y") as (grbl, stage):
+        assert stage.position_mm() == grbl.position_mm() == -1
+
+
+def test_stock_homing_on_a_one_axis_stage_names_the_settings_that_work():
+    with pytest.raises(DeviceError, match=r"homes Z.*\$21=1"), bench(emulator={"switches": "X"}):
+        pass
+
+
+QUICK_HOMING = {21: 1, 24: 3000, 25: 6000, 130: 20}
+
+
+@pytest.mark.parametrize(("direction", "start_mm"), [(0, -9.3), (0, 0.1), (1, -9.3), (1, -20.0)])
+def test_one_switch_on_stock_firmware_is_homed_on_its_hard_limit(direction, start_mm):
+    settings = QUICK_HOMING | {23: direction}
+    with (
+        GrblEmulator(settings=settings, switches="X", start_mm=start_mm) as grbl,
+        GrblStage(grbl.port, (-19, -1), feed_mm_min=6000) as stage,
+    ):
+        for position in (-19, -1):
+            stage.move_to(position)
+            assert grbl.position_mm() == pytest.approx(position, abs=0.002)
+        assert not any(line.startswith(("$H", "$2")) for line in grbl.commands)
+
+
+@pytest.mark.parametrize(
+    ("emulator", "travel_mm", "message"),
+    [
+        ({"switches": ""}, (-19, -1), "no limit switch in 30 mm"),
+        ({"start_mm": 3.0}, (-19, -1), "cannot get clear"),
+        ({}, (-19, 0), "must stop at -1"),
+    ],
+)
+def test_homing_on_the_hard_limit_says_why_it_cannot(emulator, travel_mm, message):
+    with GrblEmulator(settings=QUICK_HOMING, **emulator) as grbl:
+        with pytest.raises(DeviceError, match=message):
+            GrblStage(grbl.port, travel_mm)
+        assert not grbl.is_moving
+
+
 def test_stop_keeps_the_position_and_the_light():
     with bench() as (grbl, stage):
         stage.set_light(0.25)
         stage.start_move(-500, 5)
         stage.stop()
         assert not grbl.is_moving and grbl.light == 0.25
-        stage.move_to(-1)
-        assert grbl.position_mm() == -1
+        stage.move_to(-2)
+        assert grbl.position_mm() == -2
     assert grbl.light == 0
 
 
@@ -146,7 +188,7 @@ def test_a_stage_that_falls_silent_is_still_stopped():
 @pytest.mark.parametrize(
     ("mishap", "message"),
     [
-        (lambda grbl: setattr(grbl, "switch_mm", -1.0), "limit switch"),
+        (lambda grbl: setattr(grbl, "switch_mm", -2.0), "limit switch"),
         (lambda grbl: grbl.restart(), "restarted"),
     ],
 )

@@ -101,6 +101,14 @@ def test_scf4_homes_from_either_side_and_retargets_in_flight(start):
         assert motor.steps == 500
 
 
+def test_scf4_takes_its_motor_settings():
+    with Scf4Emulator() as motor:
+        Scf4Lens(motor.port, STEPPER, motor_current=150, idle_current=0, step_period=900).close()
+        assert [motor.settings[f"{code} B"] for code in ("M234", "M235", "M240")] == [150, 0, 900]
+        with pytest.raises(InputError, match="motor_current"):
+            Scf4Lens(motor.port, STEPPER, motor_current=256)
+
+
 def test_scf4_stops_when_it_cannot_find_home():
     with Scf4Emulator() as motor:
         motor.sensor_works = False

@@ -28,6 +28,9 @@ class LensSettings:
     mode: Literal["power", "current"] = "power"
     axis: Literal["A", "B", "C"] = "B"
     reverse_homing: bool = False
+    motor_current: int = 190
+    idle_current: int = 120
+    step_period: int = 600
 
     def __post_init__(self) -> None:
         check_count("lens.address", self.address, 0, 0x7F)
@@ -51,7 +54,15 @@ def open_serial_lens(
         return OptotuneLens(port, profile, mode=lens.mode, hold=hold, baud=baud)
     if lens.driver == "scf4":
         return Scf4Lens(
-            port, profile, axis=lens.axis, reverse_homing=lens.reverse_homing, hold=hold, baud=baud
+            port,
+            profile,
+            axis=lens.axis,
+            reverse_homing=lens.reverse_homing,
+            motor_current=lens.motor_current,
+            idle_current=lens.idle_current,
+            step_period=lens.step_period,
+            hold=hold,
+            baud=baud,
         )
     bridge = BusPirate(
         port,
