@@ -49,15 +49,20 @@ def explain(error: OSError, doing: str) -> DeviceError:
 class Node(Device):
     """An open device node. Its calls raise OSError."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, descriptor: int | None = None) -> None:
         self.path = path
-        self._file = open(path, "r+b", 0, opener=_open_without_waiting)  # noqa: SIM115
+        source = path if descriptor is None else descriptor
+        self._file = open(source, "r+b", 0, opener=_open_without_waiting)  # noqa: SIM115
         self._poll = select.poll()
         self._poll.register(self._file, select.POLLIN)
 
     def ioctl(self, request: int, argument: ctypes.Structure | ctypes.c_int) -> None:
         """The kernel writes its answer into `argument`."""
         fcntl.ioctl(self._file, request, argument)
+
+    def adopt(self, descriptor: int) -> "Node":
+        """Take over a file descriptor that an ioctl of this node gave."""
+        return Node(self.path, descriptor)
 
     def map(self, offset: int, length: int) -> Any:
         """A driver's buffer. It stays mapped for as long as any array refers to it."""

@@ -104,3 +104,27 @@ def test_a_camera_that_libcamera_holds_is_left_alone(make_pi):
     with pytest.raises(DeviceError, match="another"):
         open_board(host=pi)
     assert not pi.chip.writes
+
+
+@pytest.mark.parametrize("generation", [4, 5])
+def test_pixels_are_read_from_cached_buffers_that_are_synced_and_freed(make_pi, generation):
+    pi, uncached = make_pi(generation), make_pi(generation)
+    uncached.heap.permitted = False
+    with open_board(host=pi) as board, open_board(host=uncached) as reference:
+        for _ in range(6):  # every buffer is used again
+            assert np.array_equal(board.camera.read().image, reference.camera.read().image)
+        assert sum(buffer.users for buffer in pi.heap.files.values()) == 4
+    assert not any(buffer.users or buffer.is_being_read for buffer in pi.heap.files.values())
+
+
+@pytest.mark.parametrize("trouble", ["full", "refused"])
+def test_a_heap_that_cannot_be_used_costs_only_speed(make_pi, trouble):
+    pi = make_pi()
+    if trouble == "full":
+        pi.heap.size_bytes = 2 * pi.image_node.buffer_bytes
+    else:
+        pi.image_node.heap = None
+    with open_board(host=pi) as board:
+        assert board.camera.read().image.any()
+        assert board.faults.counts == {"uncached": 1}
+        assert not any(buffer.users for buffer in pi.heap.files.values())

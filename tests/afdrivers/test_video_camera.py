@@ -43,6 +43,12 @@ def test_a_known_latency_is_not_measured_and_a_failure_to_measure_is_noted(make_
         assert "could not measure" in board.notes[0]
 
 
+def test_a_webcam_keeps_the_frame_rate_that_it_was_given(webcam):
+    webcam.module.frame_rate = 60.0
+    open_board(host=webcam, measure_latency=False).close()
+    assert webcam.module.frame_rate == 60
+
+
 def test_hold_keeps_a_webcams_focus(webcam):
     with open_board(host=webcam, hold=True) as board:
         board.lens.move(6.0)

@@ -17,6 +17,7 @@ from afdrivers.host import Host, Node, device_errors, explain
 from afdrivers.pixels.decoder import Bytes, Decoder
 from afdrivers.v4l2 import controls
 from afdrivers.v4l2.controls import ControlId
+from afdrivers.v4l2.dma_heap import find_heap
 from afdrivers.v4l2.negotiation import fourcc, negotiate
 from afdrivers.v4l2.stream import Buffer, Stream
 
@@ -63,11 +64,13 @@ class SensorCamera(StreamingCamera):
             """Of the frames' images, and so the unit of their disparity."""
             self._phase_scale = model.cell_um * model.binning / self.pixel_pitch_um
             self._phase_offset = phase_line_offset(size[0], receiver.line_alignment)
-            for node, kind, least_bytes in (
-                (image, buffer_type, self._decoder.least_bytes),
-                (embedded, raw.BufType.META_CAPTURE, 0),
+            heap_path = find_heap(self._host)
+            heap = opened.enter_context(self._host.open(heap_path)) if heap_path else None
+            for node, kind, least_bytes, source in (
+                (image, buffer_type, self._decoder.least_bytes, heap),
+                (embedded, raw.BufType.META_CAPTURE, 0, None),  # only 1 kB of it is read
             ):
-                stream = Stream(node, kind, least_bytes, self.faults)
+                stream = Stream(node, kind, least_bytes, self.faults, source)
                 self._streams.append(opened.enter_context(stream))
             self._start()
             self._resources = opened.pop_all()

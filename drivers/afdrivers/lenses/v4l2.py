@@ -1,5 +1,6 @@
 """The V4L2 focus control, of a kernel lens driver or of a webcam."""
 
+import errno
 import time
 from collections.abc import Callable
 
@@ -11,6 +12,10 @@ from afdrivers.lenses.chips import CHIPS
 from afdrivers.lenses.coded import CodedLens
 from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
 from afdrivers.v4l2.controls import ControlId, get_control, query_control, set_control
+
+# What uvcvideo and the coil drivers mean by these, on a control.
+_AUTO_IS_ON = "the camera refuses it, as it does while its own autofocus is on"
+_REFUSALS = {errno.EBUSY: "it stays busy", errno.EILSEQ: _AUTO_IS_ON, errno.EACCES: _AUTO_IS_ON}
 
 
 class V4l2Lens(CodedLens):
@@ -37,7 +42,8 @@ class V4l2Lens(CodedLens):
                 raise DeviceError(f"{node.path} has no focus control; its lens may be fixed")
             self._has_auto = query_control(node, ControlId.FOCUS_AUTO) is not None
             self._was_auto = self._is_auto()
-            code = get_control(node, ControlId.FOCUS_ABSOLUTE)
+            # A webcam may refuse to say where its lens is while it focuses by itself.
+            code = codes.lowest if self._was_auto else get_control(node, ControlId.FOCUS_ABSOLUTE)
         self._chip = None if self._has_auto else CHIPS.get(profile.lens_chip or "")
         self._codes = codes
         super().__init__(CodeScale(profile, *codes), start, code, hold, faults, sleep)
@@ -63,6 +69,8 @@ class V4l2Lens(CodedLens):
 
     def _explain(self, error: Exception) -> DeviceError:
         doing = f"move the lens at {self._node.path}"
+        if isinstance(error, OSError) and error.errno in _REFUSALS:
+            return DeviceError(f"cannot {doing}: {_REFUSALS[error.errno or 0]}")
         return explain(error, doing) if isinstance(error, OSError) else DeviceError(str(error))
 
     def _creep_to(self, code: int) -> None:

@@ -52,10 +52,12 @@ def negotiate(
         picture = form.fmt.pix_mp if multiplanar else form.fmt.pix
         plane = picture.plane_fmt[0] if multiplanar else picture
         pixel_format = pixel_format or _readable_format(node, buffer_type, picture)
-        picture.width, picture.height = size or (picture.width, picture.height)
-        picture.pixelformat, picture.field = fourcc(pixel_format), raw.Field.NONE
-        plane.bytesperline = plane.sizeimage = 0
-        node.ioctl(raw.IOC.S_FMT, form)
+        current = (picture.pixelformat, picture.field, picture.width, picture.height)
+        wanted = (fourcc(pixel_format), int(raw.Field.NONE), *(size or current[2:]))
+        if wanted != current:  # setting a format also resets a webcam's frame rate
+            picture.pixelformat, picture.field, picture.width, picture.height = wanted
+            plane.bytesperline = plane.sizeimage = 0
+            node.ioctl(raw.IOC.S_FMT, form)
 
     given = fourcc_name(picture.pixelformat), (picture.width, picture.height)
     if given != (pixel_format, size or given[1]):

@@ -3,7 +3,7 @@
 import ctypes
 import errno
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from afcore.devices import Device
 from afcore.errors import DeviceError
 from afdrivers.faults import FaultLog
 from afdrivers.host import Node, device_errors, explain
+from afdrivers.v4l2.dma_heap import DmaBuffer
 
 _BUFFER_COUNT = 4
-_MMAP = int(raw.Memory.MMAP)
+_MMAP, _DMABUF = int(raw.Memory.MMAP), int(raw.Memory.DMABUF)
 _ERROR_FLAG = int(raw.BufferFlag.ERROR)
 
 
@@ -30,17 +31,34 @@ class Buffer(NamedTuple):
 
 
 class Stream(Device):
-    """Lends out one buffer at a time. Set the node's format first; the caller closes the node."""
+    """Lends out one buffer at a time. Set the node's format first; the caller closes the node.
 
-    def __init__(self, node: Node, buffer_type: int, least_bytes: int, faults: FaultLog) -> None:
+    With `heap`, a single-planar node fills cached buffers from there, if it can.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        buffer_type: int,
+        least_bytes: int,
+        faults: FaultLog,
+        heap: Node | None = None,
+    ) -> None:
         self.node = node
         self._type, self._least_bytes, self._faults = buffer_type, least_bytes, faults
         self._multiplanar = buffer_type == raw.BufType.VIDEO_CAPTURE_MPLANE
         self._ready: deque[Buffer] = deque()
         self._lent: Buffer | None = None
         self._plane = raw.v4l2_plane()
+        self._imported: list[DmaBuffer] = []
+        self._allocations = ExitStack()
+        self._kind = _MMAP
         with device_errors(f"set up buffers on {node.path}"):
-            self._memory = [self._map(slot) for slot in range(self._request(_BUFFER_COUNT))]
+            if heap is not None:
+                self._import_from(heap)
+            self._memory = [buffer.data for buffer in self._imported] or [
+                self._map(slot) for slot in range(self._request(_BUFFER_COUNT))
+            ]
 
     def start(self) -> None:
         """Queue every buffer and begin."""
@@ -52,7 +70,8 @@ class Stream(Device):
     def stop(self) -> None:
         """Halt, and take every buffer back."""
         self._ready.clear()
-        self._lent = None
+        with suppress(DeviceError):
+            self._take_back()
         with suppress(OSError):  # an unplugged device has stopped already
             self.node.ioctl(raw.IOC.STREAMOFF, ctypes.c_int(self._type))
 
@@ -60,16 +79,14 @@ class Stream(Device):
         if self._memory:
             self.stop()
             self._memory = []
-            with suppress(OSError):
-                self._request(0)
+            self._free()
 
     def newest(self, timeout_s: float) -> Buffer | None:
         """The newest sound buffer, after one wait at most. The one lent before is taken back."""
         self._refill(timeout_s)
         while len(self._ready) > 1:
             self._requeue(self._ready.popleft().slot)
-        self._lent = self._ready.popleft() if self._ready else None
-        return self._lent
+        return self._lend() if self._ready else None
 
     def stamped(self, timestamp_ns: int, slack_ns: int, timeout_s: float) -> Buffer | None:
         """The buffer of that moment, if there is one. Later ones are kept for the next call."""
@@ -78,17 +95,29 @@ class Stream(Device):
             while self._ready and self._ready[0].timestamp_ns < timestamp_ns - slack_ns:
                 self._requeue(self._ready.popleft().slot)
             if self._ready:
-                if self._ready[0].timestamp_ns <= timestamp_ns + slack_ns:
-                    self._lent = self._ready.popleft()
-                break
+                is_match = self._ready[0].timestamp_ns <= timestamp_ns + slack_ns
+                return self._lend() if is_match else None
+        return None
+
+    def _lend(self) -> Buffer:
+        self._lent = self._ready.popleft()
+        if self._imported:
+            with device_errors(f"read {self.node.path}"):
+                self._imported[self._lent.slot].begin_read()
         return self._lent
+
+    def _take_back(self) -> Buffer | None:
+        lent, self._lent = self._lent, None
+        if lent is not None and self._imported:
+            with device_errors(f"read {self.node.path}"):
+                self._imported[lent.slot].end_read()
+        return lent
 
     def _refill(self, timeout_s: float) -> None:
         if not self._memory:
             raise DeviceError(f"{self.node.path} is closed")
-        if self._lent is not None:
-            self._requeue(self._lent.slot)
-            self._lent = None
+        if lent := self._take_back():
+            self._requeue(lent.slot)
         self._collect()
         if not self._ready and timeout_s > 0 and self.node.wait(timeout_s):
             self._collect()
@@ -118,15 +147,39 @@ class Stream(Device):
             raise explain(error, f"read {self.node.path}") from error
 
     def _describe(self, slot: int) -> Any:
-        description = raw.v4l2_buffer(index=slot, type=self._type, memory=_MMAP)
-        if self._multiplanar:
+        description = raw.v4l2_buffer(index=slot, type=self._type, memory=self._kind)
+        if self._imported:
+            buffer = self._imported[slot]
+            description.m.fd, description.length = buffer.descriptor, buffer.data.size
+        elif self._multiplanar:
             description.m.planes, description.length = ctypes.pointer(self._plane), 1
         return description
 
     def _request(self, count: int) -> int:
-        request = raw.v4l2_requestbuffers(count=count, type=self._type, memory=_MMAP)
+        request = raw.v4l2_requestbuffers(count=count, type=self._type, memory=self._kind)
         self.node.ioctl(raw.IOC.REQBUFS, request)
         return int(request.count)
+
+    def _import_from(self, heap: Node) -> None:
+        form = raw.v4l2_format(type=self._type)
+        self.node.ioctl(raw.IOC.G_FMT, form)
+        self._kind = _DMABUF
+        try:
+            for slot in range(self._request(_BUFFER_COUNT)):
+                buffer = DmaBuffer(heap, form.fmt.pix.sizeimage)
+                self._imported.append(self._allocations.enter_context(buffer))
+                self.node.ioctl(raw.IOC.QBUF, self._describe(slot))  # the driver may refuse it
+            self.stop()
+        except OSError as error:
+            self._faults.note("uncached", f"frames are slow to read: {heap.path}: {error.strerror}")
+            self._free()
+            self._kind = _MMAP
+
+    def _free(self) -> None:
+        with suppress(OSError):
+            self._request(0)
+        self._imported = []
+        self._allocations.close()
 
     def _map(self, slot: int) -> NDArray[np.uint8]:
         found = self._describe(slot)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afcore.frame import DISPLAY_GAMMA, Frame, Pixels
+from afsim.emulators.dma_heap import DmaHeap
 from afsim.emulators.linux import EmulatedDevice, os_error
 from afsim.module import SimulatedModule
 
@@ -18,6 +19,7 @@ VIDEO, METADATA = 1, 13
 
 _CAPABILITIES = {VIDEO: 0x1, METADATA: 0x0080_0000}
 _ERROR_FLAG = 0x40
+_PROGRESSIVE, _DMABUF = 1, 4
 _PAGE = 4096
 _ROW_ALIGNMENT = 32
 _PADDING = 0xA5
@@ -97,6 +99,9 @@ class CaptureNode(EmulatedDevice):
         self.faults_due: Counter[str] = Counter()
         """How many of the next buffers are `lost`, `flagged`, `short` or `garbled`."""
         self.check_pipeline: Callable[[], bool] = lambda: True
+        self.heap: DmaHeap | None = None
+        """The heap whose buffers it can fill, in place of its own."""
+        self._memory_kind = 0
         self._shutter, self.render, self._kind = shutter, render, kind
         self._memory: list[Bytes] = []
         self._queued: deque[int] = deque()
@@ -110,6 +115,11 @@ class CaptureNode(EmulatedDevice):
             return 0
         row_bytes = self.size[0] * _BITS.get(self.pixel_format, _WORD_BITS) // 8
         return (row_bytes // _ROW_ALIGNMENT + 1) * _ROW_ALIGNMENT
+
+    @property
+    def buffer_bytes(self) -> int:
+        """How long a buffer must be."""
+        return (self.stride or 2 * self.size[0]) * self.size[1]
 
     @property
     def buffer_count(self) -> int:
@@ -141,18 +151,22 @@ class CaptureNode(EmulatedDevice):
             picture = form.fmt.pix
             picture.pixelformat, picture.bytesperline = _number(self.pixel_format), self.stride
             picture.width, picture.height = self.size
+            picture.field, picture.sizeimage = _PROGRESSIVE, self.buffer_bytes
 
     def s_fmt(self, form: Any) -> None:
         if self._memory:
             raise os_error(errno.EBUSY)
-        asked = form.fmt.meta.dataformat if self._kind == METADATA else form.fmt.pix.pixelformat
+        asked = form.fmt.pix.pixelformat
+        if self._kind == METADATA:
+            asked, self.size = form.fmt.meta.dataformat, (form.fmt.meta.buffersize, 1)
         self.pixel_format = next((n for n in self.formats if _number(n) == asked), self.formats[0])
         self.g_fmt(form)
 
     def reqbufs(self, request: Any) -> None:
         if self.streaming:
             raise os_error(errno.EBUSY)
-        length = (self.stride or 2 * self.size[0]) * self.size[1]
+        self.streamoff(None)
+        self._memory_kind, length = request.memory, self.buffer_bytes
         self._memory = [np.full(length, _PADDING, np.uint8) for _ in range(request.count)]
 
     def querybuf(self, buffer: Any) -> None:
@@ -164,8 +178,15 @@ class CaptureNode(EmulatedDevice):
 
     def qbuf(self, buffer: Any) -> None:
         with_driver = (*self._queued, *(done[0] for done in self._done))
-        if buffer.type != self._kind or buffer.index in with_driver:
+        is_ours = (buffer.type, buffer.memory) == (self._kind, self._memory_kind)
+        if not is_ours or buffer.index in with_driver:
             raise os_error(errno.EINVAL)
+        if buffer.memory == _DMABUF:
+            imported = self.heap.files.get(buffer.m.fd) if self.heap else None
+            if imported is None or imported.memory.size < self.buffer_bytes:
+                raise os_error(errno.EINVAL)
+            assert not imported.is_being_read, "a buffer was queued while the processor had it"
+            self._memory[buffer.index] = imported.memory
         self._queued.append(buffer.index)
 
     def dqbuf(self, buffer: Any) -> None:

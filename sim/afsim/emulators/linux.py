@@ -32,6 +32,8 @@ _REQUESTS = {
     ("V", 36): "queryctrl",
     ("V", 61): "g_selection",
     ("V", 71): "g_ext_ctrls",
+    ("H", 0): "heap_alloc",
+    ("b", 0): "buffer_sync",
     ("|", 1): "enum_entities",
     ("|", 2): "enum_links",
     ("|", 3): "setup_link",
@@ -128,6 +130,9 @@ class OpenNode(_Closing):
         if not hasattr(self._device, name):
             raise os_error(errno.ENOTTY)
         getattr(self._device, name)(argument)
+
+    def adopt(self, descriptor: int) -> "OpenNode":
+        return OpenNode(self.path, self._device.files[descriptor])
 
     def map(self, offset: int, length: int) -> Any:
         return self._device.memory_at(offset)

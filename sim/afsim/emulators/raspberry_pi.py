@@ -6,6 +6,7 @@ from typing import NamedTuple
 from afsim.emulators import media_graph
 from afsim.emulators.capture import METADATA, CaptureNode, Shutter, encode
 from afsim.emulators.coil_chips import CHIP_EMULATORS, ChipEmulator, EmulatedI2cBus
+from afsim.emulators.dma_heap import DmaHeap
 from afsim.emulators.libcamera import Pipeline, stock_tuning
 from afsim.emulators.linux import FOCUS_ABSOLUTE, Control, EmulatedDevice, EmulatedHost, I2cAdapter
 from afsim.emulators.media_graph import ENABLED, IMMUTABLE, MediaGraph
@@ -15,6 +16,7 @@ from afsim.module import SimulatedModule
 
 _BUS, _ADDRESS = 10, 0x0C
 _PACKED_BAYER = ("pRAA", "pgAA", "pGAA", "pBAA")
+_FIRST_EMBEDDED_BYTES = 16384  # until a format is set
 _SHAPED_RINGING = 0.2
 
 
@@ -135,16 +137,26 @@ class RaspberryPi(EmulatedHost):
             self.shutter,
             (driver, driver),
             ["SENS"],
-            (EMBEDDED_BYTES, 1),
+            (_FIRST_EMBEDDED_BYTES, 1),
             lambda frame, form: sensor.embedded(frame),
             METADATA,
         )
         graph.add(image, media_graph.VIDEO_NODE, self.image_node)
         graph.add(embedded, media_graph.VIDEO_NODE, self.embedded_node)
-        self.image_node.check_pipeline = lambda: self.image_node.pixel_format == sensor.pixel_format
+        self.image_node.heap = self.heap = DmaHeap()
+        self.devices["/dev/dma_heap/vidbuf_cached"] = self.heap
+        self.image_node.check_pipeline = lambda: (
+            self.image_node.pixel_format == sensor.pixel_format
+            and self.embedded_node.size == (EMBEDDED_BYTES, 1)
+        )
         if generation != 5:
             graph.links[sensor_entity, 0, image] = ENABLED | IMMUTABLE
             graph.links[sensor_entity, 1, embedded] = ENABLED | IMMUTABLE
+            # Unicam waits for its embedded node only if someone has that open.
+            self.shutter.may_run = lambda: (
+                self.image_node.streaming
+                and (self.embedded_node.streaming or not self.embedded_node.users)
+            )
             return
 
         # The links are as libcamera leaves them, through the ISP's front end.

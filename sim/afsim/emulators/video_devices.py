@@ -11,15 +11,26 @@ from afsim.emulators.linux import FOCUS_ABSOLUTE, FOCUS_AUTO, Control, EmulatedH
 from afsim.module import SimulatedModule
 from afsim.spec import Output
 
-_WEBCAM_CODES, _WEBCAM_STEP = 250, 5
+_WEBCAM_CODES, _WEBCAM_STEP, _WEBCAM_RATE = 250, 5, 30.0
 _SENSOR_CODES = 1023
 
 
 class _UvcNode(CaptureNode):
+    def s_fmt(self, form: Any) -> None:
+        super().s_fmt(form)
+        self._shutter.module.frame_rate = _WEBCAM_RATE  # uvcvideo goes back to the default
+
+    def g_ctrl(self, request: Any) -> None:
+        self._check_state(request)
+        super().g_ctrl(request)
+
     def s_ctrl(self, request: Any) -> None:
-        if request.id == FOCUS_ABSOLUTE and self.controls[FOCUS_AUTO].value:
-            raise os_error(errno.EACCES)
+        self._check_state(request)
         super().s_ctrl(request)
+
+    def _check_state(self, request: Any) -> None:
+        if request.id == FOCUS_ABSOLUTE and self.controls[FOCUS_AUTO].value:
+            raise os_error(errno.EILSEQ)  # the camera's "wrong state"
 
 
 class Webcam(EmulatedHost):
