@@ -14,6 +14,7 @@ from afsim.scene import Layer, Scene
 from afsim.spec import CAMERA_MODULE_3, ModuleSpec
 from afsim.traced_field import TracedField
 
+_LANCZOS_LOBES = 4
 _USUAL_DISPARITY_PER_BLUR = 1.35 / CAMERA_MODULE_3.blur_px_per_dioptre
 
 
@@ -107,6 +108,13 @@ class Imager:
 
 def _shifted(view: Floats, right_px: Floats) -> Floats:
     """The view with each column moved by its own amount."""
+    if np.ptp(right_px) == 0:  # one Lanczos filter serves, which is much quicker
+        reach = math.ceil(abs(right_px[0])) + _LANCZOS_LOBES
+        offsets = np.arange(-reach, reach + 1) + right_px[0]
+        taps = (
+            np.sinc(offsets) * np.sinc(offsets / _LANCZOS_LOBES) * (abs(offsets) < _LANCZOS_LOBES)
+        )
+        return np.asarray(np.maximum(cv2.sepFilter2D(view, -1, taps / taps.sum(), np.ones(1)), 0))
     y, x = (np.asarray(axis) for axis in np.indices(view.shape, np.float32))
     moved = cv2.remap(view, x - right_px, y, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT_101)
     return np.asarray(np.maximum(moved, 0))

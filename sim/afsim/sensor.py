@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from afcore.frame import Floats, Pixels
-from afcore.jit import kernel
+from afcore.jit import exact_kernel, kernel
 from afsim.spec import SensorSpec
 
 _GAUSSIAN_FROM_E = 16.0
 _MOST_COUNTED_E = 40
 _ROUNDING = np.float32(1e-6)
-_LEAST_CHANCE = np.float32(1e-20)  # keeps clear of slow subnormal numbers
+_LEAST_MASS = np.float32(1e-20)  # keeps clear of slow subnormal numbers
 _FAINTEST_HOT_SHARE_OF_WELL = 0.02
 _MID_GREY = 1 / 6
 
@@ -66,17 +66,19 @@ class Sensor:
 
 def _unit_normals(rng: np.random.Generator, count: int) -> Floats:
     """By Box and Muller, which vectorises, unlike numpy's own method."""
-    size, turn = rng.random((2, (count + 1) // 2), np.float32)
-    size, turn = np.sqrt(-2 * np.log(1 - size)), turn * np.float32(math.tau)
-    return np.concatenate([size * np.cos(turn), size * np.sin(turn)])[:count]
+    size, turn = normals = rng.random((2, (count + 1) // 2), np.float32)
+    radius, angle = np.sqrt(-2 * np.log(1 - size)), turn * np.float32(math.tau)
+    np.cos(angle, out=normals[0])
+    np.sin(angle, out=normals[1])
+    normals *= radius
+    return normals.ravel()[:count]
 
 
 def _with_noise(mean_e: Floats, read_e: float, rng: np.random.Generator) -> Floats:
     """Shot noise plus read noise: Poisson counts when dim, a Gaussian with their skew when not."""
     z = _unit_normals(rng, mean_e.size)
-    variance = mean_e + (read_e**2 + 1e-9)
-    noisy_e: Floats = mean_e + np.sqrt(variance) * z + mean_e / variance * (z * z - 1) / 6
     dim = mean_e < _GAUSSIAN_FROM_E
+    noisy_e = _skewed_normals(mean_e, np.float32(read_e**2 + 1e-9), z)
     if dim.any():
         chosen = slice(None) if dim.all() else np.flatnonzero(dim)
         means = mean_e[chosen]
@@ -85,14 +87,28 @@ def _with_noise(mean_e: Floats, read_e: float, rng: np.random.Generator) -> Floa
     return noisy_e
 
 
+@exact_kernel
+def _skewed_normals(means: Floats, read_variance: np.float32, z: Floats) -> Floats:
+    """A Cornish-Fisher expansion of Poisson plus Gaussian noise, from unit normals `z`."""
+    noisy = np.empty_like(means)
+    for i in range(means.size):
+        variance = means[i] + read_variance
+        skew = means[i] / variance * (z[i] * z[i] - np.float32(1)) / np.float32(6)
+        noisy[i] = means[i] + np.sqrt(variance) * z[i] + skew
+    return noisy
+
+
 @kernel
-def _poisson_counts(means: Floats, chances: Floats, draws: Floats) -> Floats:
-    """Invert the distribution for all pixels in step, from the chance of 0 and a uniform draw."""
+def _poisson_counts(means: Floats, masses: Floats, draws: Floats) -> Floats:
+    """Invert the distribution for all pixels in step, from its mass at 0 and a uniform draw."""
     counts = np.zeros_like(means)
     for count in range(1, _MOST_COUNTED_E):
-        share = np.float32(1 / count)
+        share, counting = np.float32(1 / count), False
         for i in range(means.size):
-            draws[i] -= chances[i]
+            draws[i] -= masses[i]
             counts[i] += np.float32(draws[i] > _ROUNDING)
-            chances[i] = max(chances[i] * means[i] * share, _LEAST_CHANCE)
+            counting |= draws[i] > _ROUNDING
+            masses[i] = max(masses[i] * means[i] * share, _LEAST_MASS)
+        if not counting:
+            break
     return counts

@@ -1,5 +1,7 @@
 """What a sensor or an ISP works out for itself, from noisy pixels: phase and contrast grids."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -28,20 +30,12 @@ def masked_pixel_phase(
         for view in (left, right)
     )
     left, right = (view - view.mean(axis=1, keepdims=True) for view in (left, right))
-    # Shape (shifts, lines, samples), with 0 where a shift runs off the line.
-    shifted, inside = (
-        sliding_window_view(np.pad(a, [(0, 0), (reach, reach)]), a.shape[1], 1).transpose(1, 0, 2)
-        for a in (right, np.ones_like(right))
-    )
-    lines, samples = (
-        _cell_members(size, cells, least)
-        for size, cells, least in zip(left.shape, grid, _LEAST_CELL, strict=True)
-    )
-    seen = left * inside
-    count, sum_l, sum_r, sum_ll, sum_rr, sum_lr = (
-        lines @ np.ascontiguousarray(term) @ samples.T
-        for term in (inside, seen, shifted, seen * seen, shifted * shifted, seen * shifted)
-    )
+    lines = _cell_members(len(left), grid[0], _LEAST_CELL[0])
+    samples, in_left, in_right = _shifted_members(left.shape[1], grid[1], reach)
+    # Each sum has shape (shifts, cell rows, cell columns).
+    count, sum_l, sum_ll = lines @ np.stack([np.ones_like(left), left, left**2])[:, None] @ in_left
+    sum_r, sum_rr = lines @ np.stack([right, right**2])[:, None] @ in_right
+    sum_lr = lines @ (left * _shifts(right, reach)) @ samples
     count = np.maximum(count, 1)
     spread = (sum_ll - sum_l**2 / count) * (sum_rr - sum_r**2 / count)
     scores = (sum_lr - sum_l * sum_r / count) / np.sqrt(np.maximum(spread, 1e-6))
@@ -83,6 +77,23 @@ def isp_contrast(image: Pixels, grid: tuple[int, int]) -> Floats:
     return np.asarray(cv2.resize(energy, grid[::-1], interpolation=cv2.INTER_AREA), np.float32)
 
 
+def _shifts(rows: Floats, reach: int) -> Floats:
+    """Shape (shifts, rows, samples), with 0 where a shift runs off the row."""
+    padded = np.zeros((len(rows), rows.shape[1] + 2 * reach), np.float32)
+    padded[:, reach:-reach] = rows
+    return sliding_window_view(padded, rows.shape[1], 1).transpose(1, 0, 2)
+
+
+@lru_cache(maxsize=8)
+def _shifted_members(size: int, cells: int, reach: int) -> tuple[Floats, ...]:
+    """Each cell's samples, shape (size, cells); then for each shift those matched in each view."""
+    members = _cell_members(size, cells, _LEAST_CELL[1])
+    in_left = members * _shifts(np.ones((1, size), np.float32), reach)
+    in_right = _shifts(members, reach)[::-1]
+    return tuple(np.ascontiguousarray(a.swapaxes(-1, -2)) for a in (members, in_left, in_right))
+
+
+@lru_cache(maxsize=8)
 def _cell_members(size: int, cells: int, least: int) -> Floats:
     """Shape (cells, size): 1 where a sample belongs to a cell."""
     length = min(size, max(size / cells, least))
