@@ -1,4 +1,4 @@
-"""A diffractive optical element (DOE): from its phase to the pattern that it throws."""
+"""A diffractive optical element (DOE): from its phase to the pattern that it projects."""
 
 import math
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from afcore.frame import Floats
 LEAST_SIDE, MAX_SIDE = 8, 2048
 LEVELS = 16
 LEVEL_RADIANS = math.tau / LEVELS
-VIEW_SHAPE = (480, 640)
-"""The view that a DOE is made for. A pattern is 1 where all the light is spread evenly over it."""
+CAMERA_SHAPE = (480, 640)
+"""The camera picture that a DOE is made for. A pattern is 1 if all light falls evenly on it."""
 
 _SPOT_SIGMA_PX = 0.6
 _FAINTEST_SPOT_EXPONENT = 20
@@ -50,7 +50,7 @@ class Doe:
         """The relief that gives the phase in air, in a material of that refractive index."""
         return self.phase / math.tau * relief_um(wavelength_nm, index)
 
-    def pattern(self, rig: StereoRig, shape: tuple[int, int] = VIEW_SHAPE) -> Floats:
+    def pattern(self, rig: StereoRig, shape: tuple[int, int] = CAMERA_SHAPE) -> Floats:
         """The far field in camera pixels, as a camera in the projector's place would see it."""
         down, across = (resampling(rig, len(self.levels), pixels) for pixels in shape)
         return down @ self.far_field().astype(np.float32) @ across.T
@@ -67,5 +67,5 @@ def resampling(rig: StereoRig, orders: int, pixels: int) -> Floats:
     centres = (np.arange(orders) - orders // 2) * rig.far_field_px / orders
     apart = (np.arange(pixels)[:, None] - (pixels - 1) / 2 - centres) / _SPOT_SIGMA_PX
     spots = np.where(apart**2 < 2 * _FAINTEST_SPOT_EXPONENT, np.exp(-(apart**2) / 2), 0)
-    to_unit_mean = math.sqrt(math.prod(VIEW_SHAPE) / math.tau) / _SPOT_SIGMA_PX
+    to_unit_mean = math.sqrt(math.prod(CAMERA_SHAPE) / math.tau) / _SPOT_SIGMA_PX
     return np.asarray(spots * to_unit_mean, np.float32)

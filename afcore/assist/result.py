@@ -41,7 +41,7 @@ class StereoDepth:
     ) -> RangeMap:
         """The median of each cell, over the `field` of the left picture that a camera sees.
 
-        Neighbouring pixels err together, so a cell is no surer than its typical pixel.
+        Neighbouring pixels have correlated errors, so a cell gets the sigma of its typical pixel.
         """
         (top, bottom), (left, right) = (
             np.rint(np.array([start, start + size]) * side).astype(int)

@@ -10,7 +10,7 @@ from afcore.calibration.sweeps import Sweep
 
 @dataclass
 class Evidence:
-    """It fills as measuring goes on, so an interrupted run keeps what it had."""
+    """Measurements are added as they are made, so an interrupted run keeps them."""
 
     sweeps: list[Sweep] = field(default_factory=list)
     steps: list[StepResponse] = field(default_factory=list)

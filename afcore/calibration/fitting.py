@@ -36,7 +36,7 @@ class Calibration:
 
     @property
     def estimates(self) -> Mapping[str, Estimate]:
-        """Each measured figure, by profile key. For a map it is the middle, or infinity's code."""
+        """Each measured value, by profile key. For a map it is the middle, or infinity's code."""
         return {key: each for fit in self.fits.values() for key, each in fit.estimates.items()}
 
 
@@ -92,7 +92,7 @@ def _with_fits(result: Calibration, lens_path: str | None) -> CameraProfile:
         values["latency_frames"] = latency = int(values["latency_frames"])
         if lens_path:
             values["path_latency_frames"] = {**base.path_latency_frames, lens_path: latency}
-    # What an earlier calibration measured still stands.
+    # Keep what an earlier calibration measured.
     uncertainty = {**base.uncertainty, **{k: _rounded(e.sigma, 2) for k, e in estimates.items()}}
     keys = dict.fromkeys(chain(*KEYS_BY_FIT.values(), base.unmeasured))
     unmeasured = tuple(key for key in keys if key not in uncertainty and key not in values)

@@ -16,7 +16,7 @@ from afcore.search.view import View
 
 _STOPS = (0.0, 0.3, 0.6, 0.9, 0.45, 0.15, 0.75, 1.0)  # as shares of the travel
 _SETTLED_FRAMES = 4
-_ARRIVED = 0.7  # of the step: with no figure for the shortfall, the search must wait for most of it
+_ARRIVED = 0.7  # of the step: the shortfall is unknown, so the search must wait for most of it
 
 
 def measure_latency(

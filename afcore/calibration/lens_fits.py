@@ -14,7 +14,7 @@ from afcore.calibration.sweeps import Sweep
 from afcore.frame import Floats
 from afcore.profile import CameraProfile
 
-# What is believed of position = infinity + slope * dioptres + bend * dioptres ** 2 beforehand. The
+# The prior on position = infinity + slope * dioptres + bend * dioptres ** 2. The
 # bend is real: distances run from the sensor, not the lens, and the tape may be a little out.
 _NOMINAL = np.array([0.0, 1.0, 0.0])
 _PRIOR_SIGMAS = np.array([1e3, 0.25, 0.01])
@@ -69,19 +69,19 @@ def through_focus_plot(sweep: Sweep, label: str) -> Plot:
 def fit_lens_map(
     sweeps: Sequence[Sweep], profile: CameraProfile, hysteresis: float
 ) -> tuple[Fit, LensScale]:
-    """Set the sharpest position at each known distance against that distance."""
+    """Fit the sharpest position at each known distance against that distance."""
     subjects, positions, sigmas = _best_positions(sweeps, profile, hysteresis).T
     prior = _PRIOR_SIGMAS if profile.has_optics else _PRIOR_SIGMAS_WITHOUT_OPTICS
     design = polynomial.polyvander(subjects, 2)
-    for _ in range(4):  # widen the errors until they account for the misfit
+    for _ in range(4):  # widen the errors until they account for the residuals
         weighted = design / sigmas[:, None] ** 2
         covariance = np.linalg.inv(weighted.T @ design + np.diag(prior**-2))
         curve = _NOMINAL + covariance @ weighted.T @ (positions - design @ _NOMINAL)
-        misfit = positions - design @ curve
+        residual = positions - design @ curve
         spare = subjects.size - np.trace(covariance @ weighted.T @ design)
-        sigmas = sigmas * np.sqrt(max(1.0, np.sum((misfit / sigmas) ** 2) / max(spare, 1.0)))
+        sigmas = sigmas * np.sqrt(max(1.0, np.sum((residual / sigmas) ** 2) / max(spare, 1.0)))
     infinity = Estimate(float(curve[0]), float(np.sqrt(covariance[0, 0])))
-    if np.abs(misfit).max() > 2 * profile.focus_tolerance or curve[1] <= 0:
+    if np.abs(residual).max() > 2 * profile.focus_tolerance or curve[1] <= 0:
         raise UnsupportedError("focus does not follow the stated distances: check them")
     if infinity.sigma > profile.focus_tolerance:
         raise UnsupportedError(

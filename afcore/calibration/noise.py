@@ -18,8 +18,8 @@ _MOST_PIXELS = 1_000_000
 _ROUNDING_VARIANCE = 1 / 12
 _UNCLIPPED = 0.85
 _MOST_ERROR = 0.25
-_MOST_MISFIT = 0.2
-# Blind to smooth change, such as flicker or the shake of a blurred chart. Its norm is 1.
+_MOST_SCATTER = 0.2
+# A high-pass filter of norm 1, which ignores flicker and the shake of a blurred chart.
 _HIGH_PASS = np.outer([1, -2, 1], [1, -2, 1]).astype(np.float32) / 6
 
 
@@ -70,12 +70,12 @@ def fit_noise(levels: Sequence[NoiseLevel]) -> Fit:
     signal, variance = signal / gain, variance / gain**2
     solution = solve(np.column_stack([signal, np.ones_like(signal)]), variance, variance**-2.0)
     shot, dark = solution.estimate(0), solution.estimate(1)
-    if not shot.sigma < _MOST_ERROR * shot.value or solution.scatter > _MOST_MISFIT:
+    if not shot.sigma < _MOST_ERROR * shot.value or solution.scatter > _MOST_SCATTER:
         raise UnsupportedError(
             "variance does not rise in line with signal, as a raw picture's does"
         )
     estimates, refused = {"shot_noise": shot}, {}
-    # Bright pixels alone would put it wherever a slight bend in the line happened to point.
+    # From bright pixels alone, read noise is an extrapolation that slight nonlinearity ruins.
     if dark.sigma < _MOST_ERROR * dark.value and variance.min() < 4 * dark.value:
         read = math.sqrt(dark.value)
         estimates["read_noise"] = Estimate(read, dark.sigma / (2 * read))

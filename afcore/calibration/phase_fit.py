@@ -37,7 +37,7 @@ _Curve = tuple[tuple[float, float], ...]
 
 
 def fit_phase(sweeps: Sequence[Sweep], scale: LensScale, blur_px_per_dioptre: float) -> Fit:
-    """Gain is a tile's slope of disparity on defocus; offset is what is left when it is sharp."""
+    """Fit the phase gain, a tile's slope of disparity on defocus, and the disparity in focus."""
     slopes, information, runs = fit_slopes(make_runs(sweeps, scale))
     overall = fit_surface(slopes, information)
     _check_support(runs, overall)
@@ -73,15 +73,15 @@ def _check_support(runs: list[Run], gain: Surface) -> None:
     unexplained = total = 0.0
     for run in runs:
         disparity = centred(run.disparity, run.weight)
-        misfit = disparity - gain.values * centred(run.defocus, run.weight)
-        unexplained += np.sum(run.weight * misfit**2)
+        residual = disparity - gain.values * centred(run.defocus, run.weight)
+        unexplained += np.sum(run.weight * residual**2)
         total += np.sum(run.weight * disparity**2)
     if not (sigma < _MOST_ERROR * abs(value) and unexplained < (1 - _LEAST_EXPLAINED) * total):
         raise UnsupportedError("disparity does not follow defocus: the scene needs more detail")
 
 
 def _gain_near_focus(runs: list[Run], rough_gain: float, px_per_dioptre: float) -> Estimate:
-    """The gain that the optics set, from centroids if there are pixels to find them in."""
+    """The optical phase gain, from the blur centroids if the frames have pixels."""
     near_runs: list[Run] = []
     for run in runs:
         reach_px = _CENTROID_BLUR_PX if run.samples[0].centroids else _SENSOR_BLUR_PX
@@ -100,7 +100,7 @@ def _gain_near_focus(runs: list[Run], rough_gain: float, px_per_dioptre: float) 
 
 
 def _gain_curve(runs: list[Run], gain: float, factors: Floats, knots: Floats) -> _Curve | None:
-    """The factor that the matcher puts on that gain at each size of defocus."""
+    """The ratio of the matcher's gain to the optical one, at each size of defocus."""
     middle, parts = (..., *MIDDLE.slices(factors.shape)), []
     for run in runs:
         apparent = (run.disparity / (gain * factors))[middle]

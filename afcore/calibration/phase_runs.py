@@ -95,8 +95,8 @@ def fit_slopes(runs: Sequence[Run]) -> tuple[Floats, Floats, list[Run]]:
         information = (weight * x * x).sum(axis=0)
         slopes = (weight * x * y).sum(axis=0) / (information + 1e-12)
         # Error grows with disparity, and the far samples are the ones that a first move relies on.
-        misfit = (y - slopes * x) / (NEAR_FOCUS_PX + np.abs(slopes * x))
-        scatter = max(robust_scatter(misfit[weight >= np.median(weight)]), SCENE_SPREAD)
-        trust = np.split(outlier_weights(misfit, scatter), ends)
+        residual = (y - slopes * x) / (NEAR_FOCUS_PX + np.abs(slopes * x))
+        scatter = max(robust_scatter(residual[weight >= np.median(weight)]), SCENE_SPREAD)
+        trust = np.split(outlier_weights(residual, scatter), ends)
         trusted = [run._replace(weight=run.weight * t) for run, t in zip(runs, trust, strict=True)]
     return np.where(information > 1e-9, slopes, np.nan), information, trusted

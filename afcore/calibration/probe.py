@@ -58,7 +58,7 @@ def _middle_copy(frame: Frame) -> Frame:
 
 
 class LensProbe:
-    """It trusts no calibration: `find_focus` and `adopt_timing` teach it the lens's timing."""
+    """Moves the lens and measures frames. `find_focus` and `adopt_timing` measure its timing."""
 
     def __init__(self, camera: Camera, lens: Lens, sampler: Sampler) -> None:
         self.camera, self.lens, self.sampler = camera, lens, sampler
@@ -95,9 +95,9 @@ class LensProbe:
             pass
 
     def find_focus(self) -> float:
-        """Roughly where the chart is sharp, from one run to the near limit and back.
+        """Roughly where the chart is sharp, from one sweep to the near limit and back.
 
-        The way back mirrors the way out, about a frame that also gives the latency roughly.
+        The focus values are symmetric about the turn, whose frame also gives the latency roughly.
         """
         count = int(np.clip(self._travel * self._px_per_dioptre / _COARSE_STEP_PX, 20, 48))
         ramp = np.linspace(*self.lens.limits, count + 1)
@@ -107,7 +107,7 @@ class LensProbe:
         self.has_phase = any(sample.phase is not None for sample in samples)
         turns = np.flatnonzero([math.isfinite(sample.sharpness) for sample in samples])
         if turns.size < len(samples) / 5:
-            raise UnsupportedError("the camera's frames hold neither pixels nor contrast figures")
+            raise UnsupportedError("the camera's frames hold neither pixels nor focus values")
         self._skipped = int(np.median(np.diff(turns))) - 1
         curve = np.interp(range(len(samples)), turns, [samples[turn].sharpness for turn in turns])
         ways = [
@@ -117,7 +117,7 @@ class LensProbe:
         symmetry = [
             1 - np.var(out - back) / (np.var([out, back]) * 2 + 1e-30) for out, back in ways
         ]
-        # The run mirrors itself about each peak as well, which would put focus at an end.
+        # The focus values are also symmetric about each peak, which would put focus at an end.
         is_inside = np.array([0 < way.mean(axis=0).argmax() < count for way in ways])
         best = int(np.argmax(symmetry + is_inside * np.greater(symmetry, _LEAST_SYMMETRY)))
         both = ways[best].mean(axis=0)
@@ -126,7 +126,7 @@ class LensProbe:
                 "the picture does not sharpen and blur as the lens moves: "
                 "check that the lens works and that a lit, detailed chart fills the frame"
             )
-        # Dropped frames hide some of the latency from this count, so keep the larger figure.
+        # Dropped frames hide some of the latency from this count, so keep the larger value.
         self.latency = max(best + 1, self.sampler.profile.latency_frames)
         peak = find_peak(ramp, both)
         return float(ramp[both.argmax()]) if peak is None else peak.value
@@ -189,7 +189,7 @@ class LensProbe:
         frames = self.play(commands + commands[-1:] * self.latency)
         samples: list[Sample] = []
         for frame, direction in settled_frames(frames, self.dwell):
-            # Allowing for the last of each move is far quicker than waiting for it.
+            # Correcting for the unfinished part of each move is far quicker than waiting for it.
             move = frame.lens_position - (samples[-1].position if samples else start)
             reached = replace(frame, lens_position=frame.lens_position - self._lag * move)
             samples.append(sampler(reached, direction))

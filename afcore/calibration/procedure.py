@@ -67,7 +67,7 @@ def gather(
 def find_chart(probe: LensProbe, target: Target) -> tuple[float | None, float]:
     """A distance at which the lens can focus, and roughly the position that does so."""
     subjects: list[float | None] = [*sorted(target.subjects)] or [None]
-    # A unit may be dioptres out, so the middle distance is the likeliest to be within its reach.
+    # A unit may be off by several dioptres, so it most likely reaches the middle distance.
     for subject in dict.fromkeys([subjects[len(subjects) // 2], subjects[0], subjects[-1]]):
         target.place(subject)
         focus = probe.find_focus()

@@ -24,7 +24,7 @@ from afcore.io.stack_reader import open_stack
 from afcore.profile import CameraProfile
 
 MAX_FRAMES = 5000
-_LEAST_HOLD = 14  # frames; with less, a long latency would pass for the next step's short one
+_LEAST_HOLD = 14  # frames; with fewer, a long latency looks like a short one of the next step
 _MOST_NOISE_LEVELS = 200
 
 

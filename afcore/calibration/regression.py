@@ -1,4 +1,4 @@
-"""Least squares that shrugs off outliers, and smooth surfaces over the frame."""
+"""Robust least squares with Cauchy weights, and smooth surfaces over the frame."""
 
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ def robust_scatter(residuals: Floats) -> float:
 
 
 def outlier_weights(residuals: Floats, scatter: float) -> Floats:
-    """Near 1 for ordinary residuals, and falling towards 0 for wild ones."""
+    """Cauchy weights: near 1 for ordinary residuals, and near 0 for outliers."""
     return np.asarray(1 / (1 + (residuals / (_CAUCHY_SIGMAS * scatter)) ** 2))
 
 
@@ -87,7 +87,7 @@ def fit_plane(values: Floats) -> Solution:
 
 
 def fit_surface(values: Floats, weights: Floats) -> Surface:
-    """A polynomial as rich as the tiles call for. Tiles without a weight are filled in."""
+    """Fit a polynomial of the degree that the tiles support. Tiles of no weight are filled in."""
     known = np.isfinite(values) & (weights > 0)
     count = int(known.sum())
     if count < min(values.size, _TILES_PER_TERM):
@@ -107,9 +107,9 @@ def fit_surface(values: Floats, weights: Floats) -> Surface:
         trust = outlier_weights(residuals, candidates[-1][1].scatter)
         return float(-(_CAUCHY_SIGMAS**2) * np.log(trust).sum() + design.shape[-1] * np.log(count))
 
-    # Too simple a surface would bias the middle, so choose between the two richest.
+    # Too low a degree would bias the middle, so choose between the two highest.
     design, solution = min(candidates[-2:], key=information_criterion)
-    # A polynomial runs wild where it has no tiles, so keep it within what was seen.
+    # A polynomial extrapolates badly, so clamp it to the range of the tiles.
     smooth = np.clip(design @ solution.coefficients, values[known].min(), values[known].max())
     return Surface(smooth, solution.estimate(0))
 

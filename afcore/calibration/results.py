@@ -1,4 +1,4 @@
-"""What a fit reports: figures with their uncertainty, and plots as plain data."""
+"""What a fit reports: values with their uncertainty, and plots as plain data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,11 +10,11 @@ from afcore.errors import InputError
 
 
 class UnsupportedError(InputError):
-    """The data cannot support the figure that was asked of it."""
+    """The data cannot support the value that was asked for."""
 
 
 class Estimate(NamedTuple):
-    """A figure and its standard error."""
+    """A value and its standard error."""
 
     value: float
     sigma: float

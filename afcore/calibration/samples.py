@@ -32,20 +32,20 @@ class Sample:
     direction: int
     """1 if it came there from further focus, -1 from nearer, and 0 if that is unknown."""
     sharpness: float
-    """One figure for the middle of the frame, or NaN."""
+    """The focus value of the middle of the frame, or NaN."""
     contrast: Floats | None
     """An amplitude for each tile."""
     phase: PhaseMap | None
     centroids: PhaseMap | None
     """On the same grid as `phase`; see `centroid_shifts`."""
     balance: Floats | None
-    """Left over right brightness for each tile; NaN where it is dark or clipped."""
+    """Left over right brightness for each tile; NaN where it is dark or saturated."""
     thumbnail: Pixels | None
     """In 8 bits, stretched."""
 
     @property
     def disparity(self) -> float:
-        """One figure for the middle of the frame, or NaN."""
+        """The disparity of the middle of the frame, or NaN."""
         if self.phase is None:
             return np.nan
         middle = MIDDLE.slices(self.phase.shape)
@@ -66,7 +66,7 @@ def picture_of(frame: Frame) -> Pixels | None:
 
 @dataclass(frozen=True)
 class Sampler:
-    """Measures frames. `judge` replaces the middle's contrast as a sample's sharpness."""
+    """Measures frames. If given, `judge` supplies the focus value in place of contrast."""
 
     profile: CameraProfile
     judge: Callable[[Frame], float] | None = None
@@ -77,7 +77,7 @@ class Sampler:
         centroids = balance = thumbnail = None
         if picture is not None:
             grid = _grid_for(picture.shape)
-            # Each view alone: their sum is sharpest nearer to no disparity, hiding any offset.
+            # Measure each view alone: their sum is sharpest near zero disparity, hiding any offset.
             views = [view for view in (frame.left, frame.right) if view is not None] or [picture]
             black = self.profile.black_level
             energy = np.mean([measure_contrast(v, grid, black_level=black) for v in views], axis=0)

@@ -25,7 +25,7 @@ class StepResponse(NamedTuple):
 
     @classmethod
     def of(cls, frames: Floats, values: Floats, period_ms: float = math.nan) -> Self | None:
-        """None unless the values make a clear step and come to rest. NaN is passed over."""
+        """The response, or None unless the values make a clear step and settle. NaN is ignored."""
         frames, values = frames[np.isfinite(values)], values[np.isfinite(values)]
         before, after = values[frames <= 0], values[frames > 0][-FINAL_FRAMES:]
         if before.size == 0 or after.size < FINAL_FRAMES:
@@ -45,5 +45,5 @@ class StepResponse(NamedTuple):
 
     @property
     def latency(self) -> int | None:
-        """The first frame that is clearly on its way."""
+        """The first frame that clearly shows the move."""
         return self.frames_to(0.3)

@@ -43,7 +43,7 @@ def find_peak(positions: Floats, values: Floats) -> Estimate | None:
         for side in (np.s_[top::-1], np.s_[top:])
     ]
     beyond = (x < sides[0][0]) | (x > sides[1][0])
-    if (y[beyond] > levels[-1]).any():  # a rival peak, or mere noise
+    if (y[beyond] > levels[-1]).any():  # a second peak, or noise
         return None
     middles = (sides[0] + sides[1]) / 2
     step = (x[top + 1] - x[top - 1]) / 2
@@ -81,7 +81,7 @@ class Sweep:
 
     @cached_property
     def sharpness(self) -> Floats:
-        """Each sample's figure for the middle of the frame."""
+        """Each sample's focus value."""
         return np.array([sample.sharpness for sample in self.samples])
 
     @property

@@ -1,7 +1,7 @@
 """Rendering a different blur at every pixel, in time that does not depend on its size.
 
-After Pan et al. 2021: each half of a square aperture is laid down by its four corners, and a
-running sum fills it in. Nothing hides anything here; `render_layers` does that.
+After Pan et al. 2021: each half of a square aperture is splatted as its four corners, and a
+summed-area table fills it in. Occlusion is not modelled here; `render_layers` does that.
 """
 
 import math
@@ -30,7 +30,7 @@ def render_dense(
     half_apart = _SIDE_PER_DIAMETER / 2
     own_share = (1 + check_number("disparity", disparity_per_blur, 0, half_apart) / half_apart) / 2
 
-    # A plane of ones goes along, to even out the light where neighbours' blurs differ.
+    # Render a plane of ones too, to normalise the light where neighbours' blurs differ.
     planes = np.dstack([light, np.ones(blur_px.shape)]).astype(np.float32)
     pad = math.ceil(largest / 2) + 3
     sums = np.zeros((2, planes.shape[0] + 2 * pad, planes.shape[1] + 2 * pad, planes.shape[2]))

@@ -1,4 +1,4 @@
-"""Rendering depth layers back to front, so that near ones hide far ones as they do in a lens."""
+"""Rendering depth layers back to front, so that near ones occlude far ones as in a real lens."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -129,7 +129,7 @@ def _fitted(plane: Floats, shape: tuple[int, int], margin: int) -> Floats:
 
 
 def _convolved(plane: Floats, kernels: Floats, margin: int) -> Floats:
-    """The plane under each kernel, less `margin` all round, which takes any wrap-round with it."""
+    """Convolve the plane with each kernel, and crop `margin`, which holds any wrap-round."""
     rows, columns = plane.shape[0] - 2 * margin, plane.shape[1] - 2 * margin
     if kernels.shape[1] <= _LARGEST_DIRECT_KERNEL:
         whole = [cv2.filter2D(plane, -1, kernel[::-1, ::-1].copy()) for kernel in kernels]

@@ -10,8 +10,8 @@ from afcore.window import Window
 def point_spread(profile: CameraProfile, x: float = 0.0, y: float = 0.0) -> PointSpread:
     """The kernels at x, y, which run from -1 to 1 over the frame with its split along x.
 
-    Their disparity has the sign of the blur, whatever the sign of the profile's gain. A gain
-    that no pupil could give with those optics gets the nearest that one can.
+    Their disparity has the sign of the blur, whatever the sign of the profile's phase gain. A gain
+    that is impossible with those optics is replaced by the nearest possible one.
     """
     if profile.traced:
         return TracedSpread(profile, x, y)

@@ -109,7 +109,7 @@ def _beam(table: RayTable, place: complex) -> tuple[Points, Points, float]:
 
 
 def _solid_angles(slopes: Points) -> Floats:
-    """Of each cell of the mesh, projected. As radiance is kept, that is the light it brings."""
+    """The projected solid angle of each cell of the mesh, which is proportional to its light."""
     cosines = slopes / np.hypot(1, np.abs(slopes))
     first, second = (
         cosines[:, 1:, 1:] - cosines[:, :-1, :-1],

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from afcore.assist.doe import VIEW_SHAPE
+from afcore.assist.doe import CAMERA_SHAPE
 from afcore.frame import Floats
 from afcore.io.pictures import read_pair, write_picture
 from afmodels.assist.active_stereo import ActiveStereo
@@ -80,7 +80,7 @@ def ablations(folder: Path, dots: Floats, steps: int) -> dict[str, Row]:
         if not path.exists():
             TrainingJob(path, pattern=fixed, steps=steps).learn("general", 0.02, trinocular)
         stereo = ActiveStereo(path)
-        pattern = dots if fixed else stereo.pattern(VIEW_SHAPE)
+        pattern = dots if fixed else stereo.pattern(CAMERA_SHAPE)
         matcher = by_network(stereo, pattern if trinocular else None)
         rows[f"{steps} steps: {title}"] = matcher, pattern
     return rows
@@ -113,7 +113,7 @@ def main() -> None:
     add("--picture", type=Path, help="save the real pair's disparity, above SGBM's")
     options = parser.parse_args()
     trials, dots, stereo = middlebury_trials(DATA), d435_pattern(DATA), ActiveStereo()
-    learned = stereo.pattern(VIEW_SHAPE)
+    learned = stereo.pattern(CAMERA_SHAPE)
     rows: dict[str, Row] = {
         "learned DOE, trinocular (shipped)": (by_network(stereo, learned), learned),
         "  the same, not told the pattern": (by_network(stereo, None), learned),

@@ -161,8 +161,8 @@ def main() -> None:
     print(f"{'camera path, evidence, lens path':46} median   p90  success  false locks")
     for row in (row for row in ROWS if options.rows in row):
         score = Score.of_searches([run_episode(row, seed, pictures) for seed in seeds])
-        figures = f"{score.median_frames:6g} {score.p90_frames:5g} {score.success:8.0%}"
-        print(f"{row:46} {figures} {score.false_locks:12.0%}", flush=True)
+        metrics = f"{score.median_frames:6g} {score.p90_frames:5g} {score.success:8.0%}"
+        print(f"{row:46} {metrics} {score.false_locks:12.0%}", flush=True)
 
 
 if __name__ == "__main__":

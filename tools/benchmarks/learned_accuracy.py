@@ -23,7 +23,9 @@ def estimators(profile: CameraProfile, model: str | None) -> dict[str, Estimator
     return {
         "ancc": AnccDefocus(profile),
         "mobilenet": MobileNetDefocus(profile, model),
-        "mobilenet, gain doubted": MobileNetDefocus(replace(profile, gain_uncertainty=0.2), model),
+        "mobilenet, gain uncertain": MobileNetDefocus(
+            replace(profile, gain_uncertainty=0.2), model
+        ),
         "mobilenet, no optics": MobileNetDefocus(replace(profile, f_number=None), model),
     }
 

@@ -91,12 +91,12 @@ def with_viewers(port: int, pid: int, seconds: float) -> tuple[dict[str, float],
         watchers = [pool.submit(watch, port, n % 2, stop) for n in range(_LIVE_VIEWERS)]
         pollers = [pool.submit(poll, port, stop) for _ in range(_LIVE_VIEWERS)]
         try:
-            figures = measure(port, pid, seconds)
+            metrics = measure(port, pid, seconds)
         finally:
             stop.set()
     for poller in pollers:
         poller.result()
-    return figures, [watcher.result() for watcher in watchers]
+    return metrics, [watcher.result() for watcher in watchers]
 
 
 def main() -> int:

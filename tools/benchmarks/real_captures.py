@@ -101,8 +101,8 @@ def follow_curve(values: Floats, start: int, latency_frames: int) -> tuple[int, 
     positions = [start] * latency_frames
     while af.state is State.SCANNING:
         index = len(positions) - latency_frames
-        figure = values[positions[index]].reshape(1, 1)
-        decision = af.step(Frame(index, index * 33_333_333, positions[index], contrast=figure))
+        focus_value = values[positions[index]].reshape(1, 1)
+        decision = af.step(Frame(index, index * 33_333_333, positions[index], contrast=focus_value))
         positions.append(round(decision.lens_position))
     return positions[-1], len(positions) - latency_frames
 
@@ -124,7 +124,7 @@ def curves_score(data: Path, start_share: float, latency_frames: int) -> tuple[i
 
 
 def main() -> None:
-    """Print both sets of figures."""
+    """Print both sets of results."""
     if not DATA.is_dir():
         print(f"No real captures at {DATA}: set AFCORE_DATA.")
         return

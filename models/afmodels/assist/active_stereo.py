@@ -13,7 +13,7 @@ from afcore.checks import check_count
 from afcore.errors import InputError
 from afcore.frame import Floats, Pixels, check_pair, check_pixels
 from afcore.io.atomic import PathLike
-from afmodels.assist.dual_pixel import SecondOpinion
+from afmodels.assist.dual_pixel import DualPixelPrior
 from afmodels.session import WEIGHTS, OnnxModel
 
 KIND = "active-stereo-1"
@@ -32,10 +32,11 @@ MEAN_BRIGHTNESS = 0.25
 LEAST_SIDE_PX, MAX_STEREO_PIXELS, MAX_DISPARITY_PX = 16, 25_000_000, 1024
 
 _USUAL_REACH_PX, _USUAL_REACH_SHARE = 96, 0.15
-_LEAST_REACH_PX = 64  # with fewer rivals, the best of them passes for a match
+_LEAST_REACH_PX = 64  # in a shorter search, a false match too often looks certain
 _THREADS = 2
 _TILE_PX, _MARGIN_PX = (256, 896), (16, BLOCK_PX)
-_SIGMA_PER_ERROR = math.sqrt(2)  # the network foresees the mean of a Laplace distribution
+# The network predicts the mean absolute error of a Laplace distribution.
+_SIGMA_PER_ERROR = math.sqrt(2)
 
 
 class ActiveStereo:
@@ -53,7 +54,7 @@ class ActiveStereo:
         return Doe(np.column_stack([octets >> 4, octets & 15]).reshape(math.isqrt(len(digits)), -1))
 
     def pattern(self, shape: tuple[int, ...], rig: StereoRig | None = None) -> Floats:
-        """What that DOE throws, for pictures of `shape`. Keep it from one frame to the next."""
+        """That DOE's pattern, for pictures of `shape`. Keep it from one frame to the next."""
         return pattern_for(self.doe, shape, rig)
 
     def depth(
@@ -63,7 +64,7 @@ class ActiveStereo:
         pattern: Pixels | None = None,
         *,
         max_disparity: int | None = None,
-        dual_pixel: SecondOpinion | None = None,
+        dual_pixel: DualPixelPrior | None = None,
     ) -> StereoDepth:
         """Match two rectified grey pictures, and the projector's `pattern` if it is known.
 
@@ -72,11 +73,11 @@ class ActiveStereo:
         """
         check_pair(left, right)
         if dual_pixel:
-            check_pair(left, dual_pixel.disparity, ("left", "the dual-pixel opinion"))
+            check_pair(left, dual_pixel.disparity, ("left", "the dual-pixel prior"))
         reach = reach_for(left.shape, max_disparity)
         views = network_views(left, right, pattern, reach)
         padded = views.shape[1], views.shape[2] - reach
-        opinion = dual_pixel and dual_pixel._replace(
+        dual_pixel_prior = dual_pixel and dual_pixel._replace(
             disparity=_grown(dual_pixel.disparity, padded),
             weight=_grown(dual_pixel.weight, padded),
         )
@@ -86,8 +87,8 @@ class ActiveStereo:
         def match(tile: tuple[tuple[slice, slice, slice], ...]) -> None:
             (rows, own_rows, kept_rows), (columns, own_columns, kept_columns) = tile
             prior = np.zeros((1, 1, len(levels_px)), np.float32)
-            if opinion:
-                prior = opinion.volume((rows, columns), levels_px, CELL_PX)
+            if dual_pixel_prior:
+                prior = dual_pixel_prior.volume((rows, columns), levels_px, CELL_PX)
             part = np.ascontiguousarray(views[:, rows, columns.start : columns.stop + reach])
             (output,) = self.model.run(views=part[None], prior=prior[None])
             found[:, own_rows, own_columns] = output[0, :, kept_rows, kept_columns]

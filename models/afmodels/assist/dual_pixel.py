@@ -1,7 +1,7 @@
-"""A dual-pixel pair as a second opinion on stereo's disparity (after Zhang et al. 2020).
+"""Dual-pixel depth as a prior on stereo's disparity (after Zhang et al. 2020).
 
-Dual-pixel disparity is an unknown affine function of stereo's. Once that is fitted, its
-confidence volume can be laid over stereo's levels and added to stereo's own.
+Dual-pixel disparity is an unknown affine function of stereo's. Once that is fitted, its confidence
+volume can be resampled to stereo's levels and added to stereo's own.
 """
 
 from typing import NamedTuple
@@ -26,31 +26,33 @@ _MOST_WEIGHT, _GUESS_WEIGHT = 4.0, 0.03
 _TRUST_REACH_PX = 12.0
 
 
-class SecondOpinion(NamedTuple):
+class DualPixelPrior(NamedTuple):
     """Dual-pixel depth on the left picture's pixels, in stereo's disparity."""
 
     disparity: Floats
     weight: Floats
     sigma_px: float
-    """How far it strays from stereo where both are sure."""
+    """The standard deviation of its residual from stereo, where both are confident."""
 
     def volume(self, part: tuple[slice, slice], levels_px: Floats, cell_px: int) -> Floats:
         """Log confidence, (rows, columns, levels), for a `part` that holds whole cells."""
         disparity, weight = self.disparity[part], self.weight[part]
         # A cell on an edge holds two depths, so its quarters vote separately.
         quarters = np.s_[cell_px // 4 :: cell_px // 2, cell_px // 4 :: cell_px // 2, None]
-        misfit = (levels_px - disparity[quarters]) / np.float32(self.sigma_px)
-        votes = weight[quarters] * np.log1p(misfit * misfit / _TAIL_POWER)
+        residual = (levels_px - disparity[quarters]) / np.float32(self.sigma_px)
+        votes = weight[quarters] * np.log1p(residual * residual / _TAIL_POWER)
         pooled = votes[::2, ::2] + votes[::2, 1::2] + votes[1::2, ::2] + votes[1::2, 1::2]
         return np.asarray(-_TAIL_POWER / 4 * pooled, np.float32)
 
     def between_levels(self, fused: Floats, level_px: float) -> Floats:
-        """Where this opinion alone chose the level, it also gives the fraction of one."""
+        """Where this prior alone chose the level, it also gives the sub-level part of the
+        disparity.
+        """
         gap = self.disparity - fused
         return fused + gap * np.clip(self.weight - 1, 0, 1) * (np.abs(gap) < level_px)
 
 
-def second_opinion(dual_pixel: DepthMap, stereo: StereoDepth) -> SecondOpinion | None:
+def fit_prior(dual_pixel: DepthMap, stereo: StereoDepth) -> DualPixelPrior | None:
     """The fit, or None if the two share too little depth for one. Both see the same field."""
     shape, own_shape = stereo.sigma.shape, dual_pixel.disparity.shape
     if abs(own_shape[0] * shape[1] / (own_shape[1] * shape[0]) - 1) > _MOST_ASPECT_ERROR:
@@ -73,26 +75,26 @@ def second_opinion(dual_pixel: DepthMap, stereo: StereoDepth) -> SecondOpinion |
     if abs(slope) * span <= _LEAST_SPAN_SIGMAS * scatter:
         return None
     disparity = ((theirs - offset) / slope).astype(np.float32)
-    # Between two measured edges, the depth that was filled in is worth something too.
+    # Depth that was interpolated between two measured edges gets some weight too.
     confidence = np.maximum(confidence, smoothed(confidence, _TRUST_REACH_PX))
-    # Stereo's volume can be sharp where its own sigma says that it is lost.
+    # Stereo's volume can have a sharp peak even where its sigma is large.
     lost = smoothed(np.clip(stereo.sigma / 2, 1, _MOST_WEIGHT), _TRUST_REACH_PX / 2)
     weight = confidence * lost + _GUESS_WEIGHT * (lost - 1)
-    return SecondOpinion(disparity, weight, max(scatter / abs(slope), _LEAST_SIGMA_PX))
+    return DualPixelPrior(disparity, weight, max(scatter / abs(slope), _LEAST_SIGMA_PX))
 
 
 def _robust_line(x: Floats, y: Floats) -> tuple[float, float, float]:
     """Slope, offset, and the sigma of the points about the line."""
 
-    def misfit(line: Floats) -> Floats:
+    def residual(line: Floats) -> Floats:
         return np.asarray(line[0] * x + line[1] - y)
 
-    # The best of many lines through two points, far enough apart in depth to have a slope.
+    # As in RANSAC: the best of many lines through two points that lie well apart in depth.
     apart = np.flatnonzero(np.abs(np.diff(x)) >= _LEAST_SIGMA_PX)[:_TRIAL_LINES]
     slopes = np.diff(y)[apart] / np.diff(x)[apart]
     lines = np.column_stack([slopes, y[apart] - slopes * x[apart]])
-    misses = np.abs([misfit(line) for line in lines])
+    misses = np.abs([residual(line) for line in lines])
     scale = 3 * np.median(misses, axis=1).min() + 1e-6
     start = lines[np.log1p((misses / scale) ** 2).sum(axis=1).argmin()]
-    line = optimize.least_squares(misfit, start, loss="cauchy", f_scale=scale).x
-    return float(line[0]), float(line[1]), robust_sigma(misfit(line))
+    line = optimize.least_squares(residual, start, loss="cauchy", f_scale=scale).x
+    return float(line[0]), float(line[1]), robust_sigma(residual(line))

@@ -1,4 +1,4 @@
-"""A lens on the designer's bench: designs in, traced rays and margins out."""
+"""Tracing many designs of one lens: variables in, rays and margins to the limits out."""
 
 from copy import copy
 from typing import NamedTuple, Self
@@ -19,7 +19,7 @@ FIELDS = np.sin(np.linspace(0, 1.5, 10)) / np.sin(1.5)
 
 _DIAGONAL_PX = 4000
 _RAYS_PER_SPOT_PX, _LEAST_RAYS, _MOST_RAYS = 100, 192, 768
-_LEAST_AREA = 0.002  # so that the very corner is not left to run wild
+_LEAST_AREA = 0.002  # a floor on each field's weight, so that the corner still counts
 _NUDGE = 1e-6
 _LEAST_FIELD_DEG = 0.1
 
@@ -85,7 +85,9 @@ class Bench:
         return float(np.linalg.norm(self.landings_um(self.measure(design[None]).rays)))
 
     def linearise(self, design: Floats) -> Linearised:
-        """By finite differences, which in one batch cost less than automatic gradients."""
+        """The Jacobian by finite differences, which in one batch cost less than automatic
+        gradients.
+        """
         rays, margins = self.measure(design + _NUDGE * np.eye(len(design) + 1, len(design), -1))
         changes = ((rows[1:] - rows[0]).T / _NUDGE for rows in (self.landings_um(rays), margins))
         return Linearised(*map(np.nan_to_num, changes))

@@ -18,7 +18,7 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Files are named by all that they depend on, so runs can share a folder and never mix."""
+    """Files are named by a hash of all their inputs, so that runs can share a folder."""
 
     folder: Path
     key: str = str(_VERSION)

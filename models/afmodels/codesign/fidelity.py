@@ -19,9 +19,9 @@ class Fidelity(NamedTuple):
     mean: float
     least: float
     unlearned: float
-    """The mean if the region's middle is given for every design: what learning must beat."""
+    """The baseline: the mean correlation if the region's middle stands in for every design."""
     vignetting_error: float
-    """The largest, as a share of the light on axis."""
+    """The largest error in vignetting, as a share of the light on axis."""
 
 
 def check_proxy(

@@ -39,7 +39,7 @@ class FocusAccuracy(Task):
     name, unit = "autofocus", "um"
     patches_to_step, patches_to_tune, patches_to_judge = 24, 1296, 3456
     most_spot_growth = 1.5
-    usual_grey_e = 1000.0  # mid grey at unit gain
+    usual_grey_e = 1000.0  # mid grey at an analogue gain of 1
     ranges = MappingProxyType({"red_weight": (0.0, 2.0), "blue_weight": (0.0, 2.0)})
 
     def shoot(self, stage: Stage, rng: np.random.Generator, count: int) -> Shots:

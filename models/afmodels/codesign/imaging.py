@@ -59,14 +59,15 @@ def refocused(rays: Tensor, shift_um: Tensor | float) -> Tensor:
 
 
 def flawless(rays: Tensor) -> Tensor:
-    """The same cones of light with no aberration: what no lens could beat."""
+    """The same cones of light with no aberration: an upper bound for any lens."""
     return rays * torch.tensor([0, 0, 1, 1, 1])
 
 
 def centred_on_core(rays: Tensor, pixel_um: float) -> Tensor:
-    """The rays moved so that their bright core is in the middle, as the eye would register it.
+    """The rays moved so that their bright core is in the middle.
 
-    Coma parts the core from the centroid. That shift is distortion, and must not count as blur.
+    Coma moves the core away from the centroid. That shift is distortion, and must not count as
+    blur.
     """
     landing, light = rays[..., LANDING].flatten(1, 2), rays[..., LIGHT].flatten(1)
     core = torch.zeros_like(landing[:, :1])

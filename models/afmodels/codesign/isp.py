@@ -9,7 +9,8 @@ from torch import Tensor
 from afcore.frame import DISPLAY_GAMMA
 
 SENSOR_FROM_RGB = np.array([[0.44, 0.09, 0.02], [0.1, 0.78, 0.12], [0.02, 0.13, 0.5]], np.float32)
-"""How a typical Bayer sensor's red, green and blue pixels answer to linear sRGB in daylight."""
+"""The response of a typical Bayer sensor's red, green and blue pixels to linear sRGB in daylight.
+"""
 WHITE_BALANCE = 1 / SENSOR_FROM_RGB.sum(axis=1)
 COLOUR_MATRIX = np.linalg.inv(WHITE_BALANCE[:, None] * SENSOR_FROM_RGB)
 LUMA = np.array([0.25, 0.5, 0.25], np.float32)
@@ -38,7 +39,7 @@ def develop(raw: Tensor, parameters: Tensor) -> Tensor:
     """
     *bands, (saturation, gamma) = torch.split(parameters.T[..., None, None, None], 3)
     rgb = _demosaic(raw[:, None] * _bayer_masks(*raw.shape[1:]) * _per_colour(WHITE_BALANCE))
-    # Shot noise is as strong everywhere in the root.
+    # The square root makes shot noise equally strong at every level.
     root = (rgb + TOE).clamp(min=TOE / 4).sqrt()
     luma = (root * _per_colour(LUMA)).sum(1, keepdim=True)
     chroma, detail = root - luma, torch.zeros_like(root)
@@ -67,7 +68,7 @@ def blurred(planes: Tensor, sigma_px: float) -> Tensor:
 
 
 def _demosaic(sparse: Tensor) -> Tensor:
-    """Smooth colour, plus the detail that each pixel saw, taken to be grey."""
+    """Interpolate colour smoothly, and add each pixel's own detail as luminance."""
     masks = _bayer_masks(*sparse.shape[-2:])
     smooth = blurred(sparse, 0.8) / blurred(masks, 0.8)
     return smooth + (sparse - smooth * masks).sum(1, keepdim=True)

@@ -10,9 +10,9 @@ _WIDTH = 24
 
 
 class IspProxy(nn.Module):
-    """Our own ISP, steered by a small network to act like the box, and a network for the rest.
+    """Our differentiable ISP, with parameters from a small network, plus a residual network.
 
-    Starting from a working ISP, it learns in seconds what a U-Net alone would take an hour over.
+    Starting from a working ISP, it learns to imitate the black box in seconds.
     """
 
     def __init__(self, settings: int) -> None:

@@ -27,7 +27,7 @@ _SPOT_SPARE = 0.97
 class _Block:
     """Variables that step together, by a gradient whose usual length is scaled to 1.
 
-    Adam would scale each apart, and so send those that the loss ignores on a random walk.
+    Adam would scale each separately, so those that the loss ignores would take a random walk.
     """
 
     def __init__(self, start: Floats, rate: float) -> None:
@@ -80,7 +80,7 @@ class Round:
             for block, gradient in zip(moving, gradients, strict=True):
                 wanted = block.proposal(gradient, easing, 0 if together else _PROXIMAL_PULL)
                 if block is lens:
-                    # The proxy knows nothing beyond a unit from the middle.
+                    # The proxy was trained only within a unit of the middle.
                     wanted /= max(float(np.linalg.norm(wanted)), 1)
                     block.move_to(within_limits(wanted, margins, margin_slopes))
                 else:
@@ -94,7 +94,7 @@ class Round:
         return (squares @ torch.from_numpy(self.bench.areas).float()).sqrt()
 
     def _realised(self, offset: Tensor) -> Floats:
-        """The design within the real limits whose rays best match those that the proxy promised."""
+        """The design within the real limits whose rays best match the proxy's prediction."""
         bench, region = self.region.bench, self.region
         for share in (1, 0.5, 0.25):
             promised = self.proxy(share * offset).chunk(2, dim=-2)[0].double().numpy()

@@ -1,4 +1,4 @@
-"""Tuning and scoring with the real tracer and the real processing. No proxy has a say here."""
+"""Tuning and scoring with the real tracer and the real processing, and no proxy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _RESAMPLINGS = 1000
 
 @dataclass(frozen=True)
 class Judge:
-    """Every lens meets the same patches and the same random draws."""
+    """Scores every lens on the same patches, with the same noise."""
 
     task: Task
     camera: Camera
@@ -67,7 +67,7 @@ class Judge:
         return self._shots(optics, self.unseen_scenes, count)
 
     def gain(self, before: Floats, after: Floats) -> tuple[float, float, float]:
-        """The gain from one lens's errors to another's, and its 95% interval over patches."""
+        """The improvement from one lens's errors to another's, and its 95% interval."""
         picks = np.random.default_rng(0).integers(len(before), size=(_RESAMPLINGS, len(before)))
         gains = [self.task.gain(before[pick].mean(), after[pick].mean()) for pick in picks]
         low, high = np.quantile(gains, [0.025, 0.975]).tolist()

@@ -16,7 +16,7 @@ from afmodels.codesign.survey import mirrored
 from afmodels.training.loop import Schedule, fit
 
 _WIDEST_REACH = 0.16
-_MOST_BEND = 0.3  # of a unit of offset: how far from linear the rays may be at its rim
+_MOST_BEND = 0.3  # the most nonlinearity at the region's rim, in units of offset
 _PROBES = 8
 _DESIGNS_PER_VARIABLE = 2.5
 _LEAST_DESIGNS = 96
@@ -34,12 +34,12 @@ class Region:
     slopes: Linearised
     unit_um: float
     reach: float
-    """The furthest that such an offset changes the variables."""
+    """The largest change in the variables that such an offset makes."""
 
     @classmethod
     def around(cls, bench: Bench, centre: Floats, unit_um: float, rng: np.random.Generator) -> Self:
-        """As far along the design's valleys as they run nearly straight."""
-        bench = bench.evenly_weighted()  # or the corners could swing far at no cost
+        """The largest region about a design where the rays are nearly linear in the variables."""
+        bench = bench.evenly_weighted()  # or large changes in the corners would cost nothing
         slopes, reach = bench.linearise(centre), _WIDEST_REACH
         here = bench.landings_um(bench.measure(centre[None]).rays)
         while reach > _WIDEST_REACH / 1000:
@@ -48,7 +48,7 @@ class Region:
             reach /= 2
             try:
                 found = bench.landings_um(bench.measure(centre + moves).rays)
-            except InputError:  # no lens at all
+            except InputError:  # the step gives no valid lens
                 continue
             bend_um = np.linalg.norm(found - here - moves @ slopes.landings_um.T, axis=1)
             if bend_um.mean() < _MOST_BEND * unit_um:
@@ -79,8 +79,8 @@ class Region:
 class LensProxy(nn.Module):
     """A small network gives the principal components of the rays, which `render_psfs` draws.
 
-    Rays are smooth in the design where a PSF's pixels are not, so a hundred or so traced designs
-    teach it, and the one output serves every azimuth, defocus and half of the pupil.
+    Rays are smooth in the design, unlike a PSF's pixels, so about a hundred traced designs are
+    enough to train it. One output serves every azimuth, defocus and half of the pupil.
     """
 
     def __init__(self, region: Region, rng: np.random.Generator) -> None:

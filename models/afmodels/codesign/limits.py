@@ -28,9 +28,10 @@ class Limits:
     least_air_mm: float | None = None
     """By default a sixth of the default for glass."""
     most_change: float = 0.15
-    """Of a surface's slope anywhere, and of a thickness as a share of the lens's length."""
+    """The largest change of a surface's slope, or of a thickness as a share of the lens's length.
+    """
     most_sensitivity: float = 1.0
-    """To surfaces that are built out of place, over the starting lens's."""
+    """The largest sensitivity to misplaced surfaces, as a multiple of the starting lens's."""
 
     def __post_init__(self) -> None:
         for name, least in (("glass", self.least_glass_mm), ("air", self.least_air_mm)):
@@ -47,7 +48,7 @@ class Limits:
 
 
 class Margins:
-    """How far lenses are inside each limit. Negative is outside, and 1 is far."""
+    """How far lenses are inside each limit. Negative is outside, and 1 is well inside."""
 
     def __init__(self, limits: Limits, space: DesignSpace, start: Survey, angles_deg: Floats):
         lens = space.start
@@ -71,7 +72,7 @@ class Margins:
             (chief_deg[0].max() + _CHIEF_RAY_GROWTH_DEG - chief_deg[1:]) / 10,
             light - _LIGHT_KEPT,
             _CONE_GROWTH - light[:, 0],
-            # Dropping its worst rays would flatter a design.
+            # A design must not reduce its spot by vignetting its worst rays.
             np.where((found.lost > 0) & (start.lost == 0), -1, 1),
             self._limits.most_sensitivity - found.sensitivity / start.sensitivity,
         ]

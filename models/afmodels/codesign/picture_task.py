@@ -33,7 +33,7 @@ class PictureQuality(Task):
     name, unit = "picture", "dB"
     patches_to_step, patches_to_tune, patches_to_judge = 16, 192, 768
     most_spot_growth = 2.0
-    usual_grey_e = 60.0  # the least that the sensor's gain of 16 makes mid grey
+    usual_grey_e = 60.0  # the least light that an analogue gain of 16 makes mid grey
 
     def __init__(self, grey_e: float | None = None, black_box: BlackBoxIsp = OPENCV_ISP) -> None:
         super().__init__(grey_e)

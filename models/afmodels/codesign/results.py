@@ -52,7 +52,7 @@ class Contender:
 
 
 class Gain(NamedTuple):
-    """In the task's `gain_unit`, with a 95% interval."""
+    """An improvement, in the task's `gain_unit`, with a 95% interval."""
 
     value: float
     low: float
@@ -61,15 +61,15 @@ class Gain(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """The joint design, beside what it is meant to beat."""
+    """The joint design, with the lenses that it is compared with."""
 
     bench: Bench
     judge: Judge
     contenders: dict[str, Contender]
     spots_um: Floats
-    """After each iteration of the usual workflow."""
+    """The RMS spot after each iteration of the usual workflow."""
     round_errors: Floats
-    """On the tuning scenes: at the start of the co-design, and after each round."""
+    """The error on the tuning scenes, at the start of the co-design and after each round."""
     fidelity: Fidelity
 
     @property
@@ -78,9 +78,9 @@ class Result:
         return self.contenders["joint"].lens
 
     def score(self, name: str) -> float:
-        """A contender's, in the task's `unit`."""
+        """A contender's score, in the task's `unit`."""
         return float(self.judge.task.score(self.contenders[name].errors.mean()))
 
     def gain(self, over: str = "usual", of: str = "joint") -> Gain:
-        """How much one contender beats another by."""
+        """The improvement of one contender over another."""
         return Gain(*self.judge.gain(self.contenders[over].errors, self.contenders[of].errors))

@@ -72,7 +72,8 @@ class _Run:
         self.kept_for_lens = Checkpoints(folder).depending_on(
             lens, plan.limits, plan.effort, self.bench.rays
         )
-        # A user's loss or ISP is known only by what it does. In the middle, some settings are idle.
+        # Identify a user's loss or ISP by its output, off the middle, where some settings do
+        # nothing.
         shares = self._rng(2).uniform(0.2, 0.8, len(task.ranges))
         trial = f"{self.judge.tuning_error(self._optics(self.start), shares):.7g}"
         self.kept = self.kept_for_lens.depending_on(

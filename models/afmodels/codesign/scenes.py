@@ -40,7 +40,7 @@ def draw_patches(
 
 
 def _detailed_patch(scenes: Sequence[Floats], rng: np.random.Generator, side_px: int) -> Floats:
-    """Blank wall, or level stripes, would tell nothing about a lens or its focus."""
+    """A patch with detail across the split. A blank one cannot show a lens's sharpness or focus."""
     for _ in range(_MOST_DRAWS):
         scene = scenes[int(rng.integers(len(scenes)))]
         top, left = rng.integers(np.subtract(scene.shape[:2], side_px) + 1)

@@ -15,7 +15,7 @@ _SOFTNESS = 1e-6
 _CORRECTIONS = 4
 _DAMPINGS = (0.1, 1.0, 10.0)
 _MOST_DAMPING = 1e5
-_SETTLED = 1e-3  # the gain over `_PATIENCE` iterations at which to stop
+_SETTLED = 1e-3  # stop below this improvement over `_PATIENCE` iterations
 _PATIENCE = 3
 
 
@@ -48,7 +48,7 @@ def least_spot(
 
 
 def is_settled(spots_um: list[float]) -> bool:
-    """Whether more iterations would gain next to nothing."""
+    """Whether the optimisation has converged."""
     return len(spots_um) > _PATIENCE and spots_um[-1] > (1 - _SETTLED) * spots_um[-1 - _PATIENCE]
 
 
@@ -64,7 +64,7 @@ def approach(
     for _ in range(1 + _CORRECTIONS):
         try:
             rays, (margins,) = bench.measure(design[None])
-        except InputError:  # the step was so long that it is no lens
+        except InputError:  # the step gives no valid lens
             break
         if not np.isfinite(margins).all():
             break
@@ -92,7 +92,7 @@ def within_limits(step: Floats, margins: Floats, slopes: Floats) -> Floats:
         return step
     close = shortfall > -10 * shortfall.max()
     normals, root = normals[close], np.sqrt(_SOFTNESS)
-    # The dual problem: how hard each limit pushes back.
+    # Solve the dual problem, for each limit's Lagrange multiplier.
     matrix = np.vstack([normals.T, root * np.eye(len(normals))])
     wanted = np.append(np.zeros(len(step)), shortfall[close] / root)
     return np.asarray(step + nnls(matrix, wanted, maxiter=100 * len(normals))[0] @ normals)

@@ -1,4 +1,4 @@
-"""What the real tracer says of some lenses: their bundles of rays, and what limits apply to."""
+"""Tracing lenses for their ray bundles, and for the quantities that the limits apply to."""
 
 import math
 from collections.abc import Sequence

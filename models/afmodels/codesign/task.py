@@ -25,7 +25,7 @@ class Stage:
 
 
 class Shots(NamedTuple):
-    """What the sensor gave for some patches, and what the processing should make of it."""
+    """Raw patches from the sensor, and the ground truth for their processing."""
 
     raw: Tensor
     truth: Tensor
@@ -82,5 +82,5 @@ class Task(ABC):
 
     @property
     def gain_unit(self) -> str:
-        """Decibels for a score in decibels, or else per cent."""
+        """The unit of an improvement: decibels for a score in decibels, or else per cent."""
         return "dB" if self.unit == "dB" else "%"

@@ -31,7 +31,7 @@ class CascadeDefocus:
         if frame.left is not None:
             found = self._ancc.estimate(frame, grid, window)
             sure = found.sigma < self.profile.focus_tolerance
-            # Where ANCC finds no match at all, as on stripes, the network is too easily fooled.
+            # Where ANCC finds no match at all, as on stripes, the network often gives a false one.
             silent = found.whole is not None and found.whole[1] == np.inf
             if silent or 2 * np.count_nonzero(sure) >= sure.size:
                 return found

@@ -1,4 +1,4 @@
-"""How likely each defocus is, for each tile."""
+"""The posterior probability of each defocus, for each tile."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class DefocusDistribution:
     def replaced(
         self, tiles: NDArray[np.bool_], other: "DefocusDistribution"
     ) -> "DefocusDistribution":
-        """With these tiles taken from another."""
+        """A copy in which these tiles come from another distribution."""
         return DefocusDistribution(
             np.where(tiles[..., None], other.probability, self.probability),
             np.where(tiles, other.dioptres_per_px, self.dioptres_per_px),

@@ -32,9 +32,9 @@ CHANNELS_BY_KIND = {KIND: CHANNELS, "defocus-1": 53}
 NUMBERS = slice(8 * (ANGLES + 1), None)
 """The channels that hold one number for the whole tile, and one that holds the frequency."""
 ANCHORS = slice(50, 52)
-"""The channels that hold matching's own answer for each output, as half of its `bin_of`."""
+"""The channels that hold the matcher's estimate for each output, as half of its `bin_of`."""
 REFINEMENTS = slice(53, 55)
-"""Those that hold what the fit of moments would add to that, over `REFINEMENT_UNIT`."""
+"""The channels that hold the moment fit's correction to that estimate, over `REFINEMENT_UNIT`."""
 REFINEMENT_UNIT = 0.15
 
 BIN_STEP = 0.04
@@ -44,11 +44,12 @@ BLUR_PX = 2 * np.sinh(BINS)
 
 USUAL_SPLIT = 0.3
 """Disparity per pixel of blur. The second output is disparity over this, on the same bins."""
-UNKNOWN_SPLIT_DOUBT = 1.0
+UNKNOWN_SPLIT_UNCERTAINTY = 1.0
 
-_SHAPE_SCALES = np.array([200, 200, 100, 50, 100, 100, 50])  # to a spread of a few
+# Brings each moment's spread to a few units.
+_SHAPE_SCALES = np.array([200, 200, 100, 50, 100, 100, 50])
 _MOST_AREA = 45_000.0  # of any training tile
-_QUIETEST = 1e-7  # of the strongest bin: a noiseless picture counts as this noisy
+_QUIETEST = 1e-7  # a noise floor, as a share of the strongest bin
 
 
 def bin_of(blur_px: Floats) -> Floats:
@@ -57,12 +58,14 @@ def bin_of(blur_px: Floats) -> Floats:
     return place
 
 
-def network_input(spectra: Spectra, split: Floats, split_doubt: Floats) -> tuple[Floats, Floats]:
+def network_input(
+    spectra: Spectra, split: Floats, split_uncertainty: Floats
+) -> tuple[Floats, Floats]:
     """Features as [tile, channel, 1, frequency], and the sign to give each tile's answer.
 
     `split` is the profile's disparity per pixel of blur, or 0 for a plain picture, and
-    `split_doubt` its relative error. Each pair is shown whichever way round makes its views lean
-    positive, which halves what there is to learn.
+    `split_uncertainty` its relative error. The views of each pair are ordered so that its disparity
+    is positive, which halves what there is to learn.
     """
     power, facts = spectra
     paired = (split > 0).astype(np.float32)
@@ -81,7 +84,7 @@ def network_input(spectra: Spectra, split: Floats, split_doubt: Floats) -> tuple
     disparity = cross / (np.maximum(along - response[ALONG], 0) + 0.3 * response[ALONG])
     as_blur = (sign / split)[:, None, None]
     match = np.abs(facts[:, MATCH])
-    # What each bin would add to matching's answer, as a share of that.
+    # Each bin's correction to the matcher's estimate, as a share of that estimate.
     correction = disparity[:, ALIGNED] + (facts[:, SHIFT] - facts[:, MATCH])[:, None, None]
     correction *= (sign / (match + 2 * split))[:, None, None]
 
@@ -95,7 +98,7 @@ def network_input(spectra: Spectra, split: Floats, split_doubt: Floats) -> tuple
     pair_numbers = [
         np.ones_like(split),
         2 * np.log(split / USUAL_SPLIT),
-        np.log(split_doubt / 0.2),
+        np.log(split_uncertainty / 0.2),
         np.log1p(np.minimum(apart[:, AS_THEY_ARE, -1, -3:].mean(axis=1), 10)),
         np.arctanh(0.9999 * facts[:, CORRELATION]) / 2,
         (np.abs(facts[:, SHIFT]) - match) / (match + 1),
@@ -121,7 +124,7 @@ def network_input(spectra: Spectra, split: Floats, split_doubt: Floats) -> tuple
 
 
 def _fit_numbers(facts: Floats, sign: Floats, split: Floats) -> Floats:
-    """[number, tile], from the fit of moments."""
+    """The features that come from the moment fit, as [number, tile]."""
     fit = (facts[:, FIT:] * np.where(sign[:, None] < 0, SWAPPED, 1)).T
     match, splits = np.abs(facts[:, MATCH]), np.array([split, np.full_like(split, USUAL_SPLIT)])
     refinements = (bin_of(fit[DISPARITY] / splits) - bin_of(match / splits)) / REFINEMENT_UNIT

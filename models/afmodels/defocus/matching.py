@@ -1,6 +1,6 @@
-"""The first look at a block: clean its pixels, and find the shift that lines its views up.
+"""Preparing a block: clean its pixels, and find the shift that aligns its views by correlation.
 
-The network is told this shift and sees what is left after it, so it need only correct a matcher.
+The network is given this shift and the residual after it, so it need only correct a matcher.
 """
 
 import math
@@ -16,7 +16,7 @@ _ROWS, _COLUMNS = 4, 2  # pixels to a sample
 
 @kernel
 def cleaned(pair: Floats, black_level: float, clip_level: float) -> tuple[Floats, float]:
-    """Both views less their border, equally bright, with clipped pixels NaN; and their mean."""
+    """Both views less their border, equally bright, with saturated pixels NaN; and their mean."""
     clean = np.empty((2, pair.shape[1] - 2, pair.shape[2] - 2), np.float32)
     left = _clean(pair[0], black_level, clip_level, clean[0])
     right = _clean(pair[1], black_level, clip_level, clean[1])
@@ -31,7 +31,7 @@ def cleaned(pair: Floats, black_level: float, clip_level: float) -> tuple[Floats
 
 @kernel
 def _clean(view: Floats, black_level: float, clip_level: float, out: Floats) -> float:
-    """Also tames hot pixels, whose flat spectrum would bury a dark scene's."""
+    """Also limits hot pixels, whose flat spectrum would hide that of a dark scene."""
     black, clip = np.float32(black_level), np.float32(clip_level)
     total, count = np.float32(0), np.float32(0)
     for y in range(out.shape[0]):
@@ -49,7 +49,7 @@ def _clean(view: Floats, black_level: float, clip_level: float, out: Floats) -> 
 
 @kernel
 def _samples(view: Floats, level: float) -> Floats:
-    """A smoothed, shrunken view about `level`, as [column, row]."""
+    """A smoothed and downsampled view, less `level`, as [column, row]."""
     rows, columns = view.shape[0] // _ROWS, (view.shape[1] - 4) // _COLUMNS
     samples, line = np.empty((columns, rows), np.float32), np.empty(view.shape[1], np.float32)
     for y in range(rows):

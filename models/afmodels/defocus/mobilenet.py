@@ -18,7 +18,7 @@ from afmodels.defocus.features import (
     BLUR_PX,
     CHANNELS_BY_KIND,
     KIND,
-    UNKNOWN_SPLIT_DOUBT,
+    UNKNOWN_SPLIT_UNCERTAINTY,
     USUAL_SPLIT,
     network_input,
 )
@@ -32,7 +32,7 @@ _SURE_BLUR_PX = 55.0
 _MOST_BINNING_STEP = 4
 _EXPECTED_SPREAD_PX, _EXPECTED_SPREAD = 2.0, 0.25
 _AGREEMENT_SIGMAS, _MOST_PULL = 1.4, 0.2
-_SPLIT_DOUBTS = (0.02, 0.5)  # as trained
+_SPLIT_UNCERTAINTIES = (0.02, 0.5)  # the range seen in training
 
 
 def open_defocus_model(path: PathLike | None = None) -> OnnxModel:
@@ -82,7 +82,7 @@ class MobileNetDefocus:
     def distribution(
         self, frame: Frame, grid: tuple[int, int] = (3, 4), window: Window = WHOLE_FRAME
     ) -> DefocusDistribution:
-        """How likely each defocus is, for a grid of tiles over `window`."""
+        """The posterior probability of each defocus, for a grid of tiles over `window`."""
         tiles = Tiles(frame, self.profile, grid, Window.checked(window))
         found = self._distribution(tiles)[: math.prod(tiles.grid)]
         return DefocusDistribution(
@@ -90,8 +90,10 @@ class MobileNetDefocus:
         )
 
     def _as_neighbours(self, defocus: Floats, sigma: Floats) -> tuple[Floats, Floats]:
-        """Weak tiles lean on those around. Their sigma grows, so that a search can pool them:
-        what they say is partly the network's expectation, which is the same for all of them."""
+        """Smooth weak tiles toward their neighbours, and widen their sigma.
+
+        Their estimates share the network's prior, so a search must not pool them as independent.
+        """
         px_per_dioptre = self.profile.blur_px_per_dioptre
         expected = (_EXPECTED_SPREAD_PX / px_per_dioptre) + _EXPECTED_SPREAD * np.abs(defocus)
         own_share = 1 - np.minimum(sigma / expected, 1) ** 2
@@ -100,8 +102,9 @@ class MobileNetDefocus:
             return lean_on_neighbours(defocus * scale, sigma * scale) / scale, sigma / own_share
 
     def _distribution(self, tiles: Tiles) -> DefocusDistribution:
-        """A lens that can blur more than the network knows is looked at binned first, and then
-        more finely wherever the blur allows."""
+        """If the lens can blur more than the network was trained on, measure the binned frame
+        first, and then at a finer binning wherever the blur is small enough.
+        """
         profile = self.profile
         px_per_dioptre = profile.blur_px_per_dioptre
         if tiles.paired and profile.disparity_per_dioptre and not split_of(profile):
@@ -119,11 +122,13 @@ class MobileNetDefocus:
 
     def _ask(self, tiles: Tiles, binning: int) -> DefocusDistribution:
         profile, gains, each = self.profile, tiles.gains(), np.ones(len(tiles.boxes))
-        splits, doubt = each * USUAL_SPLIT * tiles.paired, UNKNOWN_SPLIT_DOUBT
+        splits, uncertainty = each * USUAL_SPLIT * tiles.paired, UNKNOWN_SPLIT_UNCERTAINTY
         if knows_both := tiles.paired and split_of(profile):
             splits = np.abs(gains) / profile.blur_px_per_dioptre
-            doubt = min(max(profile.gain_uncertainty, _SPLIT_DOUBTS[0]), _SPLIT_DOUBTS[1])
-        features, signs = network_input(tiles.spectra(binning), splits, each * doubt)
+            uncertainty = min(
+                max(profile.gain_uncertainty, _SPLIT_UNCERTAINTIES[0]), _SPLIT_UNCERTAINTIES[1]
+            )
+        features, signs = network_input(tiles.spectra(binning), splits, each * uncertainty)
         answers = self._run(features)
         if tiles.paired:
             turned = (signs < 0) != (gains < 0)
@@ -148,8 +153,11 @@ class MobileNetDefocus:
 def _drawn_to_gain(
     by_size: DefocusDistribution, by_gain: DefocusDistribution
 ) -> DefocusDistribution:
-    """A real pupil changes size over the field, so the gain's answer is the better one unless blur
-    size clearly contradicts it. The spread stays that of blur size, which allows for either."""
+    """Shift the distribution from blur size to the estimate from disparity and the phase gain.
+
+    A real pupil changes size over the field, so disparity is the better guide unless blur size
+    clearly contradicts it. The spread stays that of blur size, which covers both.
+    """
     (sized, sigma), matched = by_size.summary(), by_gain.summary()[0]
     agreement = np.exp(-0.5 * ((matched - sized) / (_AGREEMENT_SIGMAS * sigma)) ** 4)
     share = np.clip((matched - sized) / np.where(sized, sized, np.inf), -_MOST_PULL, _MOST_PULL)

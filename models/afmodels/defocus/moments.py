@@ -1,9 +1,9 @@
-"""Disparity without a matcher's bias, from a fit of what the two kernels do differently.
+"""Disparity without a matcher's bias, from a least-squares fit of the kernels' moments.
 
 Each view blurred by the other's kernel gives the same picture. Written as series of derivatives,
 that is linear in the kernels' moments, and the first of them is the disparity between their
 centroids. Unlike a spectrum, the fit loses nothing at a tile's border, which matters when the blur
-is a third of the tile. In dim light it is the noisier of the two, so the network weighs them.
+is a third of the tile. In dim light it is noisier than matching, so the network gets both.
 """
 
 import math
@@ -14,8 +14,10 @@ from afcore.frame import Floats
 from afcore.jit import kernel
 
 DISPARITY, ERROR, UNEXPLAINED, SHAPE = range(4)
-"""What the shift left over and its rough error, in pixels, and the share of left minus right that
-the fit leaves. From `SHAPE` on come moments that tell how wide and how lopsided the kernels are."""
+"""The residual disparity after the shift and its rough error, in pixels, and the share of left
+minus right that the fit leaves unexplained. From `SHAPE` on come moments that give the kernels'
+width and asymmetry.
+"""
 
 _SAMPLE_PX = 4
 _RADIUS = 4  # of the derivative filters, in samples
@@ -148,7 +150,7 @@ def fit_moments(sums: Floats, results: Floats) -> None:
     results[ERROR], results[UNEXPLAINED] = _NO_ERROR_BOUND_PX, 1
     if not 0 < sums[-1, -1] < np.inf:
         return
-    # Higher moments are held near 0 as firmly as the fit is poor, which the first pass finds out.
+    # Higher moments are regularised in proportion to the residual, which the first pass measures.
     ridge = _FIRST_RIDGE
     for _ in range(2):
         moments, variance = _solve(sums, ridge)

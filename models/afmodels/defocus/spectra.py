@@ -1,4 +1,4 @@
-"""What the network sees of a tile: the views' power and cross spectra, on a log-polar grid.
+"""The network's input for a tile: the views' power and cross spectra, on a log-polar grid.
 
 Blur of any size leaves the same rings there, moved along the radius. The cross spectrum is the
 Fourier transform of a matcher's correlation curve, so it holds the disparity too. Every tile, of
@@ -42,12 +42,12 @@ _MOST_BLOCKS_EACH_WAY = 4
 
 
 class Spectra(NamedTuple):
-    """Of several tiles."""
+    """The spectra of several tiles."""
 
     power: Floats
     """[tile, alignment, quantity, angle, frequency]."""
     facts: Floats
-    """[tile, fact]."""
+    """[tile, number], indexed by `AREA`, `SIDE` and the rest."""
 
 
 def measure_spectra(
@@ -89,7 +89,7 @@ def measure_spectra(
 def _measure(
     blocks: list[tuple[Floats, float]], shift: int, offset_px: float
 ) -> tuple[Floats, tuple[float, float, float]]:
-    """The mean power of blocks of one size, and the facts about its pixels."""
+    """The mean power of blocks of one size, and statistics of their pixels."""
     rows, columns = (side - 2 for side in blocks[0][0].shape[1:])
     size = max(64, -(-max(rows, columns) // 32) * 32)
     tapers = _taper(rows), _taper(columns - abs(shift))
@@ -154,7 +154,7 @@ def noise_response() -> Floats:
 
 @kernel
 def _level_and_taper(plane: Floats, weights: Floats) -> None:
-    """Take off the best tilted plane, which is where shading goes, and apply the weights."""
+    """Subtract the best-fitting plane, which removes shading, and apply the window."""
     rows, columns = weights.shape
     xs = np.arange(columns).astype(np.float32) - np.float32((columns - 1) / 2)
     total = mean = x_slope = x_norm = y_slope = y_norm = np.float64(1e-20)

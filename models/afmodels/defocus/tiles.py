@@ -17,7 +17,7 @@ from afmodels.defocus.spectra import CONTEXT_PX, Box, Spectra, context_px, measu
 LEAST_FRAME_PX = 24
 MAX_TILES = 65_536
 
-_CLIP_MARGIN = 0.015  # of the range: sensors go soft just under the white level
+_CLIP_MARGIN = 0.015  # of the range: sensors are nonlinear just below saturation
 _LEAST_BINNED_PX = 48
 _MOST_SPLIT = 0.6  # a hard split gives 0.42, and a unit may be off
 _LEAST_SPLIT = 0.02
@@ -63,7 +63,7 @@ class Tiles:
         return max(min(self._views[0].shape) // _LEAST_BINNED_PX, 1)
 
     def spectra(self, binning: int = 1) -> Spectra:
-        """Of every tile, with `binning` pixels each way taken as one."""
+        """The spectra of every tile, after binning by `binning` pixels each way."""
         profile, views, boxes = self._profile, self._views, self.boxes
         offsets = profile.disparity_offset + self._sampled(profile.offset_map, 0.0)
         if profile.white_level is None:
@@ -74,7 +74,7 @@ class Tiles:
         if profile.split == "vertical":
             views, boxes = [view.T for view in views], [box[::-1] for box in boxes]
         if shift := round(offsets[-1]) * self.paired:
-            # The spectra take off only a fraction of a pixel well.
+            # The spectra can remove only a sub-pixel offset accurately.
             views, offsets = [views[0], np.roll(views[1], -shift, axis=1)], offsets - shift
         if binning > 1:
             views, boxes = _binned(views, boxes, binning, clip)
@@ -90,7 +90,7 @@ class Tiles:
 
 
 def split_of(profile: CameraProfile) -> float | None:
-    """Disparity per pixel of blur, if the profile gives both and some pupil could."""
+    """Disparity per pixel of blur, if the profile gives both and the ratio is physical."""
     split = abs(profile.disparity_per_dioptre or 0) / profile.blur_px_per_dioptre
     return split if profile.has_optics and _LEAST_SPLIT < split < _MOST_SPLIT else None
 

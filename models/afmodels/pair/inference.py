@@ -1,4 +1,4 @@
-"""The network for depth and deblurring, and what it is fed."""
+"""The network for depth and deblurring, and its input."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -24,7 +24,7 @@ Box = tuple[slice, ...]
 
 
 class Inputs(NamedTuple):
-    """A pair, free of its brightness and contrast."""
+    """A pair, normalised for brightness and contrast."""
 
     pixels: Plane
     """The views' mean and their difference, stacked."""
@@ -80,7 +80,7 @@ class PairNetwork:
         return sharp
 
     def _tiles(self, left: Plane, right: Plane) -> Iterator[tuple[Box, Box, Plane, Plane]]:
-        """To bound the memory. For each: where it goes, what to keep, the output, and its unit."""
+        """Tile to bound memory. Yields each tile's place, valid part, output and unit."""
         mean_light = float(left.mean() + right.mean()) / 2
         for down, along in product(*(strips(side, _MARGIN_PX, _TILE_PX) for side in left.shape)):
             tile, padded, inner = zip(down, along, strict=True)

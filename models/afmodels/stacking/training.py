@@ -42,7 +42,7 @@ class Example(NamedTuple):
 
 
 class DecisionNetwork(nn.Module):
-    """Two scales: the fine one places the boundary, and the coarse one sees what casts a halo."""
+    """Two scales: the fine one places the boundary, and the coarse one finds what casts a halo."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -120,7 +120,7 @@ def _cropped(whole: Example, rng: np.random.Generator) -> Example:
 
 
 def _loss(crop: Example, correction: Tensor) -> Tensor:
-    """The log of the blend's error. A softer blend beside it keeps losing frames within reach."""
+    """The log of the blend's error. A softer blend is added, so every frame gets a gradient."""
     scores = crop.scores + correction
     excess = torch.relu(scores - scores.amax(dim=0) + 1)
     shares = torch.stack([excess / excess.sum(dim=0), scores.softmax(dim=0)])

@@ -17,7 +17,7 @@ _PHOTOGRAPH_SHARE = 0.3
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """A draw that is as likely in one octave as in another."""
+    """A random number whose logarithm is uniform."""
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
@@ -52,7 +52,7 @@ def _piece(rng: np.random.Generator, photograph: Floats) -> Floats:
 
 
 def _clutter(rng: np.random.Generator) -> Floats:
-    """Made things: boxes, rods, rounds, print and grilles, mostly square to one another."""
+    """Man-made shapes: boxes, rods, discs, print and grilles, mostly at right angles."""
     fine = np.full((2 * SIDE_PX, 2 * SIDE_PX), 128, np.uint8)
     upright, disorder = rng.normal(0, 12), rng.choice([0.1, 0.4, 1.0])
     count = int(log_uniform(rng, 6, 250))

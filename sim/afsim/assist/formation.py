@@ -34,8 +34,8 @@ def expose(views: Views, pattern: Floats, lighting: Lighting, rng: np.random.Gen
     column = np.clip(views.pattern_column + np.float32(beyond), 0, pattern.shape[1] - 1)
     before = np.minimum(column.astype(np.intp), pattern.shape[1] - 2)
     first, second = (np.take_along_axis(pattern[None], before + step, 2) for step in (0, 1))
-    thrown = first + (column - before).astype(np.float32) * (second - first)
-    light = (lighting.ambient + lighting.laser * thrown * views.lit) * views.reflectance
+    projected = first + (column - before).astype(np.float32) * (second - first)
+    light = (lighting.ambient + lighting.laser * projected * views.lit) * views.reflectance
     blurred = [
         cv2.sepFilter2D(view, -1, LENS_BLUR, LENS_BLUR, borderType=cv2.BORDER_REPLICATE)
         for view in light

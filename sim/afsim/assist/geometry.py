@@ -24,9 +24,9 @@ class Views(NamedTuple):
 
 
 def view_surface(reflectance: Floats, disparity: Floats) -> Views:
-    """Both views of a surface that is given as the left camera sees it.
+    """Both cameras' views of a surface that is given as the left camera sees it.
 
-    Where the right camera looks behind something, the background goes on, mirrored.
+    Where the right camera sees behind an object, the background is continued by mirroring.
     """
     check_pair(reflectance, disparity, ("reflectance", "disparity"))
     reflectance, disparity = (np.ascontiguousarray(p, np.float32) for p in (reflectance, disparity))

@@ -105,7 +105,7 @@ def _entries(lens: Prescription, angles: Floats, targets: Floats, dioptres: floa
     if not math.isfinite(stop_mm):
         raise InputError(f"the lens cannot pass a beam as wide as f/{lens.f_number:.3g}")
     wanted = np.repeat(targets[:, None], len(angles), axis=1)
-    # A wide-angle lens's pupil walks by many times its size, so follow it out from the axis.
+    # A wide-angle lens's pupil shifts by many times its size, so follow it out from the axis.
     widest = np.abs(angles).max()
     stages = math.ceil(widest / _STAGE_DEG) if widest > _WIDE_DEG else 0
     middle: Floats = np.zeros((2, len(angles), 1))

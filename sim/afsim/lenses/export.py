@@ -165,13 +165,13 @@ def _breathing(table: RayTable) -> float:
 
 
 def _with_phase(profile: CameraProfile) -> CameraProfile:
-    """With the gain, offset and imbalance that the kernels have over the field."""
+    """The profile with the phase gain, offset and imbalance of the kernels over the field."""
     rows, columns = ((2 * np.arange(cells) + 1) / cells - 1 for cells in _MAP_CELLS)
     turn = -1 if profile.split == "vertical" else 1
     spreads = [[TracedSpread(profile, *(x, y)[::turn]) for x in columns] for y in rows]
     offset = partial(_matched_offset, textures.dead_leaves(0, (_CHART_PX, _CHART_PX)))
-    figures = [[(s.disparity_per_blur, offset(s), *s.light) for s in row] for row in spreads]
-    gains, offsets, left, right = np.transpose(figures, (2, 0, 1))
+    properties = [[(s.disparity_per_blur, offset(s), *s.light) for s in row] for row in spreads]
+    gains, offsets, left, right = np.transpose(properties, (2, 0, 1))
     centre = TracedSpread(profile)
     if centre.disparity_per_blur < 1e-3:
         raise InputError("with that microlens and F-number the views do not differ")

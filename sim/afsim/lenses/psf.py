@@ -25,7 +25,7 @@ class Psf:
     weights: Floats
     step_mm: float
     geometric: bool
-    """The spot is some forty Airy discs wide or more, so rays are counted and waves left out."""
+    """Whether diffraction is left out, because the spot is over about forty Airy discs wide."""
 
     def mtf(self, cycles_per_mm: ArrayLike) -> Floats:
         """Over all wavelengths: the tangential row, then the sagittal. NaN past what is sampled."""

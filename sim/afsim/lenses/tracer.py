@@ -1,7 +1,7 @@
 """The one place where optiland runs: it intersects each surface and refracts.
 
-Its file readers, glass search, ray aiming and `Optic` are not used, as each can give another lens
-than the one asked for without saying so.
+Its file readers, glass search, ray aiming and `Optic` are not used, because each can silently
+substitute a different lens.
 """
 
 import math

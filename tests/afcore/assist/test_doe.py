@@ -12,7 +12,7 @@ from afcore.imaging.disparity import DepthMap
 from afcore.io.does import read_doe, write_doe
 from afcore.profile import CameraProfile
 from afcore.window import Window
-from afmodels.assist.dual_pixel import second_opinion
+from afmodels.assist.dual_pixel import fit_prior
 from afmodels.assist.materials import refractive_index
 
 RIG = StereoRig()
@@ -83,11 +83,11 @@ def test_the_affine_fit_survives_outliers_and_declines_a_flat_scene():
     theirs = 2 - 0.1 * truth + rng.normal(0, 0.05, truth.shape)
     dual_pixel = DepthMap(theirs.astype(np.float32), np.ones_like(truth), CameraProfile())
     ours = np.where(rng.random(truth.shape) < 0.15, rng.uniform(0, 90, truth.shape), truth)
-    opinion = second_opinion(dual_pixel, StereoDepth(ours, np.zeros_like(truth)))
-    assert np.abs(opinion.disparity - truth).mean() < 0.5
-    assert second_opinion(dual_pixel, StereoDepth(0 * truth + 9, 0 * truth)) is None
+    prior = fit_prior(dual_pixel, StereoDepth(ours, np.zeros_like(truth)))
+    assert np.abs(prior.disparity - truth).mean() < 0.5
+    assert fit_prior(dual_pixel, StereoDepth(0 * truth + 9, 0 * truth)) is None
     with pytest.raises(InputError, match="same field"):
-        second_opinion(dual_pixel, StereoDepth(truth.T, truth.T))
+        fit_prior(dual_pixel, StereoDepth(truth.T, truth.T))
 
 
 def test_a_phase_that_is_not_real_numbers_is_refused(tmp_path):

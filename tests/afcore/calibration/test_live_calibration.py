@@ -70,7 +70,7 @@ def test_hysteresis_is_in_the_dioptres_of_the_new_scale():
     assert profile.hysteresis_dioptres == pytest.approx(0.3, abs=0.03)
 
 
-def test_the_other_figures_are_within_their_stated_errors(calibrated):
+def test_the_other_values_are_within_their_stated_errors(calibrated):
     chart, result = calibrated
     per_electron = chart.module.sensor.dn_per_electron(1)
     truth = {

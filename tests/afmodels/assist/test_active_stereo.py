@@ -7,7 +7,7 @@ import pytest
 from afcore import InputError
 from afcore.io.pictures import read_pair
 from afmodels import ActiveStereo
-from afmodels.assist.dual_pixel import SecondOpinion
+from afmodels.assist.dual_pixel import DualPixelPrior
 from afsim.assist.formation import INDOOR, expose
 from afsim.assist.geometry import view_surface
 
@@ -85,7 +85,7 @@ def test_the_wrong_pattern_gives_no_wrong_answer(stereo):
         (np.full((32, 32), np.nan), {}, "not finite"),
         (np.ones((32, 32)), {"max_disparity": 10**6}, "max disparity"),
         (np.ones((32, 32)), {"pattern": np.ones(3)}, "the pattern"),
-        (np.ones((32, 32)), {"dual_pixel": SecondOpinion(*np.ones((2, 8, 8)), 1)}, "dual-pixel"),
+        (np.ones((32, 32)), {"dual_pixel": DualPixelPrior(*np.ones((2, 8, 8)), 1)}, "dual-pixel"),
     ],
 )
 def test_bad_input_is_named(stereo, left, options, cause):

@@ -83,10 +83,10 @@ def test_a_second_plain_slice_gives_the_sign():
 
 
 def test_the_papers_scores():
-    figures = Tally(
+    metrics = Tally(
         Counter({0: 5, 1: 2, 3: 2, 10: 1}), Counter({3: 8, 4: 1, 30: 1}), 6, 2
-    ).figures()
-    assert list(figures.values()) == pytest.approx(
+    ).metrics()
+    assert list(metrics.values()) == pytest.approx(
         [10, 0.5, 0.7, 0.7, 0.9, 1.8, 12**0.5, 0.6, 0.2, 3, 4]
     )
 

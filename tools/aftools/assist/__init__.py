@@ -1,1 +1,1 @@
-"""The work behind `afcore assist`, and its trials."""
+"""The work behind `afcore assist`."""

@@ -13,7 +13,7 @@ from afcore.frame import Pixels
 from afcore.io.atomic import atomic_path
 from afcore.io.pictures import list_pages, read_pair, write_picture
 from afmodels.assist.active_stereo import ActiveStereo, reach_for
-from aftools.assist.does import read_pattern, thrown
+from aftools.assist.does import projected, read_pattern
 from aftools.common.options import Outcome, check_output, print_notes
 from aftools.common.output_checks import check_named, check_spares
 from aftools.imaging.pair_files import FLOAT_SUFFIXES, PairFiles, holds_floats
@@ -50,16 +50,20 @@ class DepthJob:
                 f"{old} would pass for this pair's: remove it, or give --focal-px and --baseline-mm"
             )
         left, right = read_pair(self.left, self.right, grey=True)
-        pattern = thrown(source, left.shape, rig)
+        pattern = projected(source, left.shape, rig)
         found = stereo.depth(left, right, pattern, max_disparity=self.max_disparity)
-        opinion = None
+        dual_pixel_prior = None
         if self.dual_pixel:
             from afcore.imaging.disparity import depth
-            from afmodels.assist.dual_pixel import second_opinion
+            from afmodels.assist.dual_pixel import fit_prior
 
-            if opinion := second_opinion(depth(self.dual_pixel.read()), found):
+            if dual_pixel_prior := fit_prior(depth(self.dual_pixel.read()), found):
                 found = stereo.depth(
-                    left, right, pattern, max_disparity=self.max_disparity, dual_pixel=opinion
+                    left,
+                    right,
+                    pattern,
+                    max_disparity=self.max_disparity,
+                    dual_pixel=dual_pixel_prior,
                 )
             else:
                 print_notes(["the dual-pixel pair is left out: no range of depths fits both pairs"])
@@ -70,7 +74,11 @@ class DepthJob:
         summary, lines = _describe(found, rig)
         saved = [str(path) for path in _write(found, rig, output)] if output else []
         lines.append(f"Saved {', '.join(saved)}" if saved else "Give -o FILE to save the maps")
-        used = {"trinocular": pattern is not None, "fused": opinion is not None, "files": saved}
+        used = {
+            "trinocular": pattern is not None,
+            "fused": dual_pixel_prior is not None,
+            "files": saved,
+        }
         return Outcome(summary | used, lines)
 
     def _inputs(self) -> list[Path]:

@@ -20,14 +20,14 @@ LEARNED = "learned"
 
 
 class Etching(NamedTuple):
-    """What a DOE is to be made for."""
+    """The material and wavelength that a DOE is made for."""
 
     wavelength_nm: float
     refractive_index: float
 
     @classmethod
     def of(cls, material: str, wavelength_nm: float) -> Self:
-        """Checked."""
+        """From the options' values, checked."""
         etching = cls(wavelength_nm, refractive_index(material, wavelength_nm))
         relief_um(*etching)
         return etching
@@ -58,8 +58,8 @@ def read_pattern(choice: str, model: Path | None) -> Doe | Pixels:
     return picture
 
 
-def thrown(
+def projected(
     pattern: Doe | Pixels | None, shape: tuple[int, ...], rig: StereoRig | None = None
 ) -> Pixels | None:
-    """It as a picture, for cameras of that shape."""
+    """The pattern as a picture, for cameras of that shape."""
     return pattern_for(pattern, shape, rig) if isinstance(pattern, Doe) else pattern

@@ -24,7 +24,7 @@ from afmodels.assist.training.network import StereoNetwork
 from afmodels.assist.training.saving import save_model
 from afmodels.training.export import load_weights
 from afmodels.training.loop import Schedule
-from aftools.assist.does import Etching, read_pattern, thrown
+from aftools.assist.does import Etching, projected, read_pattern
 from aftools.common.options import Outcome, print_notes
 from aftools.common.output_checks import check_spares
 from aftools.training.files import work_folder
@@ -97,18 +97,18 @@ class TrainingJob:
         def checked(stereo: ActiveStereo) -> list[finetune.CheckedPair]:
             pairs = (read_pair(*names, grey=True) for names in files)
             return [
-                finetune.check_left_right(stereo, p, thrown(pattern, p[0].shape), max_disparity)
+                finetune.check_left_right(stereo, p, projected(pattern, p[0].shape), max_disparity)
                 for p in pairs
             ]
 
         pairs = checked(base)
-        before = finetune.figures(pairs)
+        before = finetune.metrics(pairs)
         views = [pair.views.numpy() for pair in pairs]
         with self._checkpoint(base, views, schedule) as checkpoint:
             finetune.fine_tune(network, pairs, schedule, checkpoint, _reporter(schedule, []))
             save_model(network, pattern if isinstance(pattern, Doe) else _doe_of(base), self.output)
         del pairs, views
-        after = finetune.figures(checked(ActiveStereo(self.output)))
+        after = finetune.metrics(checked(ActiveStereo(self.output)))
         line = (
             f"on these pairs, {after['agreeing']:.1%} passes the left/right check "
             f"(before: {before['agreeing']:.1%}), and the views differ by {after['mismatch']:.3f} "

@@ -15,7 +15,7 @@ from aftools.reports.html_report import HtmlReport, new_figure
 
 _FIELDS = np.array([0, 0.3, 0.5, 0.7, 0.85, 1])
 _SHOWN_PATCHES = 8
-_FIGURE_NAMES = {
+_PROPERTY_NAMES = {
     "efl_mm": "focal length, mm",
     "f_number": "F-number",
     "back_focus_mm": "back focus, mm",
@@ -55,7 +55,7 @@ def write_report(result: Result, summary: dict[str, Any], source: Path, path: Pa
     page.heading("Before and after")
     rows = [
         [label, *(_short(summary["lenses"][name][key]) for name in LENSES)]
-        for key, label in _FIGURE_NAMES.items()
+        for key, label in _PROPERTY_NAMES.items()
     ]
     page.table(["", *(LABELS[name] for name in LENSES)], rows)
     page.figure(_layouts(result), "The lenses.")

@@ -1,4 +1,4 @@
-"""A run's figures, for programs and for people."""
+"""A run's results, for programs and for people."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "gain_if_flawless": result.gain(of="flawless")._asdict(),
         "least_spot_settled": is_settled(result.spots_um.tolist()),
         "settings": {name: named(each.shares, task.ranges) for name, each in contenders.items()},
-        "lenses": {name: _figures(result, contenders[name].lens) for name in LENSES},
+        "lenses": {name: _properties(result, contenders[name].lens) for name in LENSES},
         "proxy": result.fidelity._asdict(),
     }
 
@@ -76,11 +76,11 @@ def is_better(summary: dict[str, Any]) -> bool:
 
 
 def _beats(summary: dict[str, Any], *gains: str) -> bool:
-    """Beyond chance."""
+    """Whether the improvement is statistically significant."""
     return all(summary[gain]["low"] > 0 for gain in gains)
 
 
-def _figures(result: Result, lens: Prescription) -> dict[str, float | None]:
+def _properties(result: Result, lens: Prescription) -> dict[str, float | None]:
     bench = result.bench
     found = survey([lens], bench.angles_deg, bench.rays)
     gaps, shaped = gaps_mm(lens, found.radii_mm[0]).min(axis=1), bench.space.shaped

@@ -91,7 +91,7 @@ def _processes(count: int) -> Iterator[tuple[Executor, Callable[[], int]]]:
 
 
 def _prepare_worker() -> None:
-    """One thread each, Ctrl-C left to the parent, and no life after it."""
+    """Give a worker one thread, leave Ctrl-C to the parent, and exit when the parent does."""
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():

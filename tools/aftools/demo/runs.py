@@ -33,35 +33,35 @@ class Run:
         return min(self.episode.verdict_frame, last) if self.scenario.mode is Mode.AUTO else last
 
     def summary(self) -> dict[str, Any]:
-        """Its figures, ready for JSON."""
+        """Its metrics, ready for JSON."""
         episode, index = self.episode, self.shown_frame
-        figures: dict[str, Any] = {
+        metrics: dict[str, Any] = {
             "state": str(episode.states[index]),
             "lens_position": round(float(episode.commands[index]), 3),
         }
         if self.scenario.mode is Mode.AUTO:
-            figures |= {"frames": index, "milliseconds": round(1000 * index / episode.frame_rate)}
+            metrics |= {"frames": index, "milliseconds": round(1000 * index / episode.frame_rate)}
         if self.depths is not None:
             sharp = np.abs(self.depths - episode.focus[index]) <= episode.sharp_dioptres
-            figures["sharp_share_of_window"] = round(float(sharp.mean()), 3)
+            metrics["sharp_share_of_window"] = round(float(sharp.mean()), 3)
         elif self.scenario.mode is Mode.CONTINUOUS:
-            figures["sharp_share_of_frames"] = round(Score.of_tracks([episode]).success, 3)
+            metrics["sharp_share_of_frames"] = round(Score.of_tracks([episode]).success, 3)
         elif self.scenario.wanted is State.FOCUSED:
-            figures["error_dioptres"] = round(float(episode.errors[index]), 3)
-            figures["sharp"] = bool(episode.errors[index] <= episode.sharp_dioptres)
-        return figures
+            metrics["error_dioptres"] = round(float(episode.errors[index]), 3)
+            metrics["sharp"] = bool(episode.errors[index] <= episode.sharp_dioptres)
+        return metrics
 
     def describe(self) -> str:
-        """Its figures in a line."""
-        figures = self.summary()
-        parts = [figures["state"]]
-        if "frames" in figures:
-            parts[0] += f" at frame {figures['frames']} ({figures['milliseconds']} ms)"
-        if "sharp" in figures:
-            verdict = "sharp" if figures["sharp"] else "not sharp"
-            parts.append(f"{figures['error_dioptres']:.2f} dioptre off: {verdict}")
+        """Its metrics in a line."""
+        metrics = self.summary()
+        parts = [metrics["state"]]
+        if "frames" in metrics:
+            parts[0] += f" at frame {metrics['frames']} ({metrics['milliseconds']} ms)"
+        if "sharp" in metrics:
+            verdict = "sharp" if metrics["sharp"] else "not sharp"
+            parts.append(f"{metrics['error_dioptres']:.2f} dioptre off: {verdict}")
         for whole in ("window", "frames"):
-            if (share := figures.get(f"sharp_share_of_{whole}")) is not None:
+            if (share := metrics.get(f"sharp_share_of_{whole}")) is not None:
                 parts.append(f"{share:.0%} of the {whole} sharp")
         return ", ".join(parts)
 

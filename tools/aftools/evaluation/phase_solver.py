@@ -74,15 +74,15 @@ class UnsignedLine(Line):
     def _pick(self, seen: Slices, positions: Floats, shift: Floats, sigma: Floats) -> Slices:
         distances = np.abs(positions[:, None] - positions)
         width = np.hypot(self.dioptres_per_px * sigma, np.ptp(positions) / len(positions) / 2)
-        misfit = (distances - self.dioptres_per_px * shift[:, None]) / width[:, None]
+        residual = (distances - self.dioptres_per_px * shift[:, None]) / width[:, None]
         # Of two sides that fit alike, the one toward the middle of the sweep is the safer guess.
         off_centre = np.abs(positions - positions.mean()) / np.ptp(positions)
-        picked: Slices = (np.log1p(misfit**2 / 2)[seen].sum(axis=1) + off_centre).argmin(axis=1)
+        picked: Slices = (np.log1p(residual**2 / 2)[seen].sum(axis=1) + off_centre).argmin(axis=1)
         return picked
 
 
 class Calibration:
-    """Deals a group's scenes into two halves, and gives each the median line of the other."""
+    """Two-fold cross-validation: each half of a group's scenes gets the other's median line."""
 
     def __init__(self) -> None:
         self._halves: dict[str, dict[str, int]] = defaultdict(dict)

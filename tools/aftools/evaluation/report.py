@@ -49,8 +49,8 @@ def build_report(title: str, plan: Plan, scores: Scores) -> HtmlReport:
             f"Searches on one patch of each of {len(scores.samples)} stacks. Dots are verdicts."
         )
         report.figure(_lens_traces(scores.samples), caption)
-    if scores.in_focus:
-        problem, method = scores.in_focus
+    if scores.featured:
+        problem, method = scores.featured
         report.heading(f"Worst cases of {method}, {problem}")
         for case in scores.worst:
             patch = Patch(*case.measured["patch"])

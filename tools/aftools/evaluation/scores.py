@@ -41,8 +41,8 @@ class Tally:
         """The share of answers that were off by at most so many slices."""
         return sum(n for error, n in self.errors.items() if error <= slices) / self.errors.total()
 
-    def figures(self) -> dict[str, float | None]:
-        """The paper's scores, then those that only a closed loop has."""
+    def metrics(self) -> dict[str, float | None]:
+        """The paper's metrics, then those that only a closed loop has."""
         count, looped = self.errors.total(), bool(self.frames)
         return {
             "cases": count,
@@ -64,7 +64,7 @@ class Case:
     measured: PatchResult
     truth: int
     picked: int
-    """The worst answer of the method in focus."""
+    """The worst answer of the featured method."""
 
     @property
     def error(self) -> int:
@@ -82,16 +82,16 @@ class Scores:
     notes: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why, by stack."""
-    in_focus: Task | None = None
+    featured: Task | None = None
     """The task whose `worst` cases are kept: ours, in the loop if that was run."""
     worst: list[Case] = field(default_factory=list)
     samples: list[Case] = field(default_factory=list)
     """The middle patch of each of the first stacks."""
 
     def rows(self) -> list[dict[str, Any]]:
-        """A row of figures for each task."""
+        """A row of metrics for each task."""
         return [
-            {"problem": str(problem), "method": method, **tally.figures()}
+            {"problem": str(problem), "method": method, **tally.metrics()}
             for (problem, method), tally in self.tallies.items()
         ]
 
@@ -113,9 +113,9 @@ def score(plan: Plan, results: Results, near_m: float | None, labels: Mapping[st
             answers = dict(_answers(plan, calibration, source, result, measured))
             for task, picks in answers.items():
                 _count(scores.tallies[task], picks, right, measured, task[1])
-            scores.in_focus = scores.in_focus or min(answers, key=_interest, default=None)
-            if scores.in_focus in answers:
-                picked = max(answers[scores.in_focus], key=lambda pick: abs(pick - right))
+            scores.featured = scores.featured or min(answers, key=_interest, default=None)
+            if scores.featured in answers:
+                picked = max(answers[scores.featured], key=lambda pick: abs(pick - right))
                 cases.append(Case(source, measured, right, picked))
         _keep_cases(scores, cases)
 

@@ -35,8 +35,8 @@ class LensSheet:
         for n, psf in self._psfs.items():
             self._mtfs[n] = psf.mtf(self._frequencies)
 
-    def figures(self) -> dict[str, Any]:
-        """How far the sensor lies behind the best focus on axis, and the figures of each field."""
+    def metrics(self) -> dict[str, Any]:
+        """How far the sensor lies behind the best focus on axis, and the metrics of each field."""
         lens, angles = self._lens, self._angles
         tangential, sagittal = self._falls_to(0.5).T
         columns = {
@@ -53,7 +53,7 @@ class LensSheet:
         return {"sensor_behind_focus_mm": lens.track_mm - focused.track_mm, "fields": fields}
 
     def figure(self, title: str) -> Figure:
-        """All four views on one page."""
+        """All four plots on one page."""
         lens, figure = self._lens, new_figure(13, 9.5)
         title = f"{title}: {lens.efl_mm:.4g} mm, f/{lens.f_number:.3g}"
         figure.suptitle(title, fontsize=14, parse_math=False)

@@ -1,4 +1,4 @@
-"""A lens's first-order figures, which take no rays."""
+"""A lens's first-order (paraxial) properties, which need no ray tracing."""
 
 from typing import Any
 
@@ -32,14 +32,15 @@ def first_order(lens: Prescription) -> dict[str, Any]:
     }
 
 
-def describe(figures: dict[str, Any]) -> list[str]:
-    """Those figures and a `LensSheet`'s, for people."""
-    glasses = [f"{g['name']} ({g['catalogue'] or 'model'})" for g in figures["glasses"]]
+def describe(properties: dict[str, Any]) -> list[str]:
+    """Those properties and a `LensSheet`'s metrics, as lines of text."""
+    glasses = [f"{g['name']} ({g['catalogue'] or 'model'})" for g in properties["glasses"]]
     lines = [
-        f"focal length {figures['efl_mm']:.6g} mm, f/{figures['f_number']:.4g}, "
-        f"back focus {figures['back_focus_mm']:.5g} mm, track {figures['track_mm']:.5g} mm",
-        f"{figures['surfaces']} surfaces; glasses: {', '.join(glasses)}",
-        f"the sensor lies {figures['sensor_behind_focus_mm']:+z.4f} mm from the best focus on axis",
+        f"focal length {properties['efl_mm']:.6g} mm, f/{properties['f_number']:.4g}, "
+        f"back focus {properties['back_focus_mm']:.5g} mm, track {properties['track_mm']:.5g} mm",
+        f"{properties['surfaces']} surfaces; glasses: {', '.join(glasses)}",
+        f"the sensor lies {properties['sensor_behind_focus_mm']:+z.4f} mm "
+        "from the best focus on axis",
         "  field   height  RMS spot  MTF50 T / S  unvignetted  illumination",
         "degrees       mm        um    cycles/mm",
     ]
@@ -47,7 +48,7 @@ def describe(figures: dict[str, Any]) -> list[str]:
         f"{f['angle_deg']:7.1f} {f['image_height_mm']:8.3f} {f['rms_spot_um']:9.1f}"
         f" {f['mtf50_tangential']:6.0f} /{f['mtf50_sagittal']:4.0f}"
         f" {f['unvignetted_share']:12.0%} {f['relative_illumination']:13.0%}"
-        for f in figures["fields"]
+        for f in properties["fields"]
     ]
 
 

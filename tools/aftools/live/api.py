@@ -57,7 +57,7 @@ def make_app(session: Session) -> Starlette:
 
 
 class _Views:
-    """What only looks. One thread does all the drawing, however many are watching."""
+    """The read-only routes. One thread does all the drawing, however many are watching."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -111,7 +111,7 @@ class _Views:
 
 
 class _Controls:
-    """What changes things, through the loop's thread."""
+    """The routes that change things, through the loop's thread."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -164,7 +164,7 @@ class _Controls:
         if span and not (far <= span[0] and span[1] <= near):
             raise InputError(f"range must lie within the focus range, {far:g} to {near:g}")
         if span and step:
-            spaced(span, step)  # refuses too many pictures before focus is let go
+            spaced(span, step)  # refuses too many pictures before the lens moves
         return await self._shoot("", bracket=True, fuse=True, span=span, step=step)
 
     async def record(self, request: Request) -> Response:

@@ -14,7 +14,7 @@ _OURS = re.compile(r"afcore-\d{8}-\d{6}-\d+(\.jpg|\.mcap|/(fused|frame_\d{3})\.j
 
 
 class CaptureFolder:
-    """It is made when first needed."""
+    """A folder that is created when first needed."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -23,7 +23,7 @@ class CaptureFolder:
             raise InputError(f"cannot keep captures in {path}: {nearest} is no writable folder")
 
     def new_path(self, suffix: str = "") -> Path:
-        """A name by the time that nothing has yet."""
+        """An unused name, made from the time."""
         self.path.mkdir(parents=True, exist_ok=True)
         stems = (f"{time.strftime('afcore-%Y%m%d-%H%M%S')}-{number:02}" for number in count(1))
         return self.path / (next(s for s in stems if not any(self.path.glob(f"{s}*"))) + suffix)

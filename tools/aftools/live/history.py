@@ -37,7 +37,7 @@ class History:
         self._began_s = time.monotonic()
 
     def add(self, step: Step, window: Window) -> None:
-        """Take in a turn. Contrast is measured here, since the search skips it when it can."""
+        """Add a step. Contrast is measured here, since the search skips it when it can."""
         decision, contrast = step.decision, step.decision.sharpness
         if views := views_of(step.frame):
             crop = views[0][window.slices(views[0].shape, LEAST_WINDOW_PX)]
@@ -55,7 +55,7 @@ class History:
         self._samples.append(sample)
 
     def frame_rate(self) -> float | None:
-        """Turns a second by the time of day, which a virtual camera's own clock would flatter."""
+        """Steps a second by the wall clock. A virtual camera's own clock would hide slowness."""
         count = min(len(self._samples) - 1, _RATE_FRAMES)
         span_s = self._samples[-1].time_s - self._samples[-1 - count].time_s
         return count / span_s if span_s else None

@@ -74,7 +74,7 @@ def to_jpeg(picture: Pixels, peaking: bool) -> bytes:
 
 
 def sharp_edges(grey: Pixels) -> Pixels:
-    """Where an edge climbs steeply for its height, so that a bold but blurred one is not marked."""
+    """Focus peaking: mark edges that are steep for their height, not strong but blurred ones."""
     smooth: Any = cv2.GaussianBlur(grey.astype(np.float32), (3, 3), 0.6)
     across, down = (cv2.Sobel(smooth, cv2.CV_32F, dx, 1 - dx, scale=1 / 8) for dx in (1, 0))
     height: Any = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _EDGE_SPAN)

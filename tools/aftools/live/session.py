@@ -57,14 +57,14 @@ class Session(Device):
         return answer
 
     def turn(self) -> None:
-        """At most one request, so that each is checked against the last one's result; one frame."""
+        """Run one frame and at most one request, so each request sees the last one's result."""
         if self._requests.empty():
             self.source.loop.step()
             return
         action, answer = self._requests.get()
         try:
             result = action()
-        except Exception as error:  # the viewer's to hear; a lost camera fails the step too
+        except Exception as error:  # reported to the viewer; a lost camera fails the step too
             answer.set_exception(error)
             self.source.loop.step()
         else:
@@ -73,7 +73,7 @@ class Session(Device):
         self._unanswered.remove(answer)
 
     def close(self) -> None:
-        """Turn viewers away, and finish any recording."""
+        """Refuse further requests, and finish any recording."""
         with ExitStack() as stack:
             stack.callback(self.recordings.close)
             stack.callback(self._counts.finish)

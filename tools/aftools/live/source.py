@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 
 class UnavailableError(AfcoreError):
-    """A sound request that this source cannot meet, or not just now."""
+    """A valid request that this source cannot meet, or not just now."""
 
 
 class Pacer:
-    """An observer that holds a virtual camera to the time of day.
+    """An observer that paces a virtual camera by the wall clock.
 
-    `fall_behind` is told how many seconds late the loop is, so that the camera can drop frames as
-    a real one would. Without it, the camera just slows down.
+    `fall_behind` is told how many seconds late the loop is, so that the camera can drop frames as a
+    real one would. Without it, the camera just slows down.
     """
 
     def __init__(self, fall_behind: Callable[[float], None] | None = None) -> None:

@@ -72,7 +72,7 @@ class Viewfinder:
         waiting.set_result(shot)
 
     def close(self) -> None:
-        """Turn all viewers away."""
+        """End every viewer's wait."""
         with self._lock:
             waiting, self._next, self._closed = self._next, None, True
         if waiting:

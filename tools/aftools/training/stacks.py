@@ -16,7 +16,7 @@ from afcore.window import WHOLE_FRAME
 from afmodels import MobileNetDefocus
 from afmodels.defocus.spectra import MATCH, Spectra
 from afmodels.defocus.tiles import Tiles
-from afmodels.defocus.training.examples import MAX_EXAMPLES, Examples, kept
+from afmodels.defocus.training.examples import MAX_EXAMPLES, Examples, cached
 from aftools.common.profile_checks import check_against_stack
 from aftools.evaluation.measuring import StackResult, frame_of, measure_stack
 from aftools.evaluation.patches import Patch, spooled
@@ -55,7 +55,7 @@ def stack_set(
     parts, count = [], 0
     for number, source in enumerate(sources, 1):
         key = hashlib.sha256(ascii((source.fingerprint(), labelling, truth.notes)).encode())
-        parts.append(kept(work, f"stack-{key.hexdigest()[:16]}", partial(make, source)))
+        parts.append(cached(work, f"stack-{key.hexdigest()[:16]}", partial(make, source)))
         if (count := count + len(parts[-1].truth)) > MAX_EXAMPLES:
             raise InputError(f"the stacks give over {MAX_EXAMPLES:,} examples: lower --patches")
         tell(f"read {number} of {len(sources)} stacks")

@@ -4,17 +4,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from afmodels.assist.training.layers import COARSE, FINE, Residual, quiet
+from afmodels.assist.training.layers import COARSE, FINE, Residual, start_near_zero
 from afmodels.assist.training.volumes import affinities, blurred, spread
 
 _MOST_LEANING_LEVELS = 79
-"""Over a wider search, a lean that went on growing would outweigh the matches."""
+"""The bias toward the background stops growing here, or it would outweigh the matches."""
 
 
 class Aggregation(nn.Module):
-    """Sums the volumes, and twice averages them among cells that seem to share a surface.
+    """Sums the cost volumes, and twice averages them among cells that seem to share a surface.
 
-    The second round knows which cells the first was sure of, and spreads their belief too.
+    The second round is given the first one's confidence, and propagates its result too.
     """
 
     def __init__(self) -> None:
@@ -27,15 +27,15 @@ class Aggregation(nn.Module):
         self, volumes: list[Tensor], guide: Tensor, contrast: Tensor
     ) -> tuple[Tensor, Tensor]:
         glance = blurred((volumes[0] + volumes[1] + volumes[2]).detach(), 1.0)
-        clues = torch.cat([contrast, _clues(glance, volumes)], 1)
-        context = self.from_guide(guide) + self.from_glance(clues)
+        volume_features = torch.cat([contrast, _volume_features(glance, volumes)], 1)
+        context = self.from_guide(guide) + self.from_glance(volume_features)
         context, weights, scale, _ = self.first(context)
         summed = scale[0] * volumes[0] + scale[1] * volumes[1] + scale[2] * volumes[2]
         first = spread(summed, *weights)
         belief = (10 * scale[3] * first).softmax(-1)
 
-        clues = torch.cat([contrast, _clues(belief, [first, *volumes])], 1)
-        context, weights, scale, lean = self.second(context + self.from_first(clues))
+        volume_features = torch.cat([contrast, _volume_features(belief, [first, *volumes])], 1)
+        context, weights, scale, lean = self.second(context + self.from_first(volume_features))
         second = spread(scale[0] * summed + scale[1] * first + scale[2] * belief, *weights)
         # What one camera cannot see is more likely background.
         leaning = 0.2 * lean * torch.arange(summed.shape[-1]).clamp(max=_MOST_LEANING_LEVELS)
@@ -43,19 +43,19 @@ class Aggregation(nn.Module):
 
 
 class _Round(nn.Module):
-    """Tells each cell whom to listen to: affinities, some positive scales, and a signed one."""
+    """Predicts how each cell is averaged: affinities, some positive scales, and a signed one."""
 
     def __init__(self, dilations: tuple[int, ...], scales: int) -> None:
         super().__init__()
         self.body = nn.Sequential(*(Residual(COARSE, dilation) for dilation in dilations))
         self._parts = [2 + scales, 1, 1, 3]
-        self.head = quiet(nn.Conv2d(COARSE, sum(self._parts), 1))
+        self.head = start_near_zero(nn.Conv2d(COARSE, sum(self._parts), 1))
 
     def forward(self, context: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor], Tensor]:
         context = self.body(context.relu())
         logs, trust, lean, looks = self.head(context).permute(0, 2, 3, 1).split(self._parts, -1)
         across, down, *scales = logs.clamp(-6, 2.5).exp().split(1, -1)
-        # A long step between two cells is an edge, which little crosses.
+        # A large distance between two cells marks an edge, across which little is averaged.
         x, y = (0.3 * across).cumsum(2), (0.3 * down).cumsum(1)
         trust = 4 * (trust / 2).tanh()
         along_rows = affinities(torch.cat([x, looks], -1), trust)
@@ -63,8 +63,8 @@ class _Round(nn.Module):
         return context, [along_rows, along_columns], scales, lean
 
 
-def _clues(scores: Tensor, volumes: list[Tensor]) -> Tensor:
-    """What each volume says of the level that scores best, and where that level jumps."""
+def _volume_features(scores: Tensor, volumes: list[Tensor]) -> Tensor:
+    """Each volume's value at the best level, and where that level is discontinuous."""
     best = scores.argmax(-1, keepdim=True)
     fits = torch.cat([volume.detach().gather(-1, best) for volume in (scores, *volumes)], -1)
     level = best.permute(0, 3, 1, 2).float()

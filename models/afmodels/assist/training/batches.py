@@ -27,7 +27,7 @@ _OUT_OF_RANGE_SHARE, _BORDER_SHARE = 0.03, 0.1
 
 
 class Light(StrEnum):
-    """What to train for."""
+    """The range of lighting to train for."""
 
     INDOOR = "indoor"
     OUTDOOR = "outdoor"
@@ -43,7 +43,7 @@ class Light(StrEnum):
 
 
 class Batch(NamedTuple):
-    """The network's input, and what it should find."""
+    """The network's input, and the ground truth."""
 
     views: Tensor
     disparity: Tensor
@@ -61,11 +61,14 @@ def render_batch(
     views = torch.from_numpy(np.stack([_draw_views(rng, surfaces) for _ in lightings]))
     lots = rng.random(len(lightings))
     pieces = _pieces(rng, pattern, len(lots))
-    thrown = torch.stack(
-        [_foreign(rng) if lot < _FOREIGN_SHARE else p for lot, p in zip(lots, pieces, strict=True)]
+    projected = torch.stack(
+        [
+            _random_dots(rng) if lot < _FOREIGN_SHARE else p
+            for lot, p in zip(lots, pieces, strict=True)
+        ]
     )
     noise = torch.from_numpy(rng.standard_normal(views[:, 0].shape, np.float32))
-    pairs = expose(views, thrown, torch.tensor(lightings).float(), noise)[..., :_WIDTH]
+    pairs = expose(views, projected, torch.tensor(lightings).float(), noise)[..., :_WIDTH]
     # A crop is darker or brighter than the whole picture, whose mean sets the scale.
     gains = np.exp(rng.normal(0, 0.5, (len(lots), 1, 1, 1)) + rng.normal(0, 0.05, (1, 2, 1, 1)))
     means = pairs.detach().mean((1, 2, 3), keepdim=True) + 1e-4
@@ -107,8 +110,8 @@ def _pieces(rng: np.random.Generator, pattern: Tensor, count: int) -> Tensor:
     return pattern.flatten().gather(0, index.flatten()).view(index.shape)
 
 
-def _foreign(rng: np.random.Generator) -> Tensor:
-    """Some other projector's dots."""
+def _random_dots(rng: np.random.Generator) -> Tensor:
+    """A random dot pattern, as from another projector."""
     dots = scattered_dots(rng, (ROWS, _WIDTH + _BEYOND_PX), rng.uniform(3, 10))
     spots = cv2.GaussianBlur(dots, (0, 0), rng.uniform(0.6, 1.8))
     return torch.from_numpy(spots / spots.mean())

@@ -19,7 +19,7 @@ _PULLS = (3e-4, 0.25)
 def design_doe(target: Floats, steps: int = 400, seed: int = 0) -> Doe:
     """The 16-level DOE whose far field is nearest to a square `target`, in any unit.
 
-    The phase descends freely at first, and is then pulled ever harder towards its levels.
+    Gradient descent on the phase, with a growing penalty on its distance from the levels.
     """
     check_count("steps", steps, 1, 10**6)
     check_count("the seed", seed, 0, 2**32 - 1)
@@ -42,7 +42,7 @@ def design_doe(target: Floats, steps: int = 400, seed: int = 0) -> Doe:
 
 
 def polished(doe: Doe, target: Floats, steps: int) -> Doe:
-    """Step the most promising samples up or down a level, for as long as that brings it nearer."""
+    """Greedily step samples up or down one level, while that reduces the error."""
     wanted = torch.tensor(target / target.mean(dtype=np.float64)).float()
 
     def judge(levels: Tensor) -> tuple[float, Tensor]:

@@ -28,7 +28,7 @@ _MOST_ADDED_NOISE = 0.02
 
 
 class CheckedPair(NamedTuple):
-    """A pair as the network takes it, and what a model made of it."""
+    """A pair as the network takes it, and a model's disparity for it."""
 
     views: Tensor
     disparity: Tensor
@@ -57,8 +57,8 @@ def check_left_right(
     return CheckedPair(torch.tensor(views), torch.tensor(ours)[None], torch.tensor(agrees)[None])
 
 
-def figures(pairs: Sequence[CheckedPair]) -> dict[str, float]:
-    """What can be scored without labels."""
+def metrics(pairs: Sequence[CheckedPair]) -> dict[str, float]:
+    """The metrics that need no labels."""
     mismatches = [_mismatch(p.views[None], p.disparity[None]).mean() for p in pairs]
     agreeing = [pair.agrees.float().mean() for pair in pairs]
     return {"agreeing": float(np.mean(agreeing)), "mismatch": float(np.mean(mismatches))}
@@ -73,8 +73,8 @@ def fine_tune(
 ) -> None:
     """Train in place, on the pixels that passed the left/right check.
 
-    There the right picture, moved by the disparity, should look like the left, and a noisier copy
-    should give the same answer. Everywhere else, the network learns to doubt.
+    There the right picture, warped by the disparity, should match the left, and a noisier copy
+    should give the same answer. Everywhere else, the network learns to report a large error.
     """
     if min(pair.disparity.shape[1] for pair in pairs) < BLOCK_PX or any(
         pair.disparity.shape[2] < COLUMNS for pair in pairs

@@ -22,15 +22,15 @@ class Residual(nn.Module):
         return functional.relu(planes + self.norm(self.mix(planes)))
 
 
-def quiet(layer: nn.Conv2d) -> nn.Conv2d:
-    """A layer that says next to nothing until it is trained."""
+def start_near_zero(layer: nn.Conv2d) -> nn.Conv2d:
+    """Initialise a layer so that its output starts near zero."""
     for parameter in layer.parameters():
         parameter.data *= 0.1
     return layer
 
 
 def enlarged(planes: Tensor, factor: int, how: str = "nearest") -> Tensor:
-    """By a whole factor."""
+    """Upsample by a whole factor."""
     return functional.interpolate(planes, scale_factor=factor, mode=how)
 
 

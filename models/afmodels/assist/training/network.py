@@ -50,7 +50,7 @@ class StereoNetwork(nn.Module):
         return torch.cat(self.estimate(views, prior)[-2:], 1)
 
     def estimate(self, views: Tensor, prior: Tensor) -> Estimate:
-        """All that training needs."""
+        """Every intermediate result that the loss needs."""
         levels = prior.shape[-1]
         reach = LEVEL_PX * levels
         brightness = (views + 0.1).log()

@@ -5,12 +5,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from afcore.assist.doe import LEVEL_RADIANS, VIEW_SHAPE, Doe, resampling
+from afcore.assist.doe import CAMERA_SHAPE, LEVEL_RADIANS, Doe, resampling
 from afcore.assist.rig import StereoRig
 from afsim.assist.formation import LENS_BLUR
 
-PATTERN_SHAPE = (VIEW_SHAPE[0], VIEW_SHAPE[1] + 64)
-"""Wider than the view, since each camera sees past one side of the projector's."""
+PATTERN_SHAPE = (CAMERA_SHAPE[0], CAMERA_SHAPE[1] + 64)
+"""Wider than the picture, since each camera sees past one side of the projector's field."""
 
 _RADIANS_PER_UNIT = 0.4
 """The phase learns more slowly than the weights: a crop says little about each sample."""
@@ -24,7 +24,7 @@ def far_field(phase: Tensor) -> Tensor:
 
 
 def quantised(phase: Tensor) -> Tensor:
-    """The nearest of 16 levels, with the gradient of the phase itself."""
+    """The nearest of 16 levels, with a straight-through gradient."""
     return phase + ((phase / LEVEL_RADIANS).round() * LEVEL_RADIANS - phase).detach()
 
 
@@ -51,7 +51,7 @@ class LearnedProjector(nn.Module):
         return columns.T
 
     def doe(self) -> Doe:
-        """As it would be made."""
+        """The quantised DOE, as it would be made."""
         return Doe.from_phase(self._phase().detach().numpy())
 
     def _phase(self) -> Tensor:
@@ -73,8 +73,8 @@ def expose(views: Tensor, patterns: Tensor, lighting: Tensor, unit_noise: Tensor
     reflectance, _, column, lit = views.unbind(1)
     ambient, laser, noise = lighting.T[..., None, None, None]
     beyond = (patterns.shape[-1] - views.shape[-1]) / 2
-    thrown = sample_rows(patterns[:, None].expand(-1, 2, -1, -1), column + beyond)
-    light = functional.pad((ambient + laser * thrown * lit) * reflectance, (1,) * 4, "replicate")
+    projected = sample_rows(patterns[:, None].expand(-1, 2, -1, -1), column + beyond)
+    light = functional.pad((ambient + laser * projected * lit) * reflectance, (1,) * 4, "replicate")
     side, middle, _ = LENS_BLUR.tolist()
     light = middle * light[..., 1:-1] + side * (light[..., :-2] + light[..., 2:])
     light = middle * light[..., 1:-1, :] + side * (light[..., :-2, :] + light[..., 2:, :])

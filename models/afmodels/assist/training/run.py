@@ -46,14 +46,14 @@ class Recipe:
 
 
 def new_network(seed: int) -> StereoNetwork:
-    """Untrained."""
+    """An untrained network."""
     torch.manual_seed(seed)
     network: StereoNetwork = StereoNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
 
 
 def starting_doe(schedule: Schedule) -> Doe:
-    """Scattered dots over the view, which saves the hours that they take to grow from speckle."""
+    """A DOE of scattered dots. From random phase, dots would take hours of training to form."""
     dots = scattered_dots(
         np.random.default_rng(schedule.seed), (DOE_SIDE,) * 2, _DOT_SPACING_ORDERS
     )

@@ -30,7 +30,7 @@ def correlate(left: Tensor, other: Tensor, per_cell: int, levels: int) -> Tensor
 
 
 def as_left_sees(volume: Tensor, columns: int) -> Tensor:
-    """A volume over the right view's cells, with its levels reversed, over the left view's."""
+    """Warp a volume over the right camera's cells, with its levels reversed, to the left's."""
     batch, rows, _, levels = volume.shape
     level = torch.arange(levels)
     cell = torch.arange(columns)[:, None] + (levels - level) * LEVEL_PX // CELL_PX
@@ -64,6 +64,6 @@ def blurred(volume: Tensor, sigma_cells: float) -> Tensor:
 def peak(logits: Tensor) -> tuple[Tensor, Tensor]:
     """The soft argmax round the best level, in pixels, and the probability that lies there."""
     near = logits.argmax(-1, keepdim=True) + torch.arange(3)
-    chances = functional.pad(logits.softmax(-1), (1, 1)).gather(-1, near)
-    mass = chances.sum(-1)
-    return (LEVEL_PX * (chances * (near - 1)).sum(-1) / mass)[:, None], mass[:, None]
+    probabilities = functional.pad(logits.softmax(-1), (1, 1)).gather(-1, near)
+    mass = probabilities.sum(-1)
+    return (LEVEL_PX * (probabilities * (near - 1)).sum(-1) / mass)[:, None], mass[:, None]

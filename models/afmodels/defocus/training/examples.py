@@ -22,7 +22,7 @@ the true disparity per pixel of blur, which is 0 for a plain picture."""
 
 
 class Examples(NamedTuple):
-    """`Spectra`, and the truth about each tile."""
+    """`Spectra`, and the ground truth of each tile."""
 
     power: Floats
     facts: Floats
@@ -30,7 +30,7 @@ class Examples(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Examples"]) -> "Examples":
-        """All of them as one."""
+        """The concatenation of several sets."""
         return cls(
             *(np.concatenate(arrays, dtype=np.float32) for arrays in zip(*parts, strict=True))
         )
@@ -41,11 +41,11 @@ class Examples(NamedTuple):
         return cls(*measure_spectra([np.zeros((1, 1))], [], 0, 0), np.zeros((0, 4)))
 
     def part(self, which: slice | NDArray[np.int64]) -> "Examples":
-        """Some of them."""
+        """A subset."""
         return Examples(*(array[which] for array in self))
 
 
-def kept(folder: Path, name: str, make: Callable[[], Examples]) -> Examples:
+def cached(folder: Path, name: str, make: Callable[[], Examples]) -> Examples:
     """The examples of that name in `folder`, made and saved first if need be."""
     path = folder / f"{KIND}-{name}.npz"
     with (

@@ -35,7 +35,7 @@ def convolution(
     depthwise: bool = False,
     linear: bool = False,
 ) -> nn.Sequential:
-    """With batch norm, and ReLU6 unless `linear`."""
+    """A convolution with batch norm, and ReLU6 unless `linear`."""
     padding, groups = (kernel[0] // 2, kernel[1] // 2), inputs if depthwise else 1
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False),
@@ -79,7 +79,7 @@ def blocks(channels: int, stages: Sequence[Stage], kernel: tuple[int, int]) -> n
 class DefocusNetwork(nn.Module):
     """From `network_input` to log probabilities as [tile, blur or disparity, bin].
 
-    Each distribution is the sum of a few peaks. That learns far sooner than a free number for
+    Each distribution is a mixture of a few peaks. That trains far faster than a free logit for
     every bin, and can still show two depths, or both signs.
     """
 
@@ -99,7 +99,7 @@ class DefocusNetwork(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         summary = torch.cat([self.body(features).flatten(1), features[:, NUMBERS, 0, 0]], dim=1)
         weight, place, width, trust = self.head(summary).reshape(-1, 2, 4, _PEAKS, 1).unbind(2)
-        # Two peaks start between matching's answer and the fit's, and the third is free.
+        # Two peaks start between the matcher's estimate and the moment fit's; the third is free.
         refinement = REFINEMENT_UNIT * features[:, REFINEMENTS, :, :1] * torch.sigmoid(2 * trust)
         anchor = (2 * features[:, ANCHORS, :, :1] + refinement) * torch.tensor([[1], [1], [0]])
         place = anchor + place * torch.tensor([[0.1], [0.5], [2.0]])

@@ -8,34 +8,34 @@ import torch
 from torch import Tensor, nn
 
 from afcore.frame import Floats
-from afmodels.defocus.features import UNKNOWN_SPLIT_DOUBT, USUAL_SPLIT, bin_of, network_input
+from afmodels.defocus.features import UNKNOWN_SPLIT_UNCERTAINTY, USUAL_SPLIT, bin_of, network_input
 from afmodels.defocus.spectra import Spectra
 from afmodels.defocus.training.examples import BLUR, OTHER_BLUR, OTHER_SHARE, SPLIT, Examples
 from afmodels.defocus.training.network import soft_ordinal_labels
 
 _PLAIN_SHARE = 0.15
 _UNKNOWN_SPLIT_SHARE = 0.1
-_RIGHT_GAIN_SHARE = 0.6  # a profile that states no doubt often has a measured gain
+_RIGHT_GAIN_SHARE = 0.6  # a profile with no stated uncertainty often has a measured gain
 _FALL_OFF_SHARE = 0.2
 _DISPARITY_WEIGHT = 0.6
 
 
 class Batch(NamedTuple):
-    """What the network is shown, and what it should answer."""
+    """The network's input and its labels."""
 
     features: Tensor
     labels: Tensor
-    """As its output, but not logarithms. All 0 for the disparity of a plain picture."""
+    """Probabilities, shaped like its output. All 0 for the disparity of a plain picture."""
 
 
 def draw_batch(sets: Sequence[Examples], size: int, rng: np.random.Generator) -> Batch:
-    """As many examples from each set, a few of them as plain pictures."""
+    """An equal number of examples from each set, a few of them as plain pictures."""
     each = size // len(sets)
     power, facts, truth = Examples.joined(
         examples.part(rng.integers(len(examples.truth), size=each)) for examples in sets
     )
     split = truth[:, SPLIT] * (rng.random(len(truth)) > _PLAIN_SHARE)
-    features, sign = network_input(Spectra(power, facts), *_as_believed(split, rng))
+    features, sign = network_input(Spectra(power, facts), *_stated_split(split, rng))
 
     blurs = truth[:, [BLUR, OTHER_BLUR]]
     blurs = np.where(split[:, None] > 0, sign[:, None] * blurs, np.abs(blurs))
@@ -57,15 +57,21 @@ def soft_ordinal_loss(network: nn.Module, batch: Batch) -> Tensor:
     return loss
 
 
-def _as_believed(split: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The split that a profile would give, and its stated doubt."""
+def _stated_split(split: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The disparity per blur that a profile would state, with its relative uncertainty."""
     size = split.size
-    doubt = np.where(
+    uncertainty = np.where(
         rng.random(size) < 0.4, 0.2, np.exp(rng.uniform(np.log(0.02), np.log(0.5), size))
     )
     # Few profiles map how the gain falls toward the edge of the field.
     fall_off = np.where(rng.random(size) < _FALL_OFF_SHARE, rng.uniform(0, 3, size), 0)
-    error = doubt * (rng.standard_normal(size) + fall_off) * (rng.random(size) > _RIGHT_GAIN_SHARE)
+    error = (
+        uncertainty
+        * (rng.standard_normal(size) + fall_off)
+        * (rng.random(size) > _RIGHT_GAIN_SHARE)
+    )
     believed = split * np.exp(error + rng.normal(0, 0.015, size))
     unknown = (rng.random(size) < _UNKNOWN_SPLIT_SHARE) & (split > 0)
-    return np.where(unknown, USUAL_SPLIT, believed), np.where(unknown, UNKNOWN_SPLIT_DOUBT, doubt)
+    return np.where(unknown, USUAL_SPLIT, believed), np.where(
+        unknown, UNKNOWN_SPLIT_UNCERTAINTY, uncertainty
+    )

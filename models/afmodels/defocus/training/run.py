@@ -16,7 +16,7 @@ from afcore.frame import Floats
 from afcore.profile import CameraProfile
 from afmodels.defocus.distribution import DefocusDistribution
 from afmodels.defocus.features import BLUR_PX, KIND
-from afmodels.defocus.training.examples import MAX_EXAMPLES, Examples, kept
+from afmodels.defocus.training.examples import MAX_EXAMPLES, Examples, cached
 from afmodels.defocus.training.network import DefocusNetwork
 from afmodels.defocus.training.objective import Batch, draw_batch, soft_ordinal_loss
 from afmodels.defocus.training.simulated import simulate_examples
@@ -37,7 +37,7 @@ class Recipe:
 
     schedule: Schedule
     exposures: int
-    """Simulated ones, of two to five tiles each."""
+    """How many to simulate. Each gives two to five tiles."""
     batch: int = 128
     lens: CameraProfile | None = None
     """A profile whose ray-traced lens takes the place of the random ones."""
@@ -48,7 +48,7 @@ class Recipe:
 
     @property
     def lens_digest(self) -> str:
-        """Tells lenses apart. Empty without one."""
+        """A hash that identifies the lens. Empty without one."""
         return hashlib.sha256(ascii(self.lens).encode()).hexdigest()[:12] if self.lens else ""
 
 
@@ -62,7 +62,7 @@ def simulated_set(
         name = f"simulated-{seed}-{number}-{count}-{_digest(photographs)}"
         name += recipe.lens_digest
         simulate = partial(simulate_examples, [seed, number], count, photographs, recipe.lens)
-        parts.append(kept(work, name, simulate))
+        parts.append(cached(work, name, simulate))
         tell(f"simulated {done + count} of {recipe.exposures} exposures")
     return Examples.joined(parts)
 

@@ -132,7 +132,7 @@ def _expose(
 
 
 def _draw_blur(rng: np.random.Generator) -> float:
-    """As between a random lens and subject, with more near focus, where a search ends."""
+    """The blur for a random lens and subject, weighted toward focus, where a search ends."""
     kind = rng.random()
     if kind < 0.25:
         return float(np.clip(rng.laplace(0, 2.5), -20, 20))
@@ -170,7 +170,7 @@ def draw_light(rng: np.random.Generator, pictures: list[Floats], shape: tuple[in
 
 
 def draw_cover(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    """The outline of whatever stands in front."""
+    """The mask of a foreground object."""
     knots = rng.standard_normal(rng.integers(2, 6, 2), np.float32)
     field = cv2.resize(knots, shape[::-1], interpolation=cv2.INTER_CUBIC)
     return np.asarray(np.clip(field * 60 + 0.5, 0, 1), np.float32)
@@ -215,7 +215,7 @@ def _through_lens(
 def _through_sensor(
     rng: np.random.Generator, views: Floats, sensor: Sensor, processed: bool
 ) -> tuple[Pixels, float, float]:
-    """Pixels as a camera would hand them over, with their black and clip levels."""
+    """Pixels as a camera would deliver them, with their black and saturation levels."""
     dim = not processed and rng.random() < 0.4
     electrons = (
         log_uniform(rng, 1.2, 20) if dim else log_uniform(rng, 20, 5000) * (1 + 9 * processed)

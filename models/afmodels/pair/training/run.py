@@ -36,9 +36,9 @@ def _convolutions(inputs: int, outputs: int, count: int, stride: int = 1) -> nn.
 
 
 class DepthAndDeblurNetwork(nn.Module):
-    """A U-Net on cells of 4x4 pixels. What it learns of the blur steers two linear filters.
+    """A U-Net on cells of 4x4 pixels, whose features set the weights of two linear filters.
 
-    Its outputs are disparity, the log of that's likely error, and a correction for each pixel.
+    Its outputs are disparity, the log of its expected error, and a correction for each pixel.
     """
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ def train(
     torch.manual_seed(0)
     examples = list(simulate_pairs(0, scenes))
     network = DepthAndDeblurNetwork()
-    # Older torch cannot say.
+    # Older torch cannot report this.
     capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     has_bfloat16 = bool(capabilities.get("avx512_bf16"))
 
@@ -113,7 +113,7 @@ def _features(examples: Sequence[Example]) -> Tensor:
 
 
 def _cropped(whole: Example, rng: np.random.Generator) -> Example:
-    """A part, perhaps upside down, and perhaps mirrored, which changes the sign of disparity."""
+    """A random crop with random flips. Mirroring changes the sign of disparity."""
     top, left = rng.integers((SIDE_PX - _CROP_PX) // CELL_PX + 1, size=2).tolist()
     down, along = rng.choice([-1, 1], 2).tolist()
 
@@ -139,7 +139,7 @@ def _loss(found: Tensor, crops: Sequence[Example]) -> Tensor:
     )
     sharp = views.mean(dim=1) + unit * functional.pixel_shuffle(found[:, 2:], CELL_PX)[:, 0]
     error = (disparity - true_disparity).abs()
-    # Logs, so that scenes which are dark or blank do not drown those with something to learn.
+    # Take logarithms, so that the large errors of dark or blank scenes do not dominate.
     in_pixels = (error + 0.15).log().mean() + 0.1 * (
         error.detach() / log_error.exp() + log_error
     ).mean()

@@ -51,7 +51,9 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Lens(UnevenPupil):
-    """Kernels softened by aberrations and crosstalk, and centred: no picture shows their shift."""
+    """Kernels softened by aberrations and crosstalk. They are centred, as a common shift cannot be
+    seen in a picture.
+    """
 
     rim_share: float = 0.0
     leak: float = 0.0

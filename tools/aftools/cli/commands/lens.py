@@ -52,17 +52,17 @@ def show(
     prescription = read_lens(file, glass, f_number)
     if refocus:
         prescription = at_best_focus(prescription, prescription.dioptres)
-    figures = first_order(prescription)
+    properties = first_order(prescription)
     if output:
         from aftools.lenses.sheet import LensSheet
 
         sheet = LensSheet(prescription)
-        figures |= sheet.figures() | {"picture": str(output)}
+        properties |= sheet.metrics() | {"picture": str(output)}
         write_figure(sheet.figure(file.name), output, [file])
     if json:
-        print_json(figures)
+        print_json(properties)
     else:
-        print(*describe(figures), f"Saved {output}", sep="\n")
+        print(*describe(properties), f"Saved {output}", sep="\n")
 
 
 @lens.command()

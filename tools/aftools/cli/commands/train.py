@@ -105,10 +105,10 @@ def train(
     if json:
         print_json({"model": str(output), "held_out": scores})
         return
-    for name, figures in scores.items():
-        before = f" (before: {figures['median_error_px_before']:.2f})" if base else ""
+    for name, metrics in scores.items():
+        before = f" (before: {metrics['median_error_px_before']:.2f})" if base else ""
         print(
-            f"held-out {name} tiles: median error {figures['median_error_px']:.2f} px of blur"
-            f"{before}, {figures['within_two_sigma']:.0%} within two sigma"
+            f"held-out {name} tiles: median error {metrics['median_error_px']:.2f} px of blur"
+            f"{before}, {metrics['within_two_sigma']:.0%} within two sigma"
         )
     print(f"wrote {output}, checked against torch; use it with --estimator {output}")

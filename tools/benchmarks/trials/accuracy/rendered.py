@@ -22,7 +22,7 @@ from trials.fidelity.pixel4 import read_kernels
 PATCH_PX = 128
 
 _PIXEL_4_BLUR_PX = 22.0
-_CALIBRATED_DOUBT = 0.03
+_CALIBRATED_UNCERTAINTY = 0.03
 _EXPOSURE_US = 16_000
 
 Kernels = Callable[[float, np.random.Generator], Floats]
@@ -33,7 +33,9 @@ def simulated_lens() -> tuple[CameraProfile, Kernels]:
     profile = CAMERA_MODULE_3
     split = (profile.disparity_per_dioptre or 0) / profile.blur_px_per_dioptre
     pupil = Pupil().with_disparity_per_blur(split)
-    return replace(profile, gain_uncertainty=_CALIBRATED_DOUBT), lambda px, _: pupil.kernels(px)
+    return replace(profile, gain_uncertainty=_CALIBRATED_UNCERTAINTY), lambda px, _: pupil.kernels(
+        px
+    )
 
 
 def uncalibrated_lens() -> tuple[CameraProfile, Kernels]:
@@ -47,8 +49,8 @@ def uncalibrated_lens() -> tuple[CameraProfile, Kernels]:
 def pixel_4_lens(data: Path) -> tuple[CameraProfile, Kernels]:
     """That camera with the Pixel 4's kernels, from anywhere in its field, scaled to any blur.
 
-    The profile has their mean gain, with the doubt that `calibrate` gives one, and does not know
-    the place in the field.
+    The profile has their mean phase gain, with the uncertainty that `calibrate` gives, and no map
+    over the field.
     """
     measured = np.maximum(read_kernels(data), 0)
     measured /= measured.sum(axis=(2, 3), keepdims=True)
@@ -65,7 +67,7 @@ def pixel_4_lens(data: Path) -> tuple[CameraProfile, Kernels]:
         return np.asarray(pair / pair.sum(axis=(1, 2), keepdims=True))
 
     profile = replace(CAMERA_MODULE_3, disparity_per_dioptre=float(gain))
-    return replace(profile, gain_uncertainty=_CALIBRATED_DOUBT), kernels
+    return replace(profile, gain_uncertainty=_CALIBRATED_UNCERTAINTY), kernels
 
 
 def patches(

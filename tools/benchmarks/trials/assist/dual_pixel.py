@@ -9,7 +9,7 @@ from afcore.imaging.disparity import depth
 from afcore.imaging.pair import DualPixelPair
 from afcore.optics import BlurLayer, Pupil, render_layers
 from afmodels.assist.active_stereo import ActiveStereo
-from afmodels.assist.dual_pixel import second_opinion
+from afmodels.assist.dual_pixel import fit_prior
 from afsim import textures
 from afsim.assist.formation import Lighting, expose
 from afsim.assist.geometry import view_surface
@@ -57,7 +57,7 @@ def fusion_errors(stereo: ActiveStereo, panels: Panels) -> dict[str, Floats]:
     """
     (left, right), (top, bottom), truth = panels
     alone, theirs = stereo.depth(left, right), depth(DualPixelPair(top, bottom, split="vertical"))
-    fused = stereo.depth(left, right, dual_pixel=second_opinion(theirs, alone))
+    fused = stereo.depth(left, right, dual_pixel=fit_prior(theirs, alone))
     line = np.polyfit(theirs.disparity.ravel(), truth.ravel(), 1, w=theirs.confidence.ravel())
     found = {
         "stereo": alone.disparity,

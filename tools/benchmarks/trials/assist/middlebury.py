@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from afcore.assist.doe import VIEW_SHAPE
+from afcore.assist.doe import CAMERA_SHAPE
 from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.io.pictures import read_picture
 from afmodels.assist.active_stereo import ActiveStereo
@@ -35,8 +35,8 @@ class Trial(NamedTuple):
 
     def pair(self, pattern: Floats, lighting: Lighting) -> Floats:
         """Its two 8-bit pictures, from 0 to 1. The noise is the same under every pattern."""
-        thrown = middle(pattern, (len(self.scored), self.scored.shape[1] + REACH_PX))
-        pair = expose(self.views, thrown, lighting, np.random.default_rng(0))
+        projected = middle(pattern, (len(self.scored), self.scored.shape[1] + REACH_PX))
+        pair = expose(self.views, projected, lighting, np.random.default_rng(0))
         return np.asarray(np.rint(255 * pair) / 255)
 
     def error_px(self, disparity: Floats) -> float:
@@ -49,7 +49,7 @@ def middlebury_trials(data: Path) -> list[Trial]:
     trials = []
     for folder in sorted((data / "middlebury").iterdir()):
         photo, truth = (read_picture(folder / n, grey=True) for n in ("im0.png", "disp0GT.pfm"))
-        shape = np.minimum(np.array(photo.shape) // 2 * 2, VIEW_SHAPE).tolist()
+        shape = np.minimum(np.array(photo.shape) // 2 * 2, CAMERA_SHAPE).tolist()
         photo, truth = middle(photo, shape), middle(truth, shape)
         known = np.isfinite(truth) & (truth > 0)
         nearest = ndimage.distance_transform_edt(
@@ -64,8 +64,8 @@ def middlebury_trials(data: Path) -> list[Trial]:
 def d435_pattern(data: Path) -> Floats:
     """The RealSense D435's dots, at about their size in its own camera, all within the view."""
     dots = read_picture(data / "active-stereo" / "d435_pattern_1070.png", grey=True)[35:]
-    dots = middle(dots, (VIEW_SHAPE[0], VIEW_SHAPE[1] + REACH_PX)).astype(np.float32)
-    return np.asarray(dots / middle(dots, VIEW_SHAPE).mean())
+    dots = middle(dots, (CAMERA_SHAPE[0], CAMERA_SHAPE[1] + REACH_PX)).astype(np.float32)
+    return np.asarray(dots / middle(dots, CAMERA_SHAPE).mean())
 
 
 def middle(plane: Floats, shape: Sequence[int]) -> Floats:
