@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from afcore.checks import check_count, check_number
-from afcore.frame import Floats, Pixels
-from afcore.io.pictures import DISPLAY_GAMMA
+from afcore.frame import DISPLAY_GAMMA, Floats, Pixels
 from afsim.statistics import without_hot_pixels
 
 _DENOISE_DIAMETER_PX = 5
