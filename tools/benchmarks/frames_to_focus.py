@@ -20,6 +20,7 @@ from aftools.episodes import (
     EVIDENCE,
     MATRIX,
     ROWS,
+    SCENARIOS,
     Pictures,
     Scenario,
     Score,
@@ -64,9 +65,9 @@ def can_run(name: str, scenario: Scenario) -> bool:
 def parse_arguments() -> argparse.Namespace:
     """The command line."""
     parser = argparse.ArgumentParser(description=__doc__)
-    rows, kinds = list(ROWS), list(EVIDENCE)
+    rows, kinds = list(dict.fromkeys([*ROWS, *SCENARIOS])), list(EVIDENCE)
     add = parser.add_argument
-    add("--rows", nargs="+", choices=rows, default=rows, metavar="ROW", help=", ".join(rows))
+    add("--rows", nargs="+", choices=rows, default=ROWS, metavar="ROW", help=", ".join(rows))
     add("--evidence", nargs="+", choices=kinds, default=kinds, help="default: all")
     add("--episodes", type=int, default=200, help="for each cell (default 200)")
     add("--seed", type=int, default=100_000, help="the first; tune on others (default 100000)")
@@ -109,7 +110,9 @@ def main() -> int:
     missed = False
     with worker_pool(options.workers) as pool:
         for row, evidence in product(options.rows, options.evidence):
-            scenario = MATRIX[row, evidence]
+            scenario = MATRIX.get((row, evidence)) or SCENARIOS[row]
+            if scenario.outputs != EVIDENCE[evidence]:  # a name such as no-phase is one cell
+                continue
             scores = {
                 name: run_row(
                     scenario, CONTENDERS[name], options.episodes, options.seed, pictures, pool
