@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _FILE, _LEVELS = "LIBCAMERA_LOG_FILE", "LIBCAMERA_LOG_LEVELS"
+_AF_DEBUG = "RPiAf:0"
 _LINE = re.compile(
     rb"\[(\d{1,9}):(\d\d):(\d\d)\.(\d{9})\].* RPiAf .* phase=(-?\d{1,4}) conf=(\d{1,4})( IR)?\s*"
 )
@@ -58,7 +59,9 @@ class PhaseLog:
 
     def verbose(self) -> AbstractContextManager[None]:
         """libcamera's autofocus must first run inside this block."""
-        return _environment(_LEVELS, ",".join(filter(None, ["RPiAf:0", os.environ.get(_LEVELS)])))
+        # The first pattern that matches wins before libcamera 0.5, and the last one since.
+        levels = filter(None, [_AF_DEBUG, os.environ.get(_LEVELS), _AF_DEBUG])
+        return _environment(_LEVELS, ",".join(levels))
 
     def take(self, after_ns: int, before_ns: int) -> Reading | None:
         """The last reading logged between those times. Earlier ones are dropped."""

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,6 +11,7 @@ import numpy as np
 
 from afcore.frame import Frame, Pixels
 from afsim.emulators.capture import Shutter
+from afsim.emulators.libcamera_exposure import ExposureControl
 from afsim.emulators.linux import FOCUS_ABSOLUTE, EmulatedDevice
 from afsim.emulators.sony_sensor import HFLIP, VFLIP, SonySensor, sensor_units
 from afsim.statistics import isp_contrast
@@ -18,7 +20,17 @@ Table = dict[str, Any]
 Rectangle = tuple[int, int, int, int]
 
 _LEAST_RUN_GAP_NS = 30_000_000
-_READOUT_US = 17_849
+_IDLE, _SCANNING, _FOCUSED = range(3)
+_AUTO, _SETTLED_DIOPTRES = 1, 0.05
+# Controls that are taken and have no effect on a grey, simply developed picture.
+_COSMETIC = {
+    "Brightness": (-1.0, 1.0, 0.0),
+    **dict.fromkeys(("Contrast", "Saturation", "Sharpness"), (0.0, 32.0, 1.0)),
+    **dict.fromkeys(("AeExposureMode", "AeMeteringMode", "NoiseReductionMode"), (0, 3, 0)),
+    "AwbEnable": (False, True, True),
+    "AwbMode": (0, 7, 0),
+    "ColourGains": (0.0, 32.0, None),
+}
 _CONFIDENCE_THRESHOLD, _CONFIDENCE_CLIP = 16, 512
 # Key, length, offset, grid, 64-bit words in a cell, the word with the figure, and its unit.
 _STATISTICS = {
@@ -39,6 +51,13 @@ def _log_file(path: str) -> TextIO:
     return Path(path).open("w", buffering=1)
 
 
+def _logs_debug(category: str) -> bool:
+    """Of the patterns in `LIBCAMERA_LOG_LEVELS`, the last that matches wins."""
+    pairs = (pair.rpartition(":") for pair in os.environ.get("LIBCAMERA_LOG_LEVELS", "").split(","))
+    levels = [level for name, _, level in pairs if level and fnmatchcase(category, name or "*")]
+    return bool(levels) and levels[-1] in ("0", "DEBUG")
+
+
 class _LensAlgorithm:
     """`rpi.af`. It sets the kernel's control on every run, even in manual mode.
 
@@ -50,19 +69,28 @@ class _LensAlgorithm:
         self._dioptres, self._codes = settings["map"][::2], settings["map"][1::2]
         self._speed = settings["speeds"]["normal"]
         self.range = (self._dioptres[0], self._dioptres[-1])
-        self.mode = 0
+        self.mode, self.state = 0, _IDLE
         self.position = self._target = 1.0
+        self._step = _SETTLED_DIOPTRES
         self._advance()
 
     def take(self, controls: Table) -> None:
-        self.mode = int(controls.get("AfMode", self.mode))
+        if (mode := int(controls.get("AfMode", self.mode))) != self.mode:
+            self.mode, self.state = mode, _SCANNING if mode > _AUTO else _IDLE
+        if "AfTrigger" in controls and self.mode == _AUTO:
+            self.state = _IDLE if controls["AfTrigger"] else _SCANNING
         if "LensPosition" in controls and self.mode == 0:
             self._target = float(np.float32(controls["LensPosition"]))
             self._advance()
 
     def run(self, phase: float) -> None:
-        if self.mode:
-            self._target = self.position + self._speed.get("pdaf_gain", -0.02) * phase
+        if self.mode > _AUTO or self.state == _SCANNING:
+            step = self._speed.get("pdaf_gain", -0.02) * phase
+            is_settled = max(abs(step), abs(self._step)) < _SETTLED_DIOPTRES
+            self._target, self._step = self.position + step, step
+            self.state = _FOCUSED if is_settled else _SCANNING
+        else:
+            self._step = _SETTLED_DIOPTRES
         self._advance()
 
     def _advance(self) -> None:
@@ -86,6 +114,7 @@ class Pipeline:
     ) -> None:
         self.model, self.sensor, self.stock_tuning = model, sensor, tuning
         self.shutter = Shutter(sensor.module)
+        self.exposure = ExposureControl(sensor.module, model)
         self.free_running = False
         """Have a thread deliver frames. Otherwise they come only while someone waits for one."""
         self.algorithm: _LensAlgorithm | None = None
@@ -100,11 +129,14 @@ class Pipeline:
     def control_ranges(self) -> Table:
         """Least, greatest and default of each control."""
         ranges: Table = {
-            "FrameDurationLimits": (_READOUT_US, 10**8, None),
+            "FrameDurationLimits": (self.exposure.shortest_frame_us, 10**8, None),
             "ScalerCrop": ((0, 0, 64, 64), self.sensor.field, self.default_crop),
             "StatsOutputEnable": (False, True, False),
-            "Brightness": (-1.0, 1.0, 0.0),
             "AeEnable": (False, True, True),
+            "ExposureTime": (26, 10**8, 20_000),
+            "ExposureValue": (-8.0, 8.0, 0.0),
+            "AnalogueGain": (1.0, 16.0, 1.0),
+            **_COSMETIC,
         }
         if self._lens_driver:
             ranges["LensPosition"] = (*(self.algorithm.range if self.algorithm else (0, 32)), 1.0)
@@ -132,7 +164,7 @@ class Pipeline:
         if self._lens_driver:
             self._lens_driver.closed()
 
-    def configure(self, size: tuple[int, int], transform: Any) -> None:
+    def configure(self, size: tuple[int, int], transform: Any, mode: tuple[int, int]) -> None:
         """The default crop has the picture's shape. Flips are done by the sensor."""
         x, y, width, height = self.sensor.field
         scale = min(width / size[0], height / size[1])
@@ -141,7 +173,7 @@ class Pipeline:
         self.default_crop, self._last_run_ns, self.shutter.hung = self.crop, None, False
         for control, name in ((HFLIP, "hflip"), (VFLIP, "vflip")):
             self.sensor.controls[control].set(not getattr(transform, name, False))
-        self.sensor.module.gain = None
+        self.exposure.choose_mode(mode)
         blocks = [entry["rpi.af"] for entry in self._tuning["algorithms"] if "rpi.af" in entry]
         if blocks and self._lens_driver and not self.algorithm:
             self.algorithm = _LensAlgorithm(blocks[0], self._lens_driver)
@@ -152,6 +184,11 @@ class Pipeline:
         self.crop = tuple(controls.get("ScalerCrop", self.crop))
         if self.algorithm:
             self.algorithm.take(controls)
+
+    def expose(self, timeout_s: float) -> Frame | None:
+        """The sensor's next frame, or None after the time-out."""
+        self.exposure.update(self._settings)
+        return self.shutter.next_frame(timeout_s)
 
     def process(self, frame: Frame, controls: Table) -> tuple[Pixels, Table]:
         """The cropped raw picture and the metadata of a request that `frame` completes."""
@@ -174,7 +211,8 @@ class Pipeline:
             if self._settings.get("StatsOutputEnable") and not first:
                 metadata |= self._statistics(frame.image if self._generation == 5 else cropped)
         if self.algorithm:
-            metadata["LensPosition"] = self.algorithm.position
+            state, position = self.algorithm.state, self.algorithm.position
+            metadata |= {"LensPosition": position, "AfState": state, "AfPauseState": 0}
         return cropped, metadata
 
     def _slices(self, area: Rectangle, shape: tuple[int, ...]) -> tuple[slice, slice]:
@@ -204,8 +242,8 @@ class Pipeline:
         phase = float((votes * steps).sum() / votes.sum()) if pooled_confidence else 0.0
         before = algorithm.position
         algorithm.run(phase)
-        if self._log and "RPiAf:0" in os.environ.get("LIBCAMERA_LOG_LEVELS", ""):
-            readout_ns = min(_READOUT_US * 1000, self.sensor.module.period_ns)
+        if self._log and _logs_debug("RPiAf"):
+            readout_ns = min(self.exposure.shortest_frame_us * 1000, self.sensor.module.period_ns)
             seconds, nanoseconds = divmod(frame.timestamp_ns + readout_ns, 10**9)
             time = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}.{nanoseconds:09}"
             move = f"{before:.2f}->{algorithm.position:.2f}"

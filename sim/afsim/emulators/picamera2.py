@@ -9,17 +9,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from afsim.emulators.capture import develop
 from afsim.emulators.libcamera import Pipeline
+from afsim.emulators.picamera2_captures import Captures, Signal, Wait
 from afsim.emulators.picamera2_parts import (
     CompletedRequest,
     Controls,
     Job,
     JobStep,
-    MappedArray,
     Table,
     stride_of,
 )
@@ -27,23 +26,36 @@ from afsim.emulators.picamera2_parts import (
 _FREE_RUNNING_PAUSE_S = 0.002
 
 
-def picamera2_module(pipeline: Pipeline) -> Any:
-    """What `import picamera2` gives on a machine with that camera."""
-    manager = SimpleNamespace(cameras={}, _cms=None)
-    camera_class = type("Picamera2", (Picamera2,), {"pipeline": pipeline, "_cm": manager})
-    return SimpleNamespace(Picamera2=camera_class, MappedArray=MappedArray)
+# The main stream's format, the buffers, and the limits on a frame's duration in microseconds.
+_USE_CASES = {
+    "preview": ("XBGR8888", 4, (100, 83_333)),
+    "video": ("XBGR8888", 6, (33_333, 33_333)),
+    "still": ("BGR888", 1, (100, 10**9)),
+}
 
 
-def _configuration(main: Table, buffers: int, given: Table) -> Table:
-    config: Table = {"lores": None, "controls": {}, "transform": None, "queue": True, "raw": {}}
-    config |= {"buffer_count": buffers, **given, "main": main | given.get("main", {})}
-    if config["lores"] is not None:
-        config["lores"] = {"format": "YUV420", "size": main["size"], **given["lores"]}
-    return config
+def _configuration(
+    use_case: str, size: tuple[int, int], main: Table | None, lores: Table | None, given: Table
+) -> Table:
+    form, buffers, limits_us = _USE_CASES[use_case]
+    main = {"format": form, "size": size, **(main or {})}
+    return {
+        "use_case": use_case,
+        "main": main,
+        "lores": None if lores is None else {"format": "YUV420", "size": main["size"], **lores},
+        "raw": {},
+        "sensor": {},
+        "transform": None,
+        "queue": True,
+        "buffer_count": buffers,
+        "encode": None if use_case == "still" else "main",
+        **given,
+        "controls": {"FrameDurationLimits": limits_us, **given.get("controls", {})},
+    }
 
 
-class Picamera2:
-    """The methods that afcore and a simple program use, and `deliver`, which is the fake's own."""
+class Picamera2(Captures):
+    """The methods that afcore and ordinary programs use, and `deliver`, which is the fake's own."""
 
     pipeline: ClassVar[Pipeline]
     _cm: ClassVar[Any]
@@ -54,18 +66,33 @@ class Picamera2:
             raise RuntimeError(f"No camera number {camera_num} found")
         self.pipeline.acquire()
         self._cm.cameras[camera_num] = self
-        self.camera_properties = {"Model": self.pipeline.model, "ColorFilterArrangement": 0}
-        self.camera_config: Table = {}
+        field = self.pipeline.sensor.field
+        self.camera_properties = {
+            "Model": self.pipeline.model,
+            "ColorFilterArrangement": 0,
+            "PixelArraySize": field[2:],
+            "ScalerCropMaximum": field,
+        }
+        self.sensor_resolution = self.pipeline.sensor.size
+        self.options: Table = {}
+        self.encoders = set()
+        self.camera_config = {}
         self.controls = Controls(self)
         self.allocator = None
         self.pre_callback: Callable[[CompletedRequest], None] | None = None
         self.post_callback: Callable[[CompletedRequest], None] | None = None
         self.started, self.is_open = False, True
-        self.completed_requests: list[CompletedRequest] = []
+        self.completed_requests = []
         self.lock = threading.RLock()
         self._queue: deque[Table] = deque()
         self._job_list: list[Job] = []
         self._thread: threading.Thread | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
 
     @classmethod
     def global_camera_info(cls) -> list[Table]:
@@ -82,39 +109,58 @@ class Picamera2:
     def camera_controls(self) -> Table:
         return self.pipeline.control_ranges
 
-    def create_preview_configuration(self, **given: Any) -> Table:
-        return _configuration({"format": "XBGR8888", "size": (640, 480)}, 4, given)
+    def create_preview_configuration(
+        self, main: Table | None = None, lores: Table | None = None, **given: Any
+    ) -> Table:
+        return _configuration("preview", (640, 480), main, lores, given)
 
-    def create_video_configuration(self, **given: Any) -> Table:
-        return _configuration({"format": "XBGR8888", "size": (1280, 720)}, 6, given)
+    def create_video_configuration(
+        self, main: Table | None = None, lores: Table | None = None, **given: Any
+    ) -> Table:
+        return _configuration("video", (1280, 720), main, lores, given)
 
-    def create_still_configuration(self, **given: Any) -> Table:
-        return _configuration({"format": "BGR888", "size": self.pipeline.sensor.size}, 1, given)
+    def create_still_configuration(
+        self, main: Table | None = None, lores: Table | None = None, **given: Any
+    ) -> Table:
+        return _configuration("still", self.sensor_resolution, main, lores, given)
 
-    def configure(self, camera_config: Table | None = None) -> None:
+    def camera_configuration(self) -> Table:
+        return self.camera_config
+
+    def configure(self, camera_config: Table | str | None = None) -> None:
         if self.started:
             raise RuntimeError("Camera must be stopped before configuring")
-        config = copy.deepcopy(camera_config or self.create_preview_configuration())
-        (width, height), (most_width, most_height) = (
-            config["main"]["size"],
-            self.pipeline.sensor.size,
-        )
+        if not isinstance(camera_config, dict):
+            camera_config = getattr(self, f"create_{camera_config or 'preview'}_configuration")()
+        config: Table = copy.deepcopy(camera_config)
+        (width, height), (most_width, most_height) = config["main"]["size"], self.sensor_resolution
+        mode = (config["sensor"] or {}).get("output_size") or (config["raw"] or {}).get("size")
+        config["sensor"] = {"output_size": mode or (width, height), "bit_depth": 10}
         shrink = min(1, most_width / width, most_height / height)
         for stream in filter(None, (config["main"], config["lores"])):
             stream["size"] = tuple(round(side * shrink / 2) * 2 for side in stream["size"])
             stream["stride"] = stride_of(stream)
-        self.pipeline.configure(config["main"]["size"], config["transform"])
+        self.pipeline.configure(
+            config["main"]["size"], config["transform"], config["sensor"]["output_size"]
+        )
         self.camera_config, self.controls = config, Controls(self, config["controls"])
 
     def set_controls(self, controls: Table) -> None:
         self.controls.set_controls(controls)
 
-    def start(self, config: Table | None = None, show_preview: bool = False) -> None:
-        if config or not self.camera_config:
-            self.configure(config)
+    def start_preview(self, preview: Any = False, **window: Any) -> None:
+        """Start the event loop. No window opens."""
         if self.pipeline.free_running and self._thread is None:
             self._thread = threading.Thread(target=self._run, daemon=True)
             self._thread.start()
+
+    def stop_preview(self) -> None:
+        """There is no window to close."""
+
+    def start(self, config: Table | str | None = None, show_preview: bool = False) -> None:
+        if config or not self.camera_config:
+            self.configure(config)
+        self.start_preview()
         self.start_()
 
     def start_(self) -> None:
@@ -132,7 +178,7 @@ class Picamera2:
 
     def close(self) -> None:
         if self.is_open:
-            self.stop()
+            self.stop_recording()
             self.is_open = False
             if self._thread:
                 self._thread.join()
@@ -140,36 +186,27 @@ class Picamera2:
             self._cm.cameras.clear()
             self._cm._cms = None
 
-    def switch_mode(self, camera_config: Table) -> None:
+    def switch_mode_(self, camera_config: Table) -> tuple[bool, Table]:
         self.stop()
         self.configure(camera_config)
         self.start_()
+        return True, self.camera_config
 
     def dispatch_functions(
-        self, functions: list[JobStep], wait: bool | float | None, signal_function: Any = None
+        self,
+        functions: list[JobStep],
+        wait: Wait,
+        signal_function: Signal = None,
+        immediate: bool = False,
     ) -> Any:
-        job = Job(functions, None if self._thread else self.deliver)
+        job = Job(functions, signal_function, None if self._thread else self.deliver)
         with self.lock:
             self._job_list.append(job)
-            if self.completed_requests:
+            if self.completed_requests or immediate:
                 self._run_jobs()
-        if wait is False:
+        if wait is False or (wait is None and signal_function):
             return job
         return job.get_result(None if wait is None or wait is True else wait)
-
-    def capture_request(self, wait: bool | float | None = None) -> Any:
-        def oldest() -> tuple[bool, Any]:
-            ready = self.completed_requests
-            return (True, ready.pop(0)) if ready else (False, None)
-
-        return self.dispatch_functions([oldest], wait)
-
-    def capture_array(self, name: str = "main") -> Any:
-        request = self.capture_request()
-        try:
-            return request.make_array(name)
-        finally:
-            request.release()
 
     def cancel_all_and_flush(self) -> None:
         with self.lock:
@@ -181,7 +218,7 @@ class Picamera2:
         with self.lock:
             if not (self.started and self._queue):
                 return False
-            if (frame := self.pipeline.shutter.next_frame(timeout_s)) is None:
+            if (frame := self.pipeline.expose(timeout_s)) is None:
                 return False
             raw, metadata = self.pipeline.process(frame, self._queue.popleft())
             picture = partial(develop, raw, self.pipeline.sensor.module)
@@ -196,6 +233,9 @@ class Picamera2:
             self._run_jobs()
             if self.post_callback:
                 self.post_callback(request)
+            for encoder in self.encoders:
+                if config.get(encoder.name):
+                    encoder.encode(encoder.name, request)
             request.release()
             while len(self.completed_requests) > (config["queue"] and config["buffer_count"] > 1):
                 self.completed_requests.pop(0).release()
@@ -214,11 +254,12 @@ class Picamera2:
 
     def _run_jobs(self) -> None:
         while self._job_list and self._job_list[0].execute():
-            self._job_list.pop(0)
+            self._job_list.pop(0).signal()
 
     def _take_controls(self) -> Table:
-        waiting, self.controls = self.controls, Controls(self)
-        return waiting.make_dict()
+        waiting = self.controls.get_libcamera_controls()
+        self.controls = Controls(self)
+        return waiting
 
     def _recycle(self, queue: deque[Table]) -> None:
         if queue is self._queue:  # a request from before a stop is not reused

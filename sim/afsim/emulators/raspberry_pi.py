@@ -10,7 +10,7 @@ from afsim.emulators.dma_heap import DmaHeap
 from afsim.emulators.libcamera import Pipeline, stock_tuning
 from afsim.emulators.linux import FOCUS_ABSOLUTE, Control, EmulatedDevice, EmulatedHost, I2cAdapter
 from afsim.emulators.media_graph import ENABLED, IMMUTABLE, MediaGraph
-from afsim.emulators.picamera2 import picamera2_module
+from afsim.emulators.picamera2_modules import picamera2_module
 from afsim.emulators.sony_sensor import EMBEDDED_BYTES, PadFormats, SonySensor
 from afsim.module import SimulatedModule
 
