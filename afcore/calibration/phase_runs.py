@@ -1,4 +1,4 @@
-"""Disparity set against defocus, and each tile's slope."""
+"""Disparity as a function of defocus, and each tile's slope."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -51,7 +51,7 @@ def make_runs(sweeps: Sequence[Sweep], scale: LensScale) -> list[Run]:
             runs.append(make_run(sweep.samples, -lens, sharp_at))
         elif sweep.subject is not None:
             stills += [(sample, sweep.subject, lens[0]) for sample in sweep.samples]
-    if stills:  # one lens position and several distances serve as well as the other way about
+    if stills:  # one lens position and several distances are as good as the reverse
         samples, subjects, lenses = zip(*stills, strict=True)
         is_placed = bool(np.isfinite(lenses).all())
         defocus = np.subtract(subjects, lenses if is_placed else 0.0)

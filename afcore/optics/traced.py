@@ -19,7 +19,7 @@ from afcore.profile.ray_table import RESPONSE_SLOPE, RayTable
 Points = NDArray[np.complex128]
 """x + iy."""
 
-_AIRY_SIGMA = 0.42  # of the Gaussian nearest to an Airy disc, in wavelengths times F-number
+AIRY_SIGMA = 0.42  # of the Gaussian nearest to an Airy disc, in wavelengths times F-number
 _RAY_SPACING_PX = 0.45
 _LEAST_SHARE = 1e-4  # stray light, so that no view is ever quite dark
 
@@ -64,7 +64,7 @@ class TracedSpread:
         """Their distance at no blur."""
 
         wavelength_um = np.average(table.wavelengths_um, weights=table.wavelength_weights)
-        self._airy = _taps(_AIRY_SIGMA * wavelength_um * table.f_number / profile.pixel_pitch_um)
+        self._airy = _taps(AIRY_SIGMA * wavelength_um * table.f_number / profile.pixel_pitch_um)
 
     def refocused(self) -> Self:
         """The same, with blur counted from where the views agree here."""

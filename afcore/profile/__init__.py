@@ -34,11 +34,11 @@ class CameraProfile:
 
     black_level: float = 0.0
     white_level: float | None = None
-    """The value at which pixels clip. If left out, it is read off each frame."""
+    """The value at which pixels saturate. If left out, it is read off each frame."""
     shot_noise: float | None = None
-    """Variance for each level of signal above black, at unit gain."""
+    """Variance for each level of signal above black, at an analogue gain of 1."""
     read_noise: float | None = None
-    """Standard deviation in the dark, in levels at unit gain."""
+    """Standard deviation in the dark, in levels at an analogue gain of 1."""
     flat_field: FieldMap | None = None
     """Left over right brightness, over the field."""
 
@@ -56,7 +56,7 @@ class CameraProfile:
     """The gap between where one command lands from below and from above."""
     lens_chip: str | None = None
     code_map: tuple[tuple[float, float], ...] | None = None
-    """(dioptres, driver code) points, by rising dioptres."""
+    """(dioptres, VCM driver code) points, by rising dioptres."""
     infinity_dioptres: float | None = None
     """Where infinity was sharp before calibration. A calibrated `code_map` allows for it."""
     breathing_per_dioptre: float | None = None
@@ -66,7 +66,7 @@ class CameraProfile:
     disparity_per_dioptre: float | None = None
     """Signed, in pixels, near focus. If left out, the loop learns it."""
     gain_uncertainty: float = 0.2
-    """Standard deviation of a unit's true gain, as a share of `disparity_per_dioptre`."""
+    """Standard deviation of a unit's phase gain, as a share of `disparity_per_dioptre`."""
     gain_map: FieldMap | None = None
     """Factors on `disparity_per_dioptre` over the field."""
     gain_curve: tuple[tuple[float, float], ...] | None = None

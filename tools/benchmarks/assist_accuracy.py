@@ -1,7 +1,6 @@
 """Active stereo's error on rendered Middlebury scenes, beside SGBM and its own ablations."""
 
 import argparse
-import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +15,7 @@ from afcore.io.pictures import read_pair, write_picture
 from afmodels.assist.active_stereo import ActiveStereo
 from afsim.assist.formation import INDOOR, OUTDOOR, Lighting
 from aftools.assist.depth import preview
+from aftools.common.captures import DATA
 from trials.assist.middlebury import (
     BEST_SGBM,
     REACH_PX,
@@ -28,7 +28,6 @@ from trials.assist.middlebury import (
 )
 from trials.assist.sgbm import Sgbm
 
-DATA = Path(os.environ.get("AFCORE_DATA", "../shared/data"))
 Row = tuple[Callable[[Floats], Floats], Floats]
 """A matcher, and the pattern that it works under."""
 SGBM_CHOICES: dict[str, Sequence[Any]] = {

@@ -4,7 +4,6 @@ It takes about twelve minutes of one core. With --work it goes on from the check
 """
 
 import argparse
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +14,8 @@ from afcore.frame import DISPLAY_GAMMA, Floats
 from afcore.io.pictures import read_picture
 from afmodels.codesign import FocusAccuracy, PictureQuality, Result, optimise
 from afsim.lenses import read_zmx
+from aftools.common.captures import DATA
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 LENSES = {"triplet": "2453260.zmx", "phone": "7558005a.zmx"}
 TASKS = {"picture": PictureQuality, "autofocus": FocusAccuracy}
 

@@ -1,10 +1,8 @@
 """The lens proxy beside the tracer: how alike their PSFs are, and how much sooner they come."""
 
-import os
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,8 +15,8 @@ from afmodels.codesign.lens_proxy import LensProxy, Region
 from afmodels.codesign.survey import JUDGING_RAYS, traced_optics
 from afsim import SensorSpec
 from afsim.lenses import read_zmx
+from aftools.common.captures import DATA
 
-DATA = Path(os.environ.get("AFCORE_DATA", Path(__file__).parents[3] / "shared" / "data"))
 FIELDS = np.linspace(0, 1, 16)  # as many as a step of the picture task asks for
 
 

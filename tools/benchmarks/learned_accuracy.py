@@ -19,7 +19,7 @@ from trials.accuracy import real, rendered
 
 
 def estimators(profile: CameraProfile, model: str | None) -> dict[str, Estimator]:
-    """The contenders."""
+    """The estimators to compare, by name."""
     return {
         "ancc": AnccDefocus(profile),
         "mobilenet": MobileNetDefocus(profile, model),

@@ -15,6 +15,7 @@ from scipy.special import ive
 from torch import Tensor
 
 from afcore.frame import Floats
+from afcore.optics.traced import AIRY_SIGMA
 from afmodels.codesign.splat import splat
 from afsim.spec import SensorSpec
 
@@ -22,7 +23,6 @@ WAVELENGTHS_UM = (0.61, 0.54, 0.47)
 LANDING, SLOPE, LIGHT = slice(0, 2), slice(2, 4), 4
 PSF_SIDE_PX = 25
 
-_AIRY_SIGMA = 0.42  # of the Gaussian nearest an Airy disc, in wavelengths times the F-number
 _CORE_PX = 2.0
 
 Optics = Callable[[Floats], Tensor]
@@ -89,7 +89,7 @@ def render_psfs(
 @lru_cache
 def _airy_blur(f_number_per_um: float, side_px: int) -> Tensor:
     """A matrix for each colour. The discrete Gaussian keeps its variance however small it is."""
-    variance = (_AIRY_SIGMA * np.array(WAVELENGTHS_UM) * f_number_per_um) ** 2
+    variance = (AIRY_SIGMA * np.array(WAVELENGTHS_UM) * f_number_per_um) ** 2
     apart = np.abs(np.arange(side_px)[:, None] - np.arange(side_px))
     return torch.from_numpy(ive(apart, variance[:, None, None]).round(9)).float()
 

@@ -51,10 +51,8 @@ def optimise(
         float, typer.Option(metavar="RATIO", help="To build errors, over the starting lens's.")
     ] = 1.0,
     effort: Annotated[float, typer.Option(metavar="N", help="Scales every stage.")] = 1.0,
-    seed: Annotated[int, typer.Option(metavar="N", help="Of the scenes and the noise.")] = 0,
-    work: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep checkpoints here, also afterwards.")
-    ] = None,
+    seed: options.SeedOption = 0,
+    work: options.WorkOption = None,
     glass: GlassOption = None,
     f_number: FNumberOption = None,
     json: options.JsonOption = False,

@@ -26,6 +26,10 @@ WindowOption = Annotated[
         metavar="X,Y,W,H", help="Where to focus, in shares of the frame. Default: the centre."
     ),
 ]
+SeedOption = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
+WorkOption = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Keep checkpoints here, also afterwards.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 EstimatorOption = Annotated[

@@ -138,10 +138,8 @@ def train(
             metavar="RATE", help="Default: 0.007, 0.002 with --from, 0.0003 with --pairs."
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
-    work: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep checkpoints here, also afterwards.")
-    ] = None,
+    seed: options.SeedOption = 0,
+    work: options.WorkOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Learn a DOE and its network together, or the network alone under a given --pattern."""

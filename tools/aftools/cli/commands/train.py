@@ -37,7 +37,7 @@ def train(
     learning_rate: Annotated[
         float | None, typer.Option(metavar="RATE", help="Default: 0.005, or 0.0001 with --from.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    seed: options.SeedOption = 0,
     photos: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Sharp photographs for the simulator.")
     ] = None,
@@ -51,10 +51,7 @@ def train(
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For folders: a table of stack, best file.")
     ] = None,
-    work: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Keep examples and checkpoints here, also afterwards."),
-    ] = None,
+    work: options.WorkOption = None,
     json: options.JsonOption = False,
 ) -> None:
     """Train the defocus network, or fine-tune it. After an interruption, run it again."""
