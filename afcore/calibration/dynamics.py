@@ -10,8 +10,7 @@ import numpy as np
 from afcore.calibration.regression import mean_of
 from afcore.calibration.results import Estimate, Fit, Plot, Series, UnsupportedError
 from afcore.calibration.samples import Sample
-from afcore.calibration.step_response import FINAL_FRAMES
-from afcore.calibration.step_response import StepResponse as StepResponse
+from afcore.calibration.step_response import FINAL_FRAMES, StepResponse
 from afcore.frame import Floats
 
 SETTLED_SHARE = 0.02

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from afcore.calibration.dynamics import StepResponse
 from afcore.calibration.noise import NoiseLevel
+from afcore.calibration.step_response import StepResponse
 from afcore.calibration.sweeps import Sweep
 
 

@@ -8,9 +8,10 @@ from itertools import groupby
 
 import numpy as np
 
-from afcore.calibration.dynamics import StepResponse, fit_dynamics, share_left, step_responses
+from afcore.calibration.dynamics import fit_dynamics, share_left, step_responses
 from afcore.calibration.results import Fit, UnsupportedError
 from afcore.calibration.samples import Sample, Sampler
+from afcore.calibration.step_response import StepResponse
 from afcore.calibration.sweeps import Sweep, find_peak, settled_frames
 from afcore.control.decision import Decision, State
 from afcore.control.loop import FocusLoop

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from afcore.calibration import UnsupportedError
 from afcore.calibration.distances import parse_distance
-from afcore.calibration.dynamics import StepResponse, fit_dynamics
+from afcore.calibration.dynamics import fit_dynamics
 from afcore.calibration.regression import fit_surface
+from afcore.calibration.step_response import StepResponse
 from afcore.calibration.sweeps import find_peak
 from afcore.errors import InputError
 

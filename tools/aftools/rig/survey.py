@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from afcore.calibration.dynamics import StepResponse
 from afcore.calibration.procedure import find_chart
 from afcore.calibration.results import Fit, UnsupportedError
+from afcore.calibration.step_response import StepResponse
 from afcore.calibration.sweeps import Sweep
 from afcore.frame import Frame
 from aftools.rig.bench import Bench, Focusing
