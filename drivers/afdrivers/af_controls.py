@@ -91,6 +91,16 @@ class AfControls:
         """`AfState` and `AfPauseState`, as libcamera numbers them."""
         return {"AfState": _STATES.index(self.state), "AfPauseState": int(self.pause)}
 
+    @property
+    def af_mode(self) -> int:
+        """`mode`, as libcamera numbers it."""
+        return _MODES.index(self.mode)
+
+    def set_default_window(self, window: Window | None) -> None:
+        """Change `default_window`, and use it as soon as the lens may move."""
+        self.default_window = window
+        self._configure()
+
     def set_field(self, field: Rectangle) -> None:
         """Say which part of the sensor the frames cover. `AfWindows` stay where they are on it."""
         self._field = field
