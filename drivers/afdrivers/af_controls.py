@@ -80,10 +80,13 @@ class AfControls:
         self.mode, self.state, self.pause = Mode.MANUAL, State.IDLE, PauseState.RUNNING
         self.default_window: Window | None = None
         """Used unless `AfMetering` asks for windows. None is the centre."""
-        self._send, self._travel = send, travel
+        self.limits = travel
+        """No range, and no manual move, passes these."""
+        self._send = send
         self._ranges = ranges or Ranges.within(travel)
         self._field: Rectangle = (0, 0, 0, 0)
         self._chosen: dict[str, Any] = {"AfRange": 0, "AfSpeed": 0, "AfMetering": 0}
+        self._just_triggered = False
         self._sent: dict[str, Any] = {"set_window": None}
 
     @property
@@ -99,6 +102,12 @@ class AfControls:
     def set_default_window(self, window: Window | None) -> None:
         """Change `default_window`, and use it as soon as the lens may move."""
         self.default_window = window
+        self._configure()
+
+    def set_limits(self, limits: Span) -> None:
+        """Change `limits`, at once."""
+        self.limits = limits
+        self._update("set_limits", limits)
         self._configure()
 
     def set_field(self, field: Rectangle) -> None:
@@ -122,14 +131,16 @@ class AfControls:
         self._configure()
         if "LensPosition" not in given or self.mode is not Mode.MANUAL:
             return None
-        position = clamp_number("LensPosition", given["LensPosition"], self._travel)
-        self._update("set_limits", self._travel)
+        position = clamp_number("LensPosition", given["LensPosition"], self.limits)
+        self._update("set_limits", self.limits)
         self._send("move_to", position)
         return position
 
     def observe(self, state: State) -> None:
         """Take in the state of a decision that was made after every call sent so far."""
-        if not self._running:
+        # picamera2's `autofocus_cycle` hangs unless some frame says that it is scanning.
+        just_triggered, self._just_triggered = self._just_triggered, False
+        if just_triggered or not self._running:
             return
         # Continuous mode has no idle state: without a verdict, it is still looking.
         looking = state is State.IDLE and self.mode is Mode.CONTINUOUS
@@ -155,7 +166,7 @@ class AfControls:
 
     def _trigger(self, start: bool) -> None:
         if start and self.state is not State.SCANNING:
-            self.state = State.SCANNING
+            self.state, self._just_triggered = State.SCANNING, True
             self._configure()
             self._send("trigger")
         elif not start and self.state is State.SCANNING:
@@ -182,7 +193,9 @@ class AfControls:
         if not self._running:
             return
         chosen = self._chosen
-        self._update("set_limits", self._ranges[chosen["AfRange"]])
+        far, near = self._ranges[chosen["AfRange"]]
+        far, near = max(far, self.limits[0]), min(near, self.limits[1])
+        self._update("set_limits", (far, near) if far < near else self.limits)
         rectangles = chosen.get("AfWindows", ()) if chosen["AfMetering"] else ()
         self._update(
             "set_window", _enclosing(_windows(rectangles, self._field)) or self.default_window

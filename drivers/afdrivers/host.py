@@ -15,6 +15,7 @@ from typing import Any
 
 from afcore.devices import Device
 from afcore.errors import DeviceError
+from afdrivers.bridge.installation import BUILD_COMMAND, BridgeStatus, bridge_status, plugin_name
 
 INSTALL_PICAMERA2 = (
     "sudo apt install --no-install-recommends python3-picamera2, "
@@ -150,6 +151,21 @@ class Host:
                 f"picamera2 does not load ({error}): `pip uninstall numpy` in the virtual "
                 "environment, so that the system's numpy is used"
             ) from error
+
+    def bridge_status(self) -> BridgeStatus:
+        """Whether the libcamera bridge is built."""
+        return bridge_status()
+
+    def load_bridge(self) -> None:
+        """Load the bridge's plug-in into this process."""
+        status = bridge_status()
+        status.require()
+        for module in status.modules:
+            try:
+                ctypes.CDLL(str(status.folder / plugin_name(module)))
+            except OSError as error:
+                fix = f"run `{BUILD_COMMAND}`"
+                raise DeviceError(f"cannot load the bridge ({error}): {fix}") from error
 
     def clock_ns(self) -> int:
         """The clock that stamps V4L2 and libcamera frames."""

@@ -11,7 +11,7 @@ from afdrivers.lenses.coded import CodedLens
 from afdrivers.lenses.lens_position import LensPositionLens
 from afdrivers.picamera.session import Session
 
-_REFRESH_FRAMES = 30
+_REFRESH_FRAMES = _STEADY_FRAMES = 30
 
 
 class _EchoTimeline(LensTimeline):
@@ -41,27 +41,30 @@ class BoardLoop(FocusLoop):
         super().__init__(camera, lens, controller, observers=observers)
         self._session = session
         self._refreshed_at = 0
-        self._latency_slack = 0
         if session and isinstance(lens, LensPositionLens):
             self.timeline = _EchoTimeline(lens, session)
-            self._latency_slack = 1  # too long a latency is safe, and a change restarts the search
         if session and (settings := getattr(controller, "settings", None)):
             session.aim(settings.window)
         self._latency_frames = session.profile.latency_frames if session else 0
+        self._frames_shorter = _STEADY_FRAMES  # the first frame gives the frame rate
 
     def send(self, name: str, *args: Any) -> None:
-        if self._session and name == "set_window":
-            self._session.aim(*args)
+        if self._session:
+            self._session.follow(name, *args)
         super().send(name, *args)
 
     def answer(self, frame: Frame) -> Step:
         if self._session and hasattr(self.controller, "set_latency"):
-            frames = self._session.latency_frames
-            if not 0 <= self._latency_frames - frames <= self._latency_slack:
-                self._latency_frames = frames
-                self.send("set_latency", frames)
+            self._follow_latency(self._session.latency_frames)
         step = super().answer(frame)
         if isinstance(self.lens, CodedLens) and frame.index >= self._refreshed_at + _REFRESH_FRAMES:
             self._refreshed_at = frame.index
             self.lens.refresh()
         return step
+
+    def _follow_latency(self, frames: int) -> None:
+        """The frame rate and libcamera's queue change it. A shorter one must last to be told."""
+        self._frames_shorter = self._frames_shorter + 1 if frames < self._latency_frames else 0
+        if frames > self._latency_frames or self._frames_shorter > _STEADY_FRAMES:
+            self._latency_frames, self._frames_shorter = frames, 0
+            self.send("set_latency", frames)

@@ -26,8 +26,10 @@ def make_module():
 def make_pi(make_module):
     """An emulated Raspberry Pi that looks at a chart, or at a scene."""
 
-    def make(generation=5, model="imx708", bare_chip=None, **module):
-        return RaspberryPi(make_module(**module), generation, model, bare_chip=bare_chip)
+    def make(generation=5, model="imx708", bare_chip=None, bridge=False, **module):
+        return RaspberryPi(
+            make_module(**module), generation, model, bare_chip=bare_chip, bridge=bridge
+        )
 
     return make
 

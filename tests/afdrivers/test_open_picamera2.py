@@ -5,9 +5,11 @@ import pytest
 from afcore import DeviceError, FocusLoop, InputError, State
 from afcore.errors import FrameTimeoutError
 from afdrivers import open_picamera2
+from afsim.timing import Timeline
 from aftools.baselines.libcamera import LibcameraAf
 
 WIDE = {"size": (256, 144)}
+PATHS = ["bridge", "i2c", "v4l2", "lens-position"]
 
 
 def frames_until_focused(picam2, focus):
@@ -60,9 +62,9 @@ def test_a_programs_callbacks_and_controls_still_work(make_pi):
             picam2.set_controls({"Brightnes": 0.5})
 
 
-@pytest.mark.parametrize("lens", ["i2c", "v4l2", "lens-position"])
+@pytest.mark.parametrize("lens", PATHS)
 def test_stock_focus_controls_are_carried_out_by_afcore(make_pi, lens):
-    pi = make_pi()
+    pi = make_pi(bridge=True)
     with open_picamera2(lens=lens, host=pi) as (picam2, focus):
         picam2.start(picam2.create_preview_configuration(controls={"AfMode": 0, "LensPosition": 3}))
         run(picam2, 10)
@@ -71,7 +73,7 @@ def test_stock_focus_controls_are_carried_out_by_afcore(make_pi, lens):
         assert abs(pi.module.defocus()) < 0.35
         picam2.set_controls({"AfMode": SimpleNamespace(value=2)})
         frames_until_focused(picam2, focus)
-        assert not getattr(pi.pipeline.algorithm, "mode", 0)
+        assert lens == "bridge" or not getattr(pi.pipeline.algorithm, "mode", 0)
 
 
 def test_libcamera_cannot_move_the_lens_even_if_told_to_behind_our_back(make_pi):
@@ -79,14 +81,23 @@ def test_libcamera_cannot_move_the_lens_even_if_told_to_behind_our_back(make_pi)
     with open_picamera2(mode="manual", host=pi) as (picam2, focus):
         picam2.start()
         focus.move_to(2.0)
-        picam2.controls.set_controls({"AfMode": 2})
+        picam2.libcamera_controls.set_controls({"AfMode": 2})
         run(picam2, 15)
         assert pi.pipeline.algorithm.position > 3
         assert (pi.lens_driver.moves, pi.chip.code) == (0, 509)
 
 
-@pytest.mark.parametrize("generation", [4, 5])
-@pytest.mark.parametrize("strategy", ["pdaf", "cdaf"])
+@pytest.mark.parametrize(
+    ("generation", "strategy", "bridge"),
+    [
+        (4, "pdaf", False),
+        (4, "cdaf", False),
+        (5, "pdaf", False),
+        (5, "cdaf", False),
+        (4, "pdaf", True),
+        (5, "cdaf", True),
+    ],
+)
 @pytest.mark.parametrize(
     ("flips", "crop", "window", "subject"),
     [
@@ -98,9 +109,9 @@ def test_libcamera_cannot_move_the_lens_even_if_told_to_behind_our_back(make_pi)
     ],
 )
 def test_the_window_follows_the_picture_under_crop_and_flips(
-    make_pi, near_top_left, generation, strategy, flips, crop, window, subject
+    make_pi, near_top_left, generation, strategy, bridge, flips, crop, window, subject
 ):
-    pi = make_pi(generation, subject=near_top_left)
+    pi = make_pi(generation, bridge=bridge, subject=near_top_left)
     with open_picamera2(mode="auto", strategy=strategy, host=pi) as (picam2, focus):
         settings = {"main": WIDE, "transform": SimpleNamespace(**flips)}
         picam2.start(picam2.create_preview_configuration(**settings))
@@ -122,18 +133,38 @@ def test_touching_a_new_subject_ignores_the_old_windows_phase(make_pi, near_top_
     assert pi.module.true_focus == pytest.approx(6, abs=0.5)
 
 
-@pytest.mark.parametrize("lens", ["i2c", "lens-position"])
-def test_at_60_frames_a_second_skipped_statistics_are_ridden_out(make_pi, lens):
-    pi, frames = make_pi(), []
-    pi.module.frame_rate, pi.module.exposure_us, pi.module.latency_frames = 60, 12_000, 3
+@pytest.mark.parametrize("lens", PATHS[1:])
+@pytest.mark.parametrize(("light", "frame_us"), [(8000, 8324), (300, 50_000)])
+def test_a_plain_start_focuses_at_the_frame_rate_that_the_light_gives(
+    make_pi, lens, light, frame_us
+):
+    pi, frames = make_pi(light=light, bridge=True), []
+    pi.module.timeline = Timeline(readout_us=8000)
     with open_picamera2(lens=lens, host=pi) as (picam2, focus):
         focus.observers.append(lambda step: frames.append(step.frame))
         picam2.start()
-        frames_until_focused(picam2, focus)
-        run(picam2, 4)
-        assert abs(pi.module.defocus()) < 0.35
-    assert [f.phase is None for f in frames[:4]] == [False, True, False, True]
-    assert [f.contrast is None for f in frames[:4]] == [True, True, False, True]
+        while focus.verdict is None:
+            picam2.deliver()
+        picam2.drop_frames(12)
+        assert picam2.capture_metadata()["FrameDuration"] == pytest.approx(frame_us, abs=20)
+        assert focus.state is State.FOCUSED and abs(pi.module.defocus()) < 0.35
+    assert [frame.index for frame in frames] == list(range(len(frames)))
+    assert all(frame.contrast is not None for frame in frames[2:])
+
+
+@pytest.mark.parametrize("lens", ["i2c", "lens-position"])
+@pytest.mark.parametrize("period_us", [30_303, 30_000, 10_800, 10_000])
+def test_a_frame_period_that_dithers_does_not_keep_changing_the_latency(make_pi, lens, period_us):
+    pi, calls = make_pi(), []
+    pi.module.timeline, pi.module.exposure_us = Timeline(readout_us=8000), 8000
+    with open_picamera2(lens=lens, host=pi) as (picam2, focus):
+        focus.observers.append(lambda step: calls.extend(call.name for call in step.controls))
+        picam2.start()
+        for count in range(round(1.5e6 / period_us)):
+            pi.module.frame_rate = 1e6 / (period_us + (18 if count % 3 else -18))
+            picam2.deliver()
+        assert focus.state is State.FOCUSED and abs(pi.module.defocus()) < 0.35
+    assert calls.count("set_latency") <= 3
 
 
 @pytest.mark.parametrize("buffers", [2, 8])
@@ -177,9 +208,9 @@ def test_a_dead_lens_stops_focus_but_not_the_camera(make_pi, caplog):
     assert not pi.open_files
 
 
-@pytest.mark.parametrize("lens", ["i2c", "v4l2", "lens-position"])
+@pytest.mark.parametrize("lens", PATHS)
 def test_even_the_first_position_is_within_the_users_limits(make_pi, lens):
-    pi, positions = make_pi(), []
+    pi, positions = make_pi(bridge=True), []
     with open_picamera2(lens=lens, limits=(4, 8), host=pi) as (picam2, focus):
         focus.observers.append(lambda step: positions.append(step.frame.lens_position))
         picam2.start()
@@ -187,8 +218,9 @@ def test_even_the_first_position_is_within_the_users_limits(make_pi, lens):
     assert 4 <= min(positions) <= max(positions) <= 8
 
 
-def test_waiting_from_another_thread(make_pi):
-    pi = make_pi()
+@pytest.mark.parametrize("bridge", [False, True])
+def test_waiting_from_another_thread(make_pi, bridge):
+    pi = make_pi(bridge=bridge)
     pi.pipeline.free_running = True
     with open_picamera2(mode="auto", host=pi) as (picam2, focus):
         focus.trigger()

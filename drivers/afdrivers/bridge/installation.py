@@ -36,6 +36,11 @@ class BridgeStatus(NamedTuple):
         """Whether it is built, and for this libcamera and this afcore."""
         return self.problem is None
 
+    @property
+    def was_built(self) -> bool:
+        """Whether it has ever been built, so that its user expects it."""
+        return (self.folder / MANIFEST).exists()
+
     def require(self) -> None:
         """Raise `DeviceError`, with the fix, unless it is ready."""
         if self.problem:

@@ -1,38 +1,28 @@
-"""Autofocus that runs in picamera2's own thread, on the frames that a program asked for."""
+"""`Focus`: what a picamera2 program sees of afcore."""
 
-import logging
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from afcore.control.autofocus import Autofocus
 from afcore.control.decision import Decision, Mode, State
-from afcore.control.loop import Control, Step
-from afcore.devices import Camera
-from afcore.errors import AfcoreError, DeviceError, FrameTimeoutError
-from afcore.frame import Frame
-from afdrivers.host import Host
-from afdrivers.picamera.session import Session
-from afdrivers.profiles import within_travel
-from afdrivers.upkeep import BoardLoop
+from afcore.control.loop import Control, FocusLoop, Step
+from afcore.errors import DeviceError, FrameTimeoutError
+from afcore.window import Window
+from afdrivers.picamera.engine import Engine
 
-_log = logging.getLogger("afdrivers")
+EngineMaker = Callable[[Callable[[Step], None]], Engine]
+"""Opens an engine that calls its argument with each turn."""
 
-
-class _Pushed(Camera):
-    """The loop's view of a camera whose frames are handed to it."""
-
-    def __init__(self, host: Host) -> None:
-        self._host = host
-
-    def read(self, timeout_s: float = 1.0) -> Frame:
-        raise DeviceError("this camera is read by picamera2's own thread")
-
-    def clock_ns(self) -> int:
-        return self._host.clock_ns()
-
-    def close(self) -> None:
-        pass
+_AF_MODES = {Mode.MANUAL: 0, Mode.AUTO: 1, Mode.CONTINUOUS: 2}
+_FULL_RANGE = 2
+# The libcamera control that means the same as a call, in the mode where there is one.
+_EQUIVALENTS = {
+    ("trigger", Mode.AUTO): {"AfTrigger": 0},
+    ("cancel", Mode.AUTO): {"AfTrigger": 1},
+    ("pause", Mode.CONTINUOUS): {"AfPause": 0},
+    ("resume", Mode.CONTINUOUS): {"AfPause": 2},
+    ("trigger", Mode.CONTINUOUS): {"AfPause": 2},
+}
 
 
 class Focus:
@@ -41,26 +31,30 @@ class Focus:
     If the lens fails, focus stops and the camera runs on; `error` and `wait` then say why.
     """
 
-    def __init__(self, session: Session, host: Host, **settings: Any) -> None:
-        self.lens_path = session.plan.lens.path
-        self.faults = session.faults
+    def __init__(self, make_engine: EngineMaker, **settings: Any) -> None:
         self.decision: Decision | None = None
         """The answer to the last frame."""
-        self.error: str | None = None
-        self.loop: BoardLoop | None = None
-        """Made when the camera first starts."""
         self.observers: list[Callable[[Step], None]] = []
-        """Called with each turn, in picamera2's thread. They must not keep the frame's image."""
-        self._session, self._host = session, host
+        """Called with each turn, in the camera's thread. They must not keep the frame's image."""
+        self._unanswered, self._is_open, self._is_locked = False, True, False
+        self.engine = engine = make_engine(self._observe)
+        self.lens_path, self.faults = engine.lens_path, engine.faults
         # It takes each call first, so that a bad argument is raised to whoever gave it.
-        self._checker = Autofocus(session.profile, **settings)
+        self._checker = Autofocus(engine.profile, **settings)
         self.limits = self._checker.limits
         """Far and near, as given on opening."""
-        self._settings = settings
-        self._early: list[Control] = []
-        self._unanswered, self._is_open = False, True
-        self._changed = threading.Condition()
-        session.aim(self._checker.settings.window)
+        self.set_window(settings.get("window"))
+        self.apply({"AfRange": _FULL_RANGE, "AfMode": _AF_MODES[self._checker.settings.mode]})
+
+    @property
+    def loop(self) -> FocusLoop | None:
+        """There is one by the time that the camera has started."""
+        return self.engine.loop
+
+    @property
+    def error(self) -> str | None:
+        """Why focus has stopped, if it has."""
+        return self.engine.error
 
     @property
     def state(self) -> State:
@@ -72,7 +66,7 @@ class Focus:
     @property
     def mode(self) -> Mode:
         """The mode last asked for."""
-        return self._checker.settings.mode
+        return self.engine.controls.mode
 
     @property
     def lens_position(self) -> float | None:
@@ -85,12 +79,15 @@ class Focus:
         if self.error:
             return State.FAILED
         waiting = self._unanswered or self.decision is None or self.state is State.SCANNING
-        return None if waiting else self.state
+        unreported = self.mode is Mode.AUTO and self.engine.controls.state is State.SCANNING
+        return None if waiting or unreported else self.state
 
     def wait(self, timeout_s: float = 10.0) -> bool:
         """Wait for a verdict, and return whether it is `focused`. Not for use in a callback."""
-        with self._changed:
-            if not self._changed.wait_for(lambda: self.verdict or not self._is_open, timeout_s):
+        with self.engine.changed:
+            if not self.engine.changed.wait_for(
+                lambda: self.verdict or not self._is_open, timeout_s
+            ):
                 if self.state is State.SCANNING and not self._unanswered:
                     return False
                 raise FrameTimeoutError(f"no frame in {timeout_s:g} s; is the camera started?")
@@ -98,17 +95,33 @@ class Focus:
                 raise DeviceError(self.error)
             return self.verdict is State.FOCUSED
 
+    def apply(self, controls: Mapping[str, Any]) -> None:
+        """Act on libcamera's focus controls, with no wait in its queue."""
+        with self.engine.changed:
+            self.engine.apply(controls)
+            self._unanswered = True
+
     def send(self, name: str, *args: Any) -> None:
         """Have a method of `Autofocus` called before the next frame."""
-        with self._changed:
-            control = Control(name, args)
-            control.apply(self._checker)
+        engine, checker = self.engine, self._checker
+        with engine.changed:
+            Control(name, args).apply(checker)
             self._unanswered = True
-            if self.loop:
-                self.loop.send(name, *args)
+            self._is_locked = {"lock": True, "unlock": False}.get(name, self._is_locked)
+            # These go through libcamera's controls, so that the metadata stays true.
+            if name == "set_mode":
+                engine.apply({"AfMode": _AF_MODES[checker.settings.mode]})
+            elif name == "move_to":
+                if not self._is_locked:
+                    engine.apply({"AfMode": _AF_MODES[Mode.MANUAL], "LensPosition": args[0]})
+            elif name == "set_window":
+                engine.aim(None if args[0] is None else Window.checked(args[0]))
+                engine.apply({"AfMetering": 0})
+            elif name == "set_limits":
+                engine.controls.set_limits(checker.limits)
             else:
-                self._early.append(control)
-                self._session.aim(self._checker.settings.window)
+                engine.apply(_EQUIVALENTS.get((name, self.mode), {}))
+                engine.send(name, *args)
 
     def trigger(self) -> None:
         """Start a search."""
@@ -126,36 +139,13 @@ class Focus:
         """Change to manual mode, and put the lens there."""
         self.send("move_to", dioptres)
 
-    def attach(self) -> None:
-        """Take the lens, if this is the camera's first start."""
-        with self._changed:
-            if self.loop or not self._is_open:
-                return
-            session, lens = self._session, self._session.open_lens()
-            controller = Autofocus(within_travel(session.profile, lens.limits), **self._settings)
-            loop = BoardLoop(_Pushed(self._host), lens, controller, session)
-            loop.observers = self.observers
-            for name, args in self._early:
-                loop.send(name, *args)
-            self.loop = loop
-
-    def take(self, request: Any) -> None:
-        """Answer a completed request. Never raises, since that would end picamera2's thread."""
-        with self._changed:
-            if self.loop is None or self.error or not self._is_open:
-                return
-            try:
-                with self._session.reader.frame(request) as frame:
-                    if frame is not None:
-                        self._unanswered = False
-                        self.decision = self.loop.answer(frame).decision
-            except Exception as error:
-                self.error = f"autofocus has stopped: {error}"
-                _log.error("%s", self.error, exc_info=not isinstance(error, AfcoreError))
-            self._changed.notify_all()
-
     def close(self) -> None:
-        """Stop focusing, once the frame in hand is done."""
-        with self._changed:
+        """Let go of whoever waits."""
+        with self.engine.changed:
             self._is_open = False
-            self._changed.notify_all()
+            self.engine.changed.notify_all()
+
+    def _observe(self, step: Step) -> None:
+        self.decision, self._unanswered = step.decision, False
+        for observer in self.observers:
+            observer(step)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from afcore.errors import DeviceError
 from afcore.profile import CameraProfile
+from afdrivers.bridge.installation import BUILD_COMMAND
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.discovery import SensorModule
 from afdrivers.host import Host
@@ -67,6 +68,8 @@ def plan(
     if hindrance := why_no_i2c(host, lens):
         path = V4L2 if has_luma else LENS_POSITION
         note = f"focus would be quicker over I2C, but {hindrance}"
+        if not has_luma:
+            note += f"; or run `{BUILD_COMMAND}`"
         return Plan(replace(choice, path=path), not has_luma, note)
     return Plan(replace(choice, path=I2C), True)
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from afcore.frame import PhaseMap
 from afcore.window import Window
+from afdrivers.af_controls import Rectangle
 from afdrivers.cameras.embedded import CONFIDENCE, PHASE_STEPS_PER_PX
 from afdrivers.faults import FaultLog
 from afdrivers.picamera.phase_log import PhaseLog
-from afdrivers.picamera.statistics import Rectangle
 
 _METER_WINDOWS = 1
 _SAME_WINDOW_OVERLAP = 0.8

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
 from afcore.devices import Device, Lens
@@ -21,15 +20,15 @@ from afdrivers.host import Host
 from afdrivers.lenses.lens_position import LensPositionLens
 from afdrivers.lenses.ports import LENS_POSITION, LensChoice, LensPort
 from afdrivers.picamera import planning
+from afdrivers.picamera.library import camera_model, load_tuning, open_camera
 from afdrivers.picamera.phase_log import process_log
 from afdrivers.picamera.pooled_phase import PooledPhase
 from afdrivers.picamera.requests import RequestReader, luma_stream
 from afdrivers.profiles import ProfileChoice, at_pitch, find_profile, profile_of_model
-from afdrivers.profiles.libcamera import Table, af_block, profile_from_tuning, read_tuning
+from afdrivers.profiles.libcamera import Table, af_block, profile_from_tuning
 
 _NOMINAL_QUEUE_FRAMES = 4  # the queue that a profile's lens-position latency includes
-_NOMINAL_PERIOD_US = 1e6 / 30
-_RATE_MARGIN = 1.1  # up to a tenth quicker counts as the nominal rate
+_ANSWER_US = 19_000  # from the middle of a short exposure until its answer is on the bus
 _SAME_SIZE = 1.5
 
 
@@ -58,7 +57,7 @@ class Session(Device):
         **options: Any,
     ) -> None:
         self.faults = FaultLog()
-        self._library = library = host.import_picamera2()
+        library = host.import_picamera2()
         self._contrast = contrast
         self._luma_width: int | None = None
         self._prepared = False
@@ -68,8 +67,9 @@ class Session(Device):
         with ExitStack() as opened, log.attached() if log else nullcontext():
             if log:
                 opened.enter_context(log.verbose())
-            self.model = sensor.model if sensor else self._ask_model(number)
-            table = self._load_tuning(tuning)
+            self.model = camera_model(library, number, sensor)
+            table = load_tuning(library, self.model, tuning)
+            self.af_block = af_block(table) if table else None
             self.profile = find_profile(profile, self._model_profile(sensor, table, bool(tuning)))
             has_phase = phase and planning.can_log_phase(self.model, sensor, table)
             self.plan = planning.plan(host, sensor, lens, has_phase, contrast is Contrast.LUMA)
@@ -77,7 +77,7 @@ class Session(Device):
             opened.enter_context(self._port)
             if table:
                 table = planning.retune(table, self.plan, self.profile, self._port.kernel_code)
-            self.picam2 = self._open(adapt(library.Picamera2), number, table, options)
+            self.picam2 = open_camera(adapt(library.Picamera2), number, table, **options)
             opened.callback(self.picam2.close)
             opened.callback(self._port.close)  # park first: a bare chip stops with the camera
 
@@ -97,26 +97,34 @@ class Session(Device):
     @property
     def settle_frames(self) -> int:
         """From a write to the lens to the first frame that shows it, at the present frame rate."""
-        # The lens needs its time, however short the frames are.
-        return self._settle_frames + max(
-            0, math.ceil(_NOMINAL_PERIOD_US / self.reader.period_us - _RATE_MARGIN)
-        )
+        stride, period_us = self.reader.stride, self.reader.period_us
+        if stride == 1:
+            return self._settle_frames
+        # In a quicker stream, part of the wait passes in the requests between two frames.
+        wait_us = (self._settle_frames - 1) * period_us + _ANSWER_US
+        return math.ceil(wait_us / (stride * period_us))
 
     @property
     def latency_frames(self) -> int:
         """`settle_frames`, after any wait in libcamera's queue."""
-        queued = self.reader.lens
-        waiting = (queued.queue_frames or self._queue_frames) if queued else 0
+        if (queued := self.reader.lens) is None:
+            return self.settle_frames
+        waiting = queued.queue_frames or math.ceil(self._queue_frames / self.reader.stride)
         return min(self.settle_frames + waiting, MAX_LATENCY_FRAMES)
 
     def set_controls(self, controls: dict[str, Any]) -> None:
         """Set controls past any subclass that watches for focus controls."""
-        self._library.Picamera2.set_controls(self.picam2, controls)
+        getattr(self.picam2, "libcamera_controls", self.picam2.controls).set_controls(controls)
 
     def aim(self, window: Sequence[float] | None) -> None:
         """Have phase pooled over a window; None is the centre."""
         if self.reader.phase:
             self.reader.phase.window = Window.centre() if window is None else Window.checked(window)
+
+    def follow(self, call: str, *args: Any) -> None:
+        """Take in a call on the controller."""
+        if call == "set_window":
+            self.aim(*args)
 
     def prepare(self) -> None:
         """Fit to the camera's configuration. The first one fixes the profile."""
@@ -146,20 +154,6 @@ class Session(Device):
     def close(self) -> None:
         self._resources.close()
 
-    def _ask_model(self, number: int) -> str:
-        cameras = self._library.Picamera2.global_camera_info()
-        if number >= len(cameras):
-            raise DeviceError(f"libcamera has no camera {number}; `afcore doctor` may say why")
-        return str(cameras[number]["Model"])
-
-    def _load_tuning(self, tuning: Table | PathLike | None) -> Table | None:
-        if tuning is not None:
-            return tuning if isinstance(tuning, dict) else read_tuning(tuning)
-        try:
-            return dict(self._library.Picamera2.load_tuning_file(Path(f"{self.model}.json").name))
-        except RuntimeError:  # not a Raspberry Pi camera
-            return None
-
     def _model_profile(
         self, sensor: SensorModule | None, tuning: Table | None, users_tuning: bool
     ) -> CameraProfile:
@@ -167,21 +161,6 @@ class Session(Device):
         if tuning and af_block(tuning) and (users_tuning or profile.code_map is None):
             return profile_from_tuning(tuning, profile)
         return profile
-
-    def _open(self, camera_class: type, number: int, tuning: Table | None, options: Any) -> Any:
-        # libcamera reads its tuning only as it starts, so one that is running must be let go.
-        manager = getattr(self._library.Picamera2, "_cm", None)
-        if manager is not None and tuning is not None:
-            if manager.cameras:
-                raise DeviceError("another Picamera2 is open in this process; close it first")
-            manager._cms = None
-        try:
-            return camera_class(number, tuning=tuning, **options)
-        except (RuntimeError, IndexError) as error:
-            raise DeviceError(
-                f"picamera2 cannot open camera {number} ({error.__cause__ or error}); "
-                "another program may be using it"
-            ) from error
 
     def _lens_position(self, retuned: bool) -> LensPositionLens:
         if (offered := self.picam2.camera_controls.get("LensPosition")) is None:

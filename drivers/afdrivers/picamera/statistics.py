@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from afcore.frame import Floats
-
-Rectangle = tuple[int, int, int, int]
-"""x, y, width and height in unbinned sensor pixels."""
+from afdrivers.af_controls import Rectangle
 
 
 class _Format(NamedTuple):
@@ -26,6 +24,7 @@ _FORMATS = {
     "Bcm2835StatsOutput": _Format(10824, 10248, (3, 4), 6, 3, 1000.0, follows_crop=True),
     "PispStatsOutput": _Format(23200, 22656, (8, 8), 1, 0, 2.0**20, follows_crop=False),
 }
+STATISTICS_KEYS = tuple(_FORMATS)
 
 
 def read_contrast(metadata: Mapping[str, Any], crop: Rectangle, mode: Rectangle) -> Floats | None:

@@ -1,6 +1,7 @@
 """What libcamera does for each frame on a Raspberry Pi: its lens algorithm, log and statistics."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
@@ -12,6 +13,7 @@ import numpy as np
 from afcore.frame import Frame, Pixels
 from afsim.emulators.capture import Shutter
 from afsim.emulators.libcamera_exposure import ExposureControl
+from afsim.emulators.libcamera_plugin import Plugin
 from afsim.emulators.linux import FOCUS_ABSOLUTE, EmulatedDevice
 from afsim.emulators.sony_sensor import HFLIP, VFLIP, SonySensor, sensor_units
 from afsim.statistics import isp_contrast
@@ -42,7 +44,11 @@ _STATISTICS = {
 def stock_tuning(with_autofocus: bool) -> Table:
     """The parts of a tuning file that the emulator acts on."""
     speeds = {"normal": {"max_slew": 1.5, "pdaf_gain": -0.016, "dropout_frames": 6}}
-    autofocus = [{"rpi.af": {"speeds": speeds, "map": [0.0, 445, 15.0, 925]}}]
+    ranges = {
+        "normal": {"min": 0.0, "max": 12.0, "default": 1.0},
+        "macro": {"min": 3.0, "max": 15.0},
+    }
+    autofocus = [{"rpi.af": {"ranges": ranges, "speeds": speeds, "map": [0.0, 445, 15.0, 925]}}]
     return {"version": 2.0, "algorithms": [{"rpi.agc": {}}, *autofocus * with_autofocus]}
 
 
@@ -69,7 +75,7 @@ class _LensAlgorithm:
         self._dioptres, self._codes = settings["map"][::2], settings["map"][1::2]
         self._speed = settings["speeds"]["normal"]
         self.range = (self._dioptres[0], self._dioptres[-1])
-        self.mode, self.state = 0, _IDLE
+        self.mode, self.state, self.pause_state = 0, _IDLE, 0
         self.position = self._target = 1.0
         self._step = _SETTLED_DIOPTRES
         self._advance()
@@ -117,7 +123,11 @@ class Pipeline:
         self.exposure = ExposureControl(sensor.module, model)
         self.free_running = False
         """Have a thread deliver frames. Otherwise they come only while someone waits for one."""
-        self.algorithm: _LensAlgorithm | None = None
+        self.has_plugin: Callable[[], bool] = lambda: False
+        self.algorithm: _LensAlgorithm | Plugin | None = None
+        self._plugin_socket: str | None = None
+        self._frames = 0
+        self._last_contrast: Pixels | None = None
         self.crop = self.default_crop = sensor.field
         self._generation, self._lens_driver, self._media = generation, lens_driver, media
         self._tuning = tuning
@@ -149,6 +159,7 @@ class Pipeline:
         self._tuning = tuning or self.stock_tuning
         path = os.environ.get("LIBCAMERA_LOG_FILE")
         self._log = _log_file(path) if path else None
+        self._plugin_socket = os.environ.get("AFCORE_BRIDGE_SOCKET") if self.has_plugin() else None
 
     def acquire(self) -> None:
         """Take the camera for one program."""
@@ -157,10 +168,14 @@ class Pipeline:
         self._media.locked_by, self._settings, self.algorithm = self, {}, None
         if self._lens_driver:
             self._lens_driver.opened()
+            if self._plugin_socket and (block := self._af_block):
+                self.algorithm = Plugin(self._plugin_socket, block, self._lens_driver)
 
     def release(self) -> None:
         """Let go of the camera."""
         self._media.locked_by = None
+        if isinstance(self.algorithm, Plugin):
+            self.algorithm.close()
         if self._lens_driver:
             self._lens_driver.closed()
 
@@ -174,9 +189,15 @@ class Pipeline:
         for control, name in ((HFLIP, "hflip"), (VFLIP, "vflip")):
             self.sensor.controls[control].set(not getattr(transform, name, False))
         self.exposure.choose_mode(mode)
-        blocks = [entry["rpi.af"] for entry in self._tuning["algorithms"] if "rpi.af" in entry]
-        if blocks and self._lens_driver and not self.algorithm:
-            self.algorithm = _LensAlgorithm(blocks[0], self._lens_driver)
+        if self._af_block and self._lens_driver and not self.algorithm:
+            self.algorithm = _LensAlgorithm(self._af_block, self._lens_driver)
+
+    def start(self, controls: Table) -> None:
+        """The camera starts, with the controls that were waiting."""
+        self.take(controls)
+        self._last_contrast = None
+        if isinstance(self.algorithm, Plugin):
+            self.algorithm.start(self.sensor.field, self.sensor.size[1], self._generation == 5)
 
     def take(self, controls: Table) -> None:
         """Act on the controls of a request."""
@@ -203,17 +224,45 @@ class Pipeline:
             "AnalogueGain": frame.gain,
             "ScalerCrop": self.crop,
         }
-        first = self._last_run_ns is None
+        first, self._frames = self._last_run_ns is None, self._frames + 1
+        measured = frame.image if self._generation == 5 else cropped
         if first or frame.timestamp_ns - (self._last_run_ns or 0) >= _LEAST_RUN_GAP_NS:
             self._last_run_ns = frame.timestamp_ns
-            if self.algorithm:
+            if isinstance(self.algorithm, Plugin):
+                self._run_plugin(self.algorithm, frame, measured)
+            elif self.algorithm:
                 self._run_algorithm(self.algorithm, frame)
             if self._settings.get("StatsOutputEnable") and not first:
-                metadata |= self._statistics(frame.image if self._generation == 5 else cropped)
+                metadata |= self._statistics(measured)
         if self.algorithm:
-            state, position = self.algorithm.state, self.algorithm.position
-            metadata |= {"LensPosition": position, "AfState": state, "AfPauseState": 0}
+            metadata["LensPosition"] = self.algorithm.position
+            metadata |= {
+                "AfState": self.algorithm.state,
+                "AfPauseState": self.algorithm.pause_state,
+            }
         return cropped, metadata
+
+    @property
+    def _af_block(self) -> Table | None:
+        return next(
+            (each["rpi.af"] for each in self._tuning["algorithms"] if "rpi.af" in each), None
+        )
+
+    def _run_plugin(self, plugin: Plugin, frame: Frame, measured: Pixels) -> None:
+        """A Pi 4's ISP has not yet seen the frame, so the contrast is that of the run before."""
+        contrast: Pixels | None = isp_contrast(measured, _STATISTICS[self._generation][3])
+        if self._generation != 5:
+            contrast, self._last_contrast = self._last_contrast, contrast
+        period_ns = self.sensor.module.period_ns
+        readout_ns = min(self.exposure.shortest_frame_us * 1000, period_ns)
+        line_ns = readout_ns // self.sensor.size[1]
+        timing = (
+            self._frames,
+            frame.timestamp_ns + readout_ns,
+            line_ns,
+            round(period_ns / line_ns),
+        )
+        plugin.prepare(frame, timing, contrast)
 
     def _slices(self, area: Rectangle, shape: tuple[int, ...]) -> tuple[slice, slice]:
         left, top, width, height = self.sensor.field

@@ -7,7 +7,7 @@ import errno
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from afcore.errors import DeviceError
 from afsim.clock import VirtualClock
@@ -179,6 +179,17 @@ class _OpenBus(OpenNode):
         return adapter.bus
 
 
+class BridgeStatus(NamedTuple):
+    """Whether afcore's libcamera bridge can be loaded."""
+
+    was_built: bool = False
+    problem: str | None = "the libcamera bridge is not built"
+    fix: str | None = "run `afcore bridge build`"
+
+
+BRIDGE_READY = BridgeStatus(True, None, None)
+
+
 class EmulatedHost:
     """Stands in for `afdrivers.host.Host`. It starts with nothing connected."""
 
@@ -188,6 +199,8 @@ class EmulatedHost:
         self.files: dict[str, str] = {}
         self.picamera2: Any = None
         """The module that importing picamera2 gives, if it is installed."""
+        self.bridge = BridgeStatus()
+        self.has_loaded_bridge = False
 
     @property
     def open_files(self) -> list[str]:
@@ -215,6 +228,14 @@ class EmulatedHost:
         if self.picamera2 is None:
             raise DeviceError("picamera2 is missing: sudo apt install python3-picamera2")
         return self.picamera2
+
+    def bridge_status(self) -> BridgeStatus:
+        return self.bridge
+
+    def load_bridge(self) -> None:
+        if self.bridge.problem:
+            raise DeviceError(f"{self.bridge.problem}: {self.bridge.fix}")
+        self.has_loaded_bridge = True
 
     def clock_ns(self) -> int:
         return self.clock.now_ns

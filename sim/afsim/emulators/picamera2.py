@@ -166,7 +166,7 @@ class Picamera2(Captures):
     def start_(self) -> None:
         with self.lock:
             if not self.started:
-                self.pipeline.take(self._take_controls())
+                self.pipeline.start(self._take_controls())
                 self._queue = deque({} for _ in range(self.camera_config["buffer_count"]))
                 self.started = True
 

@@ -8,7 +8,14 @@ from afsim.emulators.capture import METADATA, CaptureNode, Shutter, encode
 from afsim.emulators.coil_chips import CHIP_EMULATORS, ChipEmulator, EmulatedI2cBus
 from afsim.emulators.dma_heap import DmaHeap
 from afsim.emulators.libcamera import Pipeline, stock_tuning
-from afsim.emulators.linux import FOCUS_ABSOLUTE, Control, EmulatedDevice, EmulatedHost, I2cAdapter
+from afsim.emulators.linux import (
+    BRIDGE_READY,
+    FOCUS_ABSOLUTE,
+    Control,
+    EmulatedDevice,
+    EmulatedHost,
+    I2cAdapter,
+)
 from afsim.emulators.media_graph import ENABLED, IMMUTABLE, MediaGraph
 from afsim.emulators.picamera2_modules import picamera2_module
 from afsim.emulators.sony_sensor import EMBEDDED_BYTES, PadFormats, SonySensor
@@ -72,7 +79,8 @@ class KernelLensDriver(EmulatedDevice):
 class RaspberryPi(EmulatedHost):
     """The coil rings in full unless its chip is told to shape moves.
 
-    With `bare_chip`, that chip is on the bus with no kernel driver.
+    With `bare_chip`, that chip is on the bus with no kernel driver. With `bridge`, afcore's
+    libcamera bridge is built.
     """
 
     def __init__(
@@ -82,6 +90,7 @@ class RaspberryPi(EmulatedHost):
         model: str = "imx708",
         *,
         bare_chip: str | None = None,
+        bridge: bool = False,
     ) -> None:
         super().__init__(module.clock)
         self.module, kind = module, MODELS[model]
@@ -112,7 +121,10 @@ class RaspberryPi(EmulatedHost):
         self._add_receiver(generation, entity)
         tuning = stock_tuning(kind.has_stock_autofocus)
         self.pipeline = Pipeline(model, generation, sensor, self.lens_driver, graph, tuning)
+        self.pipeline.has_plugin = lambda: self.has_loaded_bridge
         self.picamera2 = picamera2_module(self.pipeline)
+        if bridge:
+            self.bridge = BRIDGE_READY
 
     def _drive(self, code: int) -> None:
         coil, (infinity_code, codes_per_dioptre) = self.module.coil, self._codes
