@@ -34,6 +34,7 @@ SHORTER = {
 }
 # .ci/run does the first, the live view's tests the second, and the rest administer a Pi.
 ELSEWHERE = ("make ", "pip install", "afcore serve", "curl ", "sudo ", "python3 -m venv", ".venv/")
+ELSEWHERE += ("afcore attach", "afcore bridge")  # the bridge's tests run these on a stand-in IPA
 
 
 def run_command(*words):

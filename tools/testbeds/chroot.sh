@@ -13,11 +13,12 @@ fail() {
 # Runs a command in the chroot. The checkout is at /project, read-only; the mounts end with it.
 in_root() {
     unshare --mount sh -ec '
-        root=$1 project=$2
-        shift 2
+        root=$1 project=$2 data=$3
+        shift 3
         mount -t proc proc "$root/proc"
         mount --bind -o ro "$project" "$root/project"
-        exec chroot "$root" "$@"' sh "$ROOT" "$PROJECT" \
+        [ ! -d "$data" ] || mount --mkdir --bind -o ro "$data" "$root/shared/data"
+        exec chroot "$root" "$@"' sh "$ROOT" "$PROJECT" "${AFCORE_DATA:-$PROJECT/../shared/data}" \
         env -i PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive OMP_NUM_THREADS=1 \
         OPENBLAS_NUM_THREADS=1 "$@"
 }

@@ -75,6 +75,8 @@ class WrittenTimeline(LensTimeline):
     def note_written(self, index: int, position: float) -> None:
         """The lens is sent there on the arrival of frame `index`."""
         self.last_command = position
+        if self._written and self._written[-1][0] >= index:
+            self._written.pop()
         self._written.append((index, position))
 
     def note_late(self, index: int) -> None:

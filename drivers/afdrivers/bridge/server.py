@@ -16,6 +16,7 @@ from afcore.control.autofocus import Autofocus
 from afcore.devices import Device
 from afcore.errors import AfcoreError, DeviceError
 from afdrivers.bridge.camera import BridgedCamera
+from afdrivers.bridge.footprint import release_compiler, start_numba
 from afdrivers.bridge.protocol import MAX_MESSAGE_BYTES, parse
 from afdrivers.bridge.units import describe_unit, opening_sensor
 from afdrivers.bridge.warm_up import warm_up
@@ -98,9 +99,11 @@ class BridgeServer(Device):
 
     def _warm_up(self) -> None:
         try:
+            start_numba()
             warm_up()
         finally:
             self.ready.set()
+        release_compiler()
 
     def _accept(self) -> None:
         with suppress(OSError):  # from `close`

@@ -185,6 +185,7 @@ class BridgeStatus(NamedTuple):
     was_built: bool = False
     problem: str | None = "the libcamera bridge is not built"
     fix: str | None = "run `afcore bridge build`"
+    modules: tuple[str, ...] = ()
 
 
 BRIDGE_READY = BridgeStatus(True, None, None)

@@ -100,6 +100,7 @@ def test_a_changed_libcamera_is_refused_until_the_bridge_is_built_again(own_libc
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "libcamera has changed" in refused.stderr
     assert "afcore bridge build" in refused.stderr
+    assert "fix: run `afcore bridge build`" in afcore("doctor").stdout
     assert afcore("attach", "--or-stock", *which).stdout == "True\n"
     assert afcore("bridge", "build", "--source", own_libcamera / "source").returncode == 0
     assert afcore("attach", *which).stdout == "False\n"

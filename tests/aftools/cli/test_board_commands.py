@@ -16,7 +16,7 @@ from afdrivers.host import Host
 from afsim import Layer, ModuleSpec, Scene, SimulatedModule, textures
 from afsim.emulators.bus_pirate import BusPirateEmulator
 from afsim.emulators.coil_chips import CHIP_EMULATORS
-from afsim.emulators.linux import FOCUS_ABSOLUTE, EmulatedHost
+from afsim.emulators.linux import BRIDGE_READY, FOCUS_ABSOLUTE, EmulatedHost
 from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.emulators.video_devices import Webcam
 from aftools.boards import bracket, capturing, emulated
@@ -185,6 +185,8 @@ def test_doctor_without_a_camera_says_so_and_exits_2(afcore_command):
 
 def test_doctor_on_a_sound_board_finds_nothing_to_fix_and_moves_nothing(afcore):
     pi = RaspberryPi(module_for())
+    assert "fix: run `afcore bridge build`" in afcore(pi, "doctor").stdout
+    pi.bridge = BRIDGE_READY
     assert {line.split()[0] for line in afcore(pi, "doctor").stdout.splitlines()} == {"found"}
     assert not pi.chip.writes
     with pytest.raises(DeviceError, match="no camera found"):

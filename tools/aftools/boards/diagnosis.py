@@ -53,6 +53,7 @@ def diagnose(host: Host) -> Diagnosis:
     if found.refused:
         nodes = ", ".join(found.refused[:3]) + ", ..." * (len(found.refused) > 3)
         findings.append(Finding(Verdict.MISSING, f"permission to open {nodes}", _JOIN_VIDEO))
+    findings += _bridge(host, found)
     cameras = [list(_sensor(host, sensor)) for sensor in found.sensors]
     cameras += [list(_webcam(webcam)) for webcam in found.webcams]
     findings += [finding for camera in cameras for finding in camera]
@@ -66,6 +67,16 @@ def _problem(found: Survey) -> str:
     if found.sensors or found.webcams:
         return "no camera here can be focused yet"
     return "no camera found" + " that you may open" * bool(found.refused)
+
+
+def _bridge(host: Host, found: Survey) -> Iterator[Finding]:
+    status = host.bridge_status()
+    if status.problem is None:
+        what = "the libcamera bridge: `afcore attach` focuses any libcamera program"
+        yield Finding(Verdict.FOUND, what)
+    elif status.modules or found.sensors:
+        what = f"{status.problem}, so `afcore attach` will not run"
+        yield Finding(Verdict.LIMITED, what, status.fix)
 
 
 def _webcam(webcam: Webcam) -> Iterator[Finding]:

@@ -50,6 +50,7 @@ def attach(
 ) -> None:
     """Run a libcamera program, with afcore as its autofocus."""
     need_linux()
+    from afdrivers.bridge.footprint import leave_out_blas
     from afdrivers.bridge.installation import bridge_status
     from afdrivers.bridge.program import Program, exit_like, preloading
 
@@ -60,6 +61,7 @@ def attach(
     bridge.require()
     environment = preloading(bridge)
 
+    leave_out_blas()
     from afdrivers.bridge.server import BridgeServer
 
     with ExitStack() as recorders:
