@@ -84,3 +84,12 @@ def check_extra(extra: str, purpose: str, *modules: str) -> None:
     if not all(find_spec(module) for module in modules):
         needed = " and ".join(modules)
         raise InputError(f'{purpose} needs {needed}: pip install ".[{extra}]" in the checkout')
+
+
+def check_text(name: str, value: object) -> str:
+    """Text that can be stored. Bytes of another encoding on a command line cannot."""
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be text, not {value!r}")
+    if value != value.encode(errors="replace").decode():
+        raise InputError(f"{name}, {value!a}, is not valid UTF-8")
+    return value

@@ -48,6 +48,9 @@ def calibrate(
     The latency is also filed under `lens_path`. Raises `UnsupportedError` if the evidence says
     nothing about focus.
     """
+    samples = (sample for sweep in evidence.sweeps for sample in sweep.samples)
+    if shape := next((sample.view_shape for sample in samples if sample.view_shape), None):
+        profile = replace(profile.for_shape(shape), picture_size=(shape[1], shape[0]))
     result, sweeps, scale = Calibration(profile), evidence.sweeps, LensScale()
 
     def attempt(title: str, make_fit: Callable[[], Fit]) -> None:

@@ -20,11 +20,13 @@ from afcore.errors import InputError
 from afcore.frame import Frame
 from afcore.io.atomic import PathLike
 from afcore.io.recording import Recording, is_recording
+from afcore.io.stack import Stack
 from afcore.io.stack_reader import open_stack
 from afcore.profile import CameraProfile
 
 MAX_FRAMES = 5000
 _LEAST_HOLD = 14  # frames; with fewer, a long latency looks like a short one of the next step
+_MOST_DIOPTRES = 50.0  # focus at 2 cm
 _MOST_NOISE_LEVELS = 200
 
 
@@ -87,10 +89,8 @@ def _add_stack(
     stack = open_stack(path)
     if len(stack) > MAX_FRAMES:
         raise InputError(f"{path} holds over {MAX_FRAMES} pictures, the limit for calibration")
-    if len(stack) > 1 and stack.positions_from is None:
-        raise UnsupportedError(
-            f"the pictures in {path} record no lens positions: add a table of file, lens_position"
-        )
+    if len(stack) > 1:
+        _check_dioptres(stack, path, sampler.profile)
     samples, types = [], []
     for index, one in enumerate(stack.slices):
         position = one.position
@@ -111,6 +111,26 @@ def _add_stack(
     evidence.notes += stack.notes
     evidence.files |= stack.files
     evidence.picture_shapes.add(stack.shape)
+
+
+def _check_dioptres(stack: Stack, path: Path, profile: CameraProfile) -> None:
+    """The gain is per dioptre, so positions on any other scale would make it wrong."""
+    if stack.positions_from is None:
+        raise UnsupportedError(
+            f"the pictures in {path} record no lens positions: add a table of file, lens_position"
+        )
+    if not stack.in_dioptres:
+        unit = f"are in {stack.unit}" if stack.unit else "have no known unit"
+        raise InputError(
+            f"the positions in {stack.positions_from} {unit}, and calibration needs dioptres: "
+            "give a column lens_position in dioptres, or one such as distance_mm"
+        )
+    most = max(map(abs, stack.positions))
+    if most > max(_MOST_DIOPTRES, 2 * profile.lens_range[1]):
+        raise InputError(
+            f"{stack.positions_from} puts the lens at {most:g} dioptres, far past its travel: "
+            "check the unit, or the profile's lens_range"
+        )
 
 
 def _add_recording(evidence: Evidence, path: Path, sampler: Sampler, subject: float | None) -> None:

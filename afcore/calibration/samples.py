@@ -42,6 +42,8 @@ class Sample:
     """Left over right brightness for each tile; NaN where it is dark or saturated."""
     thumbnail: Pixels | None
     """In 8 bits, stretched."""
+    view_shape: tuple[int, ...] | None = None
+    """Rows and columns, if the frame is a dual-pixel pair."""
 
     @property
     def disparity(self) -> float:
@@ -110,6 +112,7 @@ class Sampler:
             centroids,
             balance,
             thumbnail,
+            None if frame.left is None else frame.left.shape,
         )
 
     def _phase(self, left: Pixels, right: Pixels, grid: tuple[int, int]) -> PhaseMap:

@@ -21,13 +21,14 @@ from afcore.imaging.planes import (
     shrunk,
     strips,
 )
-from afcore.io.pictures import describe_pixels, to_grey
+from afcore.io.pictures import describe_pixels, evident_gamma, to_grey
 from afcore.profile import CameraProfile
 from afcore.profile.field import sample_field_map
 
 MAX_PAIR_PIXELS = 64_000_000
 LEAST_SIDE_PX = 32
 _CLIP_SHARE = 0.985  # sensors go soft just under the white level
+_MOST_VIDEO_LEVELS = 4096  # processed pictures with more levels span all 16 bits
 _FAR_OVER_WHITE = 1.5
 _LEAST_OFFSET_PX = 0.05  # moving a view by less gains nothing
 
@@ -35,10 +36,11 @@ _LEAST_OFFSET_PX = 0.05  # moving a view by less gains nothing
 class DualPixelPair:
     """Two views, grey or RGB, as they were stored, and the way to their linear light.
 
-    8-bit views are taken to be processed (gamma 2.2) and deeper ones to be linear, unless `gamma`
-    says otherwise. `flat` is a pair of an evenly lit sheet, stored like the views. `split`,
-    `black_level` and `white_level` overrule the profile's, whose levels are left out if they are
-    too deep for 8-bit views.
+    Without `gamma`, 8-bit views are processed (2.2), and floats and a sensor's data are linear.
+    Other 16-bit views could be either: they are used as they are, and keep their tones.
+    `flat` is a pair of an evenly lit sheet, stored like the views. `split`, `black_level` and
+    `white_level` overrule the profile's, whose levels are left out if they are too deep for 8-bit
+    views.
 
     Every plane that it hands out is *turned*, so that the split runs along its rows.
     """
@@ -66,8 +68,13 @@ class DualPixelPair:
             black_level=profile.black_level if black_level is None else black_level,
             white_level=profile.white_level if white_level is None else white_level,
         )
-        usual_gamma = DISPLAY_GAMMA if self.dtype == np.uint8 else 1.0
-        self.gamma = usual_gamma if gamma is None else check_number("gamma", gamma, 0.2, 5)
+        self.profile.check_shape(self._views[0].shape)
+        if gamma is None:
+            has_levels = self.profile.black_level or self.profile.white_level
+            is_raw = has_levels and self.dtype != np.uint8
+            gamma = 1.0 if is_raw else evident_gamma(self._views[0])
+        self.knows_gamma = gamma is not None
+        self.gamma = check_number("gamma", 1.0 if gamma is None else gamma, 0.2, 5)
         self.channels = self._views[0][0, 0].size
         self.shape: tuple[int, ...] = self._views[0].shape[:2][:: -1 if self.is_vertical else 1]
         """Rows and columns, turned."""
@@ -147,6 +154,8 @@ class DualPixelPair:
 
     def displayed(self, light: Plane) -> Pixels:
         """Linear light in 8 bits. Processed views keep their exposure; raw ones are given one."""
+        if not self.knows_gamma:
+            return in_type(light * np.float32(self.white_level / 257), np.dtype(np.uint8))
         is_raw = self.gamma == 1
         top = max(float(np.percentile(light[::4, ::4], 99.5)), 1e-9) if is_raw else 1.0
         power, picture = 1 / (DISPLAY_GAMMA if is_raw else self.gamma), np.empty_like(light, "u1")
@@ -187,6 +196,8 @@ class DualPixelPair:
                 f"the views reach {max(tops):g}, far above the white level of {white:g}; "
                 "give their own black and white levels"
             )
+        if self.dtype == np.uint16 and self.gamma != 1 and max(tops) >= _MOST_VIDEO_LEVELS:
+            return white or 65535.0
         return white or (255.0 if self.dtype == np.uint8 else max(tops))
 
     def _evening_gains(self, flat: tuple[Pixels, Pixels] | None) -> list[Plane]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from afcore.io.atomic import atomic_path
 from afcore.io.names import natural_key, visible_entries
 from afcore.io.pictures import list_pages, read_picture, write_picture
 from afcore.io.small_files import read_small_file
-from afcore.io.stack import Slice, Stack, Views
+from afcore.io.stack import DIOPTRES, Slice, Stack, Views
 from afcore.profile import CameraProfile
 
 # fmt: off
@@ -111,7 +111,7 @@ class LearnafStack:
             paths = [self.view_path(side, folders[number]) for side in _SIDES]
             name = paths[0].relative_to(self.root).as_posix()
             slices.append(Slice(name, position, tuple(list_pages(path)[0] for path in paths)))
-        return Stack(tuple(slices), "the data set's focus distances")
+        return Stack(tuple(slices), "the data set's focus distances", unit=DIOPTRES)
 
     def read_depth(self) -> tuple[Pixels, Pixels]:
         """Depth values and their confidence, which is 1 everywhere if the set has none."""
@@ -175,7 +175,7 @@ def write_description(
     root: Path, profile: CameraProfile, near_m: float, stretch: float = 1.0
 ) -> None:
     """Mark a set as simulated, with what the public one leaves to be guessed."""
-    profile.save(_with_folder(root / PROFILE_FILE))
+    replace(profile, picture_size=None).save(_with_folder(root / PROFILE_FILE))
     description = {"version": 1, "simulated": True, "near_m": near_m}
     if stretch != 1:
         description |= {"version": 2, "stretch": stretch}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from afcore.errors import InputError
@@ -55,3 +56,17 @@ def exposure_name(path: str | PurePath) -> str:
     parts = PurePath(_SIDE.sub("\0", without_suffix(str(path)))).parts
     kept = [re.sub(r"^\0[_\-. ]*|[_\-. ]*\0", "", part) for part in parts]
     return "/".join(part for part in kept if part)
+
+
+def name_pattern(file: Path) -> str:
+    """The letters of a file's name, which numbered frames share."""
+    return re.sub(r"[\W\d_]", "", fold(file.stem))
+
+
+def strays(files: Sequence[Path]) -> set[Path]:
+    """Unnumbered pictures with names of their own among numbered ones, such as `preview.jpg`."""
+    numbered = {file for file in files if re.search(r"\d", file.stem)}
+    if len(numbered) < max(3, 0.6 * len(files)):
+        return set()
+    known = set(map(name_pattern, numbered))
+    return {file for file in files if name_pattern(file) not in known}

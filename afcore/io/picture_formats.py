@@ -1,70 +1,83 @@
 """One library call for each picture format. Use them through `afcore.io.pictures`."""
 
-import math
+import logging
 import operator
-import struct
-import threading
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from afcore.io.picture_tags import position_in_description, position_in_tags, position_of_distance
+from afcore.errors import InputError
+from afcore.io.colour import cmyk_to_rgb
+from afcore.io.page import MAX_PAGES, RESULT_MARK, Format, Page, without_warnings
+from afcore.io.picture_tags import declared_position
+from afcore.io.tiff_pages import open_tiff, tiff_decode, tiff_pages, tiff_position
+from afcore.io.video import video_decode, video_pages
 
-DESCRIPTION_TAG = 0x010E
-ORIENTATION_TAG, EXIF_TAG, _SUBJECT_DISTANCE_TAG = 0x0112, 0x8769, 0x9206
+MAX_PICTURE_PIXELS = 175_000_000
+DESCRIPTION_TAG, ORIENTATION_TAG, SOFTWARE_TAG, EXIF_TAG = 0x010E, 0x0112, 0x0131, 0x8769
+RAW_SUFFIXES = (
+    *(".dng", ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".erf", ".fff", ".iiq", ".kdc"),
+    *(".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2"),
+    *(".srf", ".srw"),
+)
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts", ".h264", ".mjpeg")
+
+_SUBJECT_DISTANCE_TAG = 0x9206
 _MOST_CHANNELS = 4
-_MOST_PAGE_BYTES = 3 << 30  # room for the largest picture in four channels of float32
 _JPEG_END = b"\xff\xd9"
-_WARNINGS_LOCK = threading.Lock()
+_ORIENTATION_OF_LIBRAW_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
+
+# They log what we then raise; without a handler, logging would print it a second time.
+for _library in ("tifffile", "imagecodecs"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-@dataclass(frozen=True)
-class Page:
-    """One picture in a file, as its header describes it."""
-
-    path: Path
-    number: int | None
-    """Its place in a file of several, from 0; None if it is alone."""
-    stored_shape: tuple[int, int]
-    orientation: int = 1
-    """EXIF's code for the turn or flip that sets it upright."""
-    lens_position: float | None = None
-    offset: int = 0
-    """Where a TIFF page's header lies, so that reading it need not walk the pages before."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Rows and columns when upright."""
-        rows, columns = self.stored_shape
-        return (columns, rows) if self.orientation in (5, 6, 7, 8) else (rows, columns)
-
-    def __str__(self) -> str:
-        return str(self.path) + ("" if self.number is None else f", page {self.number + 1}")
+def read_pages(path: Path) -> list[Page]:
+    """The pictures in a file, within the limits on their number and size."""
+    with naming_errors(path):
+        if not path.is_file():
+            raise ValueError("it is not a file" if path.exists() else "there is no such file")
+        pages = list(islice(format_of(path).pages(path), MAX_PAGES + 1))
+        if not 0 < len(pages) <= MAX_PAGES:
+            raise ValueError(f"a file must hold from 1 to {MAX_PAGES:,} pictures")
+        for rows, columns in {page.shape for page in pages}:
+            if not 0 < rows * columns <= MAX_PICTURE_PIXELS:
+                limit = f"from 1 to {MAX_PICTURE_PIXELS:,} pixels"
+                raise ValueError(f"it is {columns}x{rows}, and a picture must have {limit}")
+    return pages
 
 
-class Format(NamedTuple):
-    """How to list a file's pages, and decode one. `decode` may use its hint that grey is wanted."""
-
-    pages: Callable[[Path], Iterator[Page]]
-    decode: Callable[[Page, bool], NDArray[Any]]
-
-
-def _first(*positions: float | None) -> float | None:
-    return next((position for position in positions if position is not None), None)
+def format_of(path: Path) -> Format:
+    """The reader for a file's suffix."""
+    if (suffix := path.suffix.lower()) not in _FORMATS:
+        kind = f"{suffix} files are" if suffix else "a file without a suffix is"
+        raise ValueError(f"{kind} not read; convert it to TIFF, PNG or JPEG")
+    return _FORMATS[suffix]
 
 
 @contextmanager
-def without_warnings() -> Iterator[None]:
-    """Pillow warns of sizes, for which we have a limit of our own, and of tags that it skips."""
-    # Threads that overlapped here would leave the whole program's warnings off.
-    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"):
+def naming_errors(source: Path | Page) -> Iterator[None]:
+    """Name the file in whatever its decoder raises; each library has errors of its own."""
+    try:
         yield
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if type(error).__name__ == "UnidentifiedImageError":
+            cause = "it is empty, damaged or not a picture"
+        elif type(error).__name__ == "DecompressionBombError":  # Pillow's limit is just over ours
+            cause = f"it is over the limit of {MAX_PICTURE_PIXELS:,} pixels"
+        elif type(error).__name__.startswith("LibRaw"):
+            cause = f"it is damaged, or LibRaw does not know its camera ({cause})"
+        elif isinstance(error, MemoryError):
+            cause = "there is not enough memory for it"
+        elif not isinstance(error, ValueError | OSError | ImportError):
+            cause = f"it is truncated, damaged or of an unknown kind ({cause})"
+        raise InputError(f"cannot read {source}: {cause}") from error
 
 
 def _open_with_pillow(path: Path) -> Any:
@@ -80,13 +93,19 @@ def _common_pages(path: Path) -> Iterator[Page]:
 
     with _open_with_pillow(path) as image, without_warnings():
         exif = Image.Image.getexif(image)  # the PNG class's own method would decode the pixels
-        position = _first(
-            position_in_tags(image.info),
-            position_in_description(image.info.get("Description") or exif.get(DESCRIPTION_TAG)),
-            position_of_distance(exif.get_ifd(EXIF_TAG).get(_SUBJECT_DISTANCE_TAG)),
+        position = declared_position(
+            image.info,
+            image.info.get("Description") or exif.get(DESCRIPTION_TAG),
+            exif.get_ifd(EXIF_TAG).get(_SUBJECT_DISTANCE_TAG),
         )
         orientation = exif.get(ORIENTATION_TAG, 1)
-    yield Page(path, None, (image.height, image.width), orientation, position)
+        marks = (image.info.get("Software"), exif.get(SOFTWARE_TAG))
+        is_result = RESULT_MARK in marks
+        if image.format == "PPM":
+            image.fp.seek(0)
+            is_result = RESULT_MARK.encode() in image.fp.read(image.tile[0][2])
+    shape = image.height, image.width
+    yield Page(path, None, shape, orientation, position, image.has_transparency_data, is_result)
 
 
 def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
@@ -105,10 +124,12 @@ def _common_decode(page: Page, grey: bool) -> NDArray[Any]:
                 import imagecodecs
 
                 return np.asarray(imagecodecs.jpeg8_decode(encoded, outcolorspace="RGB"))
+        if image.mode == "CMYK":
+            return cmyk_to_rgb(np.asarray(image), image.info.get("icc_profile"))
         if grey:
             image.draft("L", image.size)  # JPEG then skips its colour planes
         is_bitmap = image.format == "PPM"
-        plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
+        plain = image.mode in ("L", "LA", "RGB", "RGBA", "F") or image.mode.startswith("I")
         return np.array(image if plain else image.convert("L" if is_bitmap else "RGB"))
 
 
@@ -126,72 +147,26 @@ def _netpbm_decode(image: Any) -> NDArray[Any]:
     return values.reshape(image.height, image.width, -1)
 
 
-def _check_size(page: Any) -> None:
-    """Refuse a TIFF page from its header, before a decoder sets aside the memory that it claims."""
-    if max(page.nbytes, math.prod(page.chunks) * page.bitspersample // 8) > _MOST_PAGE_BYTES:
-        raise ValueError(f"it would unpack to over the limit of {_MOST_PAGE_BYTES >> 30} GB")
-
-
-def _tiff_position(page: Any) -> float | None:
-    exif = page.tags.valueof("ExifTag", {})
-    distance = exif.get("SubjectDistance", page.tags.valueof("SubjectDistance"))
-    return _first(position_in_description(page.description), position_of_distance(distance))
-
-
-def _tiff_pages(path: Path) -> Iterator[Page]:
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:
-        count = len(file.pages)
-        # tifffile ends the list without an error where a page's link leads past the file's end.
-        file.filehandle.seek(file.pages.next_page_offset or 0)
-        if struct.unpack(file.tiff.offsetformat, file.filehandle.read(file.tiff.offsetsize))[0]:
-            raise ValueError(f"it is truncated after page {count}")
-        for number in range(count):
-            page = file.pages[number].aspage()
-            if not page.is_reduced:
-                _check_size(page)
-                yield Page(
-                    path,
-                    number if count > 1 else None,
-                    (page.imagelength, page.imagewidth),
-                    int(page.tags.valueof("Orientation", 1)),
-                    _tiff_position(page),
-                    page.offset,
-                )
-
-
-def _tiff_decode(page: Page, grey: bool) -> NDArray[Any]:
-    import tifffile
-
-    with tifffile.TiffFile(page.path) as file:
-        file.filehandle.seek(page.offset)
-        stored = tifffile.TiffPage(file, page.number or 0)
-        pixels = stored.asarray(maxworkers=1)
-        if stored.photometric == tifffile.PHOTOMETRIC.PALETTE and stored.colormap is not None:
-            return np.asarray(stored.colormap.T[pixels])
-        if stored.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub":
-            pixels = ~pixels
-        return np.moveaxis(pixels, 0, -1) if stored.axes == "SYX" else pixels
-
-
-def _dng_pages(path: Path) -> Iterator[Page]:
+def _raw_pages(path: Path) -> Iterator[Page]:
     import rawpy
-    import tifffile
 
-    with tifffile.TiffFile(path) as file, rawpy.RawPy() as raw:
-        first = file.pages.first
-        for page in (first, *(first.pages or ())):  # LibRaw would print a complaint of its own
-            ends = map(operator.add, page.dataoffsets, page.databytecounts)
-            if max(ends, default=0) > file.filehandle.size:
-                raise ValueError("it is truncated")
+    position = None
+    if path.suffix.lower() == ".dng":
+        with open_tiff(path) as file:
+            first = file.pages.first
+            for page in (first, *(first.pages or ())):  # LibRaw would print a complaint of its own
+                ends = map(operator.add, page.dataoffsets, page.databytecounts)
+                if max(ends, default=0) > file.filehandle.size:
+                    raise ValueError("it is truncated")
+            position = tiff_position(first)
+    with rawpy.RawPy() as raw:
         raw.open_file(str(path))
-        orientation = int(first.tags.valueof("Orientation", 1))
-        shape = (raw.sizes.height, raw.sizes.width)
-        yield Page(path, None, shape, orientation, _tiff_position(first))
+        sizes = raw.sizes
+    orientation = _ORIENTATION_OF_LIBRAW_FLIP[sizes.flip]
+    yield Page(path, None, (sizes.height, sizes.width), orientation, position)
 
 
-def _dng_decode(page: Page, grey: bool) -> NDArray[Any]:
+def _raw_decode(page: Page, grey: bool) -> NDArray[Any]:
     import rawpy
 
     with rawpy.imread(str(page.path)) as raw:
@@ -211,8 +186,15 @@ def _npy_pages(path: Path) -> Iterator[Page]:
     array = np.lib.format.open_memmap(path, mode="r")
     if array.ndim not in (2, 3, 4) or array.dtype.kind not in "buif":
         raise ValueError(f"an array of shape {array.shape} and type {array.dtype} is no picture")
+    if array.ndim == 4 and array.shape[3] > _MOST_CHANNELS:
+        raise ValueError(f"its shape, {array.shape}, is not (slices, rows, columns, channels)")
     if array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= _MOST_CHANNELS):
-        yield Page(path, None, (array.shape[0], array.shape[1]))
+        is_result = False
+        with path.open("rb") as file, suppress(ValueError):  # most files end with their array
+            file.seek(array.offset + array.nbytes)
+            is_result = str(np.lib.format.read_array(file)) == RESULT_MARK
+        has_alpha = array.shape[2:] == (4,)
+        yield Page(path, None, array.shape[:2], has_alpha=has_alpha, is_result=is_result)
     else:
         yield from (Page(path, n, (array.shape[1], array.shape[2])) for n in range(len(array)))
 
@@ -239,13 +221,16 @@ def _exr_decode(page: Page, grey: bool) -> NDArray[Any]:
 
 
 _COMMON = Format(_common_pages, _common_decode)
-_TIFF = Format(_tiff_pages, _tiff_decode)
 
 PICTURE_FORMATS = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".webp"), _COMMON),
-    ".tif": _TIFF,
-    ".tiff": _TIFF,
-    ".dng": Format(_dng_pages, _dng_decode),
+    **dict.fromkeys((".tif", ".tiff"), Format(tiff_pages, tiff_decode)),
+    **dict.fromkeys(RAW_SUFFIXES, Format(_raw_pages, _raw_decode)),
     ".npy": Format(_npy_pages, _npy_decode),
 }
-MAP_FORMATS = {".exr": Format(_exr_pages, _exr_decode), ".pfm": _COMMON}
+_FORMATS = {
+    **PICTURE_FORMATS,
+    **dict.fromkeys(VIDEO_SUFFIXES, Format(video_pages, video_decode)),
+    ".exr": Format(_exr_pages, _exr_decode),
+    ".pfm": _COMMON,
+}

@@ -16,7 +16,7 @@ def plain_key(key: object) -> str:
 
 
 def describe_position(lens_position: float) -> str:
-    """The picture description that `position_in_description` reads back."""
+    """The picture description that `declared_position` reads back."""
     return json.dumps({"lens_position": lens_position})
 
 
@@ -30,7 +30,19 @@ def position_in_tags(tags: Mapping[Any, Any]) -> float | None:
     return None
 
 
-def position_in_description(description: object) -> float | None:
+def declared_position(
+    tags: Mapping[Any, Any], description: object, subject_distance_m: Any
+) -> float | None:
+    """The first lens position among a picture's tags, its description and EXIF's distance."""
+    found = (
+        position_in_tags(tags),
+        _position_in_description(description),
+        _position_of_distance(subject_distance_m),
+    )
+    return next((position for position in found if position is not None), None)
+
+
+def _position_in_description(description: object) -> float | None:
     """The lens position in a description that is a JSON object. Most are free text instead."""
     try:
         tags = json.loads(description) if isinstance(description, str | bytes) else None
@@ -39,7 +51,7 @@ def position_in_description(description: object) -> float | None:
     return position_in_tags(tags) if isinstance(tags, dict) else None
 
 
-def position_of_distance(subject_distance_m: Any) -> float | None:
+def _position_of_distance(subject_distance_m: Any) -> float | None:
     """EXIF's SubjectDistance in dioptres. EXIF writes 0 for unknown."""
     try:
         if isinstance(subject_distance_m, tuple):

@@ -1,16 +1,12 @@
 """The one picture reader and writer.
 
 Pictures come back upright, as (rows, columns) grey or (rows, columns, 3) RGB, in uint8, uint16 or
-float32. Values are as stored, so 10-bit data in a 16-bit file still ends at 1023. A DNG is
-developed to linear 16-bit RGB with black at 0.
+float32. Values are as stored, so 10-bit data in a 16-bit file still ends at 1023. CMYK, Lab and
+YCbCr become RGB. A camera raw is developed to linear 16-bit RGB with black at 0.
 """
 
-import io
-import logging
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,64 +17,99 @@ from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.frame import DISPLAY_GAMMA
 from afcore.io.atomic import PathLike, atomic_path
-from afcore.io.picture_formats import DESCRIPTION_TAG, MAP_FORMATS, PICTURE_FORMATS, Format
-from afcore.io.picture_formats import Page as Page
-from afcore.io.picture_metadata import ICC_TAG, Metadata
+from afcore.io.page import Page as Page
+from afcore.io.picture_formats import PICTURE_FORMATS, format_of, naming_errors, read_pages
+from afcore.io.picture_metadata import Metadata, read_metadata
 from afcore.io.picture_tags import describe_position
+from afcore.io.picture_writers import WRITERS, Labels
 
 PICTURE_SUFFIXES = frozenset(PICTURE_FORMATS)
-MAX_PICTURE_PIXELS = 175_000_000
-MAX_PAGES = 20_000
 
-_JPEG_QUALITY = 95
-_PNG_HEADER_BYTES = 33
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _KEPT_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
-
-# They log what we then raise; without a handler, logging would print it a second time.
-for _library in ("tifffile", "imagecodecs"):
-    logging.getLogger(_library).addHandler(logging.NullHandler())
+_MOST_SENSOR_BITS = 14
 
 
 def list_pages(path: PathLike) -> list[Page]:
     """The pictures in a file, with their sizes and lens positions, from its headers alone."""
-    path = Path(path)
-    with _naming(path):
-        if not path.is_file():
-            raise ValueError("it is not a file" if path.exists() else "there is no such file")
-        pages = list(islice(_format(path).pages(path), MAX_PAGES + 1))
-        if not 0 < len(pages) <= MAX_PAGES:
-            raise ValueError(f"a file must hold from 1 to {MAX_PAGES:,} pictures")
-        for rows, columns in {page.shape for page in pages}:
-            if not 0 < rows * columns <= MAX_PICTURE_PIXELS:
-                limit = f"from 1 to {MAX_PICTURE_PIXELS:,} pixels"
-                raise ValueError(f"it is {columns}x{rows}, and a picture must have {limit}")
-    return pages
+    return read_pages(Path(path))
 
 
-def read_picture(source: PathLike | Page, *, grey: bool = False) -> NDArray[Any]:
-    """The pixels of a page, or of a file that holds one picture."""
+def read_picture(
+    source: PathLike | Page, *, grey: bool = False, alpha: bool = False
+) -> NDArray[Any]:
+    """The pixels of a page, or of a file that holds one picture.
+
+    With `alpha`, opacity is one more channel, on the pixels' scale and full if the file has none.
+    A page with a microscope's channels is read as grey, which is their mean, or by `page.channels`.
+    """
     if isinstance(source, Page):
         page = source
     else:
         page, *others = list_pages(source)
         if others:
             raise InputError(f"{source} holds {len(others) + 1} pictures where one is needed")
-    with _naming(page):
-        pixels = _format(page.path).decode(page, grey)
-        if pixels.ndim == 3:  # without alpha
-            pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-        if pixels.shape[:2] != page.stored_shape or pixels.ndim > 3:
-            raise ValueError(f"its pixels have shape {pixels.shape}, against its header")
-        pixels = _in_kept_type(pixels)
-        return np.ascontiguousarray(_upright(to_grey(pixels) if grey else pixels, page.orientation))
+    if page.channels:
+        if not grey or alpha:
+            raise InputError(f"{page} holds {len(page.channels)} channels where one is needed")
+        planes = [read_picture(channel, grey=True) for channel in page.channels]
+        return np.asarray(np.mean(planes, axis=0, dtype=np.float32).astype(planes[0].dtype))
+    with naming_errors(page):
+        stored = np.atleast_3d(_in_kept_type(format_of(page.path).decode(page, grey)))
+        if stored.shape[:2] != page.stored_shape or stored.ndim > 3:
+            raise ValueError(f"its pixels have shape {stored.shape}, against its header")
+        pixels = stored[..., :3] if stored.shape[2] >= 3 else stored[..., 0]
+        pixels = to_grey(pixels) if grey else pixels
+        if alpha and page.has_alpha and stored.shape[2] in (2, 4):
+            pixels = np.dstack([pixels, stored[..., -1]]) if grey else stored
+        elif alpha:
+            pixels = np.dstack([pixels, np.full_like(stored[..., 0], opaque(stored))])
+        return np.ascontiguousarray(_upright(pixels, page.orientation))
+
+
+def opaque(pixels: NDArray[Any]) -> float:
+    """The value of full opacity in pixels of this type."""
+    return np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1.0
+
+
+def evident_gamma(pixels: NDArray[Any]) -> float | None:
+    """The gamma that the values alone show, or None if they could be linear or processed.
+
+    8 bits are processed. Floats are linear, and so is a sensor's data, which fills at most 14 of
+    16 bits, whether the low or the high ones.
+    """
+    if pixels.dtype != np.uint16:
+        return DISPLAY_GAMMA if pixels.dtype == np.uint8 else 1.0
+    used = int(np.bitwise_or.reduce(pixels, axis=None))
+    if len(f"{used:b}".rstrip("0")) <= _MOST_SENSOR_BITS:
+        return 1.0
+    return None if (pixels[::8, ::8] % 257).any() else DISPLAY_GAMMA  # 8 bits, scaled up
+
+
+def declared_gamma(page: Page, pixels: NDArray[Any]) -> float | None:
+    """The gamma that a file declares for its pixels.
+
+    Some tools tag all that they save as sRGB, so only an ICC profile outweighs a sensor's values.
+    """
+    metadata = read_metadata(page)
+    is_sensor_data = pixels.dtype == np.uint16 and evident_gamma(pixels) == 1
+    return 1.0 if is_sensor_data and not metadata.icc_profile else metadata.gamma
+
+
+def read_light(path: PathLike) -> NDArray[np.float32]:
+    """A photograph as grey linear light, on any scale. Unless it shows otherwise, it is sRGB."""
+    grey = read_picture(path, grey=True)
+    pixels = read_picture(path) if grey.dtype == np.uint16 else grey  # luma fills unused bits
+    gamma = declared_gamma(list_pages(path)[0], pixels) or evident_gamma(pixels) or DISPLAY_GAMMA
+    return np.asarray(grey.astype(np.float32) ** gamma)
 
 
 def read_pair(
-    left: PathLike | Page, right: PathLike | Page, *, grey: bool = False
+    left: PathLike | Page, right: PathLike | Page, *, grey: bool = False, alpha: bool = False
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Both views of a dual-pixel exposure, which must agree in size and type."""
-    views = read_picture(left, grey=grey), read_picture(right, grey=grey)
+    read = partial(read_picture, grey=grey, alpha=alpha)
+    views = read(left), read(right)
     first, second = (describe_pixels(view) for view in views)
     if first != second:
         raise InputError(f"the views differ: {left} is {first}, but {right} is {second}")
@@ -103,10 +134,12 @@ def to_grey(pixels: NDArray[Any]) -> NDArray[Any]:
 def for_display(
     pixels: NDArray[Any], black_level: float = 0, like: NDArray[Any] | None = None
 ) -> NDArray[Any]:
-    """Values from 0 to 1, exposed to suit `like` or itself. Data deeper than 8 bits is linear."""
-    top = float(np.nanpercentile(pixels if like is None else like, 99.5)) - black_level
+    """Values from 0 to 1, exposed to suit `like` or itself, with a gamma if they are linear."""
+    like = pixels if like is None else like
+    top = float(np.nanpercentile(like, 99.5)) - black_level
     shares = np.clip((pixels.astype(np.float32) - black_level) / max(top, 1e-9), 0, 1)
-    return np.asarray(shares if pixels.dtype == np.uint8 else shares ** (1 / DISPLAY_GAMMA))
+    is_linear = pixels.dtype != np.uint8 and (black_level > 0 or evident_gamma(like) == 1)
+    return np.asarray(shares ** (1 / DISPLAY_GAMMA) if is_linear else shares)
 
 
 def write_picture(
@@ -116,58 +149,48 @@ def write_picture(
     lens_position: float | None = None,
     metadata: Metadata | None = None,
     inputs: Iterable[PathLike] = (),
+    is_result: bool = False,
+    as_channels: bool = False,
 ) -> None:
     """Write grey or RGB pixels atomically, in the format of the suffix, and never over `inputs`.
 
-    PNG, JPEG and TIFF keep the lens position and the metadata. A format that cannot hold the
-    pixels' type, or the position, is refused.
+    PNG, JPEG and TIFF keep the lens position and the metadata. PNG and TIFF keep alpha, as a second
+    or fourth channel. With `as_channels`, the last axis is a microscope's channels instead.
+    `is_result` marks a computed picture, so that no stack takes it for a frame. A format that
+    cannot hold what it is given is refused.
     """
-    check_format(path, pixels.dtype.name)
-    suffix = Path(path).suffix.lower()
-    write, _, keeps_position = _WRITERS[suffix]
-    if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
+    count = pixels.shape[2] if pixels.ndim == 3 else 1
+    if pixels.size == 0 or pixels.ndim not in (2, 3) or not (as_channels or count <= 4):
         raise InputError(f"cannot write {path}: shape {pixels.shape} is neither grey nor RGB")
+    needs = ["channels"] if as_channels else ["alpha"] if count in (2, 4) else []
     description = None
     if lens_position is not None:
-        if not keeps_position:
-            raise InputError(f"cannot write {path}: {suffix} holds no lens position; use .png")
+        needs.append("lens position")
         description = describe_position(check_number("lens_position", lens_position))
+    check_format(path, pixels.dtype.name, *needs)
+    name = Path(path).name.lower()
+    labels = Labels(metadata or Metadata(), description, is_result, as_channels, ".ome." in name)
+    pixels = to_grey(pixels) if name.endswith(".pgm") and count == 3 else pixels
+    pixels = np.ascontiguousarray(pixels.reshape(pixels.shape[:2]) if count == 1 else pixels)
     with atomic_path(path, inputs) as temporary:
-        write(temporary, np.ascontiguousarray(pixels), description, metadata)
+        WRITERS[temporary.suffix].write(temporary, pixels, labels)
 
 
-def check_format(path: PathLike, pixel_type: str) -> None:
-    """Refuse a name whose format is unknown, or cannot hold pixels of that type."""
+def holds(path: PathLike, what: str) -> bool:
+    """Whether the format of that name keeps `alpha`, `channels` or a `lens position`."""
     suffix = Path(path).suffix.lower()
-    if suffix not in _WRITERS:
-        raise InputError(f"cannot write {path}: name it {', '.join(_WRITERS)}")
-    if (types := _WRITERS[suffix][1]) and pixel_type not in types:
+    return suffix in WRITERS and what in WRITERS[suffix].holds
+
+
+def check_format(path: PathLike, pixel_type: str, *needs: str) -> None:
+    """Refuse a name whose format is unknown, or cannot hold that type or what else is needed."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in WRITERS:
+        raise InputError(f"cannot write {path}: name it {', '.join(WRITERS)}")
+    if (types := WRITERS[suffix].types) and pixel_type not in types:
         raise InputError(f"cannot write {path}: {suffix} cannot hold {pixel_type}; use .tif")
-
-
-@contextmanager
-def _naming(source: Path | Page) -> Iterator[None]:
-    """Name the file in whatever its decoder raises; each library has errors of its own."""
-    try:
-        yield
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if type(error).__name__ == "UnidentifiedImageError":
-            cause = "it is empty, damaged or not a picture"
-        elif type(error).__name__ == "DecompressionBombError":  # Pillow's limit is just over ours
-            cause = f"it is over the limit of {MAX_PICTURE_PIXELS:,} pixels"
-        elif isinstance(error, MemoryError):
-            cause = "there is not enough memory for it"
-        elif not isinstance(error, ValueError | OSError | ImportError):
-            cause = f"it is truncated, damaged or of an unknown kind ({cause})"
-        raise InputError(f"cannot read {source}: {cause}") from error
-
-
-def _format(path: Path) -> Format:
-    formats = PICTURE_FORMATS | MAP_FORMATS
-    if path.suffix.lower() not in formats:
-        raise ValueError(f"pictures are named {', '.join(PICTURE_FORMATS)}")
-    return formats[path.suffix.lower()]
+    if lacking := [need for need in needs if not holds(path, need)]:
+        raise InputError(f"cannot write {path}: {suffix} holds no {lacking[0]}; use .tif")
 
 
 def _in_kept_type(pixels: NDArray[Any]) -> NDArray[Any]:
@@ -181,110 +204,3 @@ def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
     return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
-
-
-def _write_png(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
-) -> None:
-    import imagecodecs
-    from PIL.PngImagePlugin import putchunk
-
-    encoded = imagecodecs.png_encode(pixels, level=1)
-    text = io.BytesIO()
-    if description:
-        putchunk(text, b"tEXt", b"Description\0" + description.encode())
-    if metadata and metadata.icc_profile:
-        putchunk(text, b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc_profile))
-    if metadata and metadata.tags:
-        putchunk(text, b"eXIf", metadata.exif(pixels.shape))
-    with path.open("wb") as file:
-        file.writelines((encoded[:_PNG_HEADER_BYTES], text.getvalue(), encoded[_PNG_HEADER_BYTES:]))
-
-
-def _write_jpeg(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
-) -> None:
-    from PIL import Image
-
-    metadata = metadata or Metadata()
-    exif = metadata.exif(pixels.shape, {DESCRIPTION_TAG: description} if description else None)
-    tags = {"exif": b"Exif\0\0" + exif, "icc_profile": metadata.icc_profile}
-    Image.fromarray(pixels).save(path, "JPEG", quality=_JPEG_QUALITY, **tags)
-
-
-def _write_tiff(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
-) -> None:
-    if metadata and (metadata.tags or metadata.icc_profile):
-        _write_tagged_tiff(path, pixels, description, metadata)
-        return
-    import tifffile
-
-    photometric = "rgb" if pixels.ndim == 3 else "minisblack"
-    tifffile.imwrite(path, pixels, photometric=photometric, description=description, metadata=None)
-
-
-def _write_tagged_tiff(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata
-) -> None:
-    """tifffile writes no EXIF, and Pillow no 16-bit colour: so Pillow's tags, then raw pixels."""
-    from PIL import TiffImagePlugin as tiff
-
-    channels = pixels[0, 0].size
-    layout = {
-        tiff.IMAGEWIDTH: pixels.shape[1],
-        tiff.IMAGELENGTH: len(pixels),
-        tiff.BITSPERSAMPLE: (8 * pixels.itemsize,) * channels,
-        tiff.COMPRESSION: 1,
-        tiff.PHOTOMETRIC_INTERPRETATION: 2 if channels == 3 else 1,
-        tiff.STRIPOFFSETS: 0,  # Pillow counts it from the end of the tags
-        tiff.SAMPLESPERPIXEL: channels,
-        tiff.ROWSPERSTRIP: len(pixels),
-        tiff.STRIPBYTECOUNTS: pixels.nbytes,
-        tiff.SAMPLEFORMAT: ("uif".index(pixels.dtype.kind) + 1,) * channels,
-        DESCRIPTION_TAG: description,
-        ICC_TAG: metadata.icc_profile,
-    }
-    with path.open("wb") as file:
-        file.write(metadata.exif(pixels.shape, {t: v for t, v in layout.items() if v is not None}))
-        pixels.astype(pixels.dtype.newbyteorder("<"), copy=False).tofile(file)
-
-
-def _write_pgm(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
-) -> None:
-    import cv2
-
-    path.write_bytes(cv2.imencode(".pgm", to_grey(pixels))[1].tobytes())
-
-
-def _write_npy(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
-) -> None:
-    with path.open("wb") as file:
-        np.save(file, pixels, allow_pickle=False)
-
-
-def _write_exr(
-    path: Path, pixels: NDArray[Any], description: str | None, metadata: Metadata | None
-) -> None:
-    import OpenEXR
-
-    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
-    try:
-        OpenEXR.File(header, {"R" if pixels.ndim == 2 else "RGB": pixels}).write(str(path))
-    except RuntimeError as error:
-        raise OSError(str(error).rpartition('". ')[2]) from error
-
-
-# The writer, the pixel types that it is limited to, and whether it keeps a lens position.
-_WRITERS = {
-    ".png": (_write_png, ("uint8", "uint16"), True),
-    ".jpg": (_write_jpeg, ("uint8",), True),
-    ".jpeg": (_write_jpeg, ("uint8",), True),
-    ".tif": (_write_tiff, (), True),
-    ".tiff": (_write_tiff, (), True),
-    ".pgm": (_write_pgm, ("uint8", "uint16"), False),
-    ".npy": (_write_npy, (), False),
-    ".exr": (_write_exr, ("float32",), False),
-}

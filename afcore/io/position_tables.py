@@ -10,22 +10,40 @@ from afcore.errors import InputError
 from afcore.io.names import without_suffix
 from afcore.io.picture_tags import plain_key
 from afcore.io.pictures import PICTURE_SUFFIXES
+from afcore.io.stack import DIOPTRES
 from afcore.io.tables import Rows, is_number, parse_numbers, read_tables
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".json"})
 
-_METRES = {"mm": 1e-3, "cm": 1e-2, "m": 1.0, "": 1.0}
-_DIOPTRES = "(in)?(dioptres?|diopters?|dpt|d|1m)"
-_DISTANCE = re.compile("(?:focus|focal|subject|object)?distances?(?:in)?(mm|cm|m|)")
-# Column titles that give a position, the most definite first.
+_METRES = {
+    **{"nm": 1e-9, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0},
+    **{"inch": 0.0254, "ft": 0.3048},
+}
+_UNITS = {
+    DIOPTRES: "diopt(re|er)s?|dpt|d|1m|m1",
+    "nm": "nm",
+    "um": "[u\u03bc]m|microns?|micromet(re|er)s?",
+    "mm": "mm|millimet(re|er)s?",
+    "cm": "cm|centimet(re|er)s?",
+    "m": "m|met(re|er)s?",
+    "inch": "in|inch(es)?",
+    "ft": "ft|feet",
+    "steps": "steps?|codes?",
+}
+# Column titles that give a position, the most definite first. A unit may follow any of them.
+_LENS_POSITION, _POSITION, _DISTANCE, _SETTING, _OTHER = range(5)
 _TITLES = [
-    re.compile(f"lens(positions?|pos)({_DIOPTRES})?|(lens|focus|position|pos)*(dioptre|diopter)s?"),
-    re.compile(f"(lens|focus|focal|motor|stage|vcm|z)?(positions?|pos)({_DIOPTRES}|[muμ]m|steps)?"),
-    _DISTANCE,
-    re.compile(f"(lens|focus|vcm|dac|z)(code|steps?|absolute|{_DIOPTRES}|[muμ]m)?"),
+    re.compile(f"(?:{quantity})(?:(?:in)?(?P<unit>{'|'.join(_UNITS.values())}))?")
+    for quantity in (
+        "lens(positions?|pos)|(lens|focus|position|pos)*diopt(re|er)s?",
+        "(focus|focal|motor|stage|vcm|z)?(positions?|pos)",
+        "(focus|focal|subject|object)?distances?",
+        "focus(absolute)?|vcm|dac|z|(lens)?code|lenssteps?",
+    )
 ]
+_BRACKETED = re.compile(r"[(\[](.*)[)\]]\s*$")
 _NAME_TITLE = re.compile(
-    "(file|image|img|picture|photo|frame|slice|page|index)(name|no|number)?|name"
+    "(source)?(file|image|img|picture|photo|frame|slice|page|index)(name|no|number)?|name|path"
 )
 
 
@@ -37,6 +55,10 @@ class PositionTable:
     positions: list[float]
     names: list[str] | None
     """The file name, stem or number on each row, if the table has them."""
+    unit: str | None = None
+    """`dioptres` or another unit that the title declares. Without one, the scale is unknown."""
+    is_declared: bool = False
+    """Whether its titles leave no doubt that the numbers are these pictures' positions."""
 
     @property
     def names_files(self) -> bool:
@@ -65,9 +87,22 @@ def _is_picture_name(cell: str) -> bool:
     return cell[len(without_suffix(cell)) :].lower() in PICTURE_SUFFIXES
 
 
+def _meaning(title: str) -> tuple[int, str | None]:
+    """Which of `_TITLES` a title is, and the unit that it declares."""
+    bracketed = _BRACKETED.search(title[:200])
+    key = plain_key(title[: bracketed.start()] if bracketed else title)
+    for rank, known in enumerate(_TITLES):
+        if found := known.fullmatch(key):
+            spelt = plain_key(bracketed[1].removeprefix("in ")) if bracketed else found["unit"]
+            if spelt is None:
+                return rank, DIOPTRES if rank == _LENS_POSITION else None
+            units = (unit for unit, spellings in _UNITS.items() if re.fullmatch(spellings, spelt))
+            return rank, next(units, None)
+    return _OTHER, None
+
+
 def _rank(title: str) -> int:
-    key = plain_key(title)
-    return next((rank for rank, known in enumerate(_TITLES) if known.fullmatch(key)), len(_TITLES))
+    return _meaning(title)[0]
 
 
 def _cell(row: list[str], column: int) -> str:
@@ -92,12 +127,8 @@ def _from_header(rows: Rows) -> tuple[list[str], Rows] | None:
         named = any(_NAME_TITLE.fullmatch(plain_key(title)) for title in row)
         for column, title in enumerate(row):
             below = [_cell(other, column) for other in rows[number + 1 : number + 4]]
-            retitled = any(_rank(cell) < len(_TITLES) for cell in below[:2])
-            if (
-                _rank(title) < len(_TITLES)
-                and (named or any(map(is_number, below)))
-                and not retitled
-            ):
+            retitled = any(_rank(cell) < _OTHER for cell in below[:2])
+            if _rank(title) < _OTHER and (named or any(map(is_number, below))) and not retitled:
                 return row, [other for other in rows[number + 1 :] if other != row]
     return None
 
@@ -148,10 +179,16 @@ def _table(path: Path, header: list[str], rows: Rows) -> PositionTable:
             raise InputError(f"the row {row} has no number for the lens position")
 
     positions = parse_numbers([row[column] for row in rows])
-    if header and (distance := _DISTANCE.fullmatch(plain_key(header[column]))):
-        positions = [1 / (z * _METRES[distance[1]]) if z > 0 else math.nan for z in positions]
+    rank, unit = _meaning(header[column]) if header else (_OTHER, None)
+    if rank == _DISTANCE and unit != DIOPTRES:  # without a known unit, the order still holds
+        positions = [1 / (z * _METRES.get(unit or "", 1)) if z > 0 else math.nan for z in positions]
+        unit = DIOPTRES if unit in _METRES else None
     for row, position in zip(rows, positions, strict=True):
         if not abs(position) < 1e12:
             raise InputError(f"the row {row} has no usable lens position")
     names = [PureWindowsPath(_cell(row, name_column)).as_posix() for row in rows]
-    return PositionTable(path, positions, names if name_column >= 0 else None)
+    # `z` or `code` may be anything in a wide log that names no pictures, or if it mostly repeats.
+    is_about_pictures = bool(count or titled) or sum(map(bool, header)) <= 2
+    is_sweep = rank != _OTHER and is_about_pictures and 2 * len(set(positions)) > len(positions)
+    is_declared = rank == _LENS_POSITION or is_sweep
+    return PositionTable(path, positions, names if name_column >= 0 else None, unit, is_declared)

@@ -30,5 +30,5 @@ def write_toml(path: PathLike, table: Mapping[str, Any], inputs: Iterable[PathLi
     text = _NUMBERS_ON_LINES.sub(
         lambda row: f"[{' '.join(row[1].split()).rstrip(',')}]", tomli_w.dumps(table)
     )
-    with atomic_path(path, inputs) as temporary:
+    with atomic_path(path, inputs, serial_number=table.get("serial_number")) as temporary:
         temporary.write_text(text, encoding="utf-8")

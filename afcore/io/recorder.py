@@ -2,6 +2,7 @@
 
 import os
 import platform
+import warnings
 from collections import deque
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -35,9 +36,14 @@ class RecorderSummary:
     error: str | None
     moved_aside: Path | None
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every frame that was wanted is in the file."""
+        return not (self.left_out or self.error)
+
     def __str__(self) -> str:
         text = f"recorded {self.written} frames to {self.path}"
-        if self.left_out or self.error:
+        if not self.is_complete:
             cause = self.error or "the disk or the memory limit could not keep up"
             text += f"; {self.left_out} were left out ({cause})"
         return text + (f"; the earlier file is now {self.moved_aside}" if self.moved_aside else "")
@@ -81,7 +87,8 @@ class Recorder:
     ) -> None:
         if last_s is not None:
             last_s = check_number("the seconds to keep", last_s, 1e-3, MAX_LEAD_UP_S)
-        self._path, self._loop, self._last_s = Path(path), loop, last_s
+        self._path = path if isinstance(path, Path) else Path(path)
+        self._loop, self._last_s = loop, last_s
         self._max_bytes = max_bytes or (_lead_up_limit() if last_s else MAX_BACKLOG_BYTES)
         self._before: Snapshot | None = self._snapshot()
         self._lead_up: deque[Entry] = deque()
@@ -142,6 +149,8 @@ class Recorder:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         self.close(interrupted=error_type is not None)
+        if not self.summary.is_complete:
+            warnings.warn(str(self.summary), RuntimeWarning, stacklevel=2)
 
     def _snapshot(self) -> Snapshot:
         controller = self._loop.controller

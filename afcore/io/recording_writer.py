@@ -9,10 +9,11 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from mcap.writer import CompressionType, Writer
+from mcap.writer import CompressionType, IndexType, Writer
 
 from afcore.errors import InputError
 from afcore.io import recording_format as layout
+from afcore.io.outputs import NewPath, check_unprotected
 from afcore.io.snapshots import Arrays
 from afcore.profile import CameraProfile
 
@@ -53,8 +54,9 @@ class RecordingWriter:
         self.written = 0
         self.error: str | None = None
         try:
-            self.moved_aside = _move_aside(path)
-            self._file = _CountingFile(path.open("wb"))
+            self.moved_aside = None if isinstance(path, NewPath) else _move_aside(path)
+            is_new = isinstance(path, NewPath) or not os.path.lexists(path)
+            self._file = _CountingFile(path.open("xb" if is_new else "wb"))
         except OSError as error:
             raise InputError(f"cannot record to {path}: {error.strerror}") from error
         self._queue: SimpleQueue[tuple[Entry, int] | dict[str, str]] = SimpleQueue()
@@ -92,7 +94,14 @@ class RecordingWriter:
 
     def _write_file(self, start: dict[str, str]) -> None:
         # Each message is a chunk with its own checksum, so a cut file loses only its last one.
-        mcap = Writer(cast(BinaryIO, self._file), chunk_size=0, compression=CompressionType.NONE)
+        mcap = Writer(
+            cast(BinaryIO, self._file),
+            chunk_size=0,
+            compression=CompressionType.NONE,
+            index_types=IndexType.NONE,
+        )
+        # The library collects an index entry for every chunk, even if it is to write no index.
+        unwanted_index = getattr(mcap, "_Writer__chunk_indices", [])
         mcap.start()
         mcap.add_metadata(layout.START_RECORD, start)
         schema = mcap.register_schema("afcore.Step", "jsonschema", b'{"type":"object"}')
@@ -105,6 +114,7 @@ class RecordingWriter:
             time_ns = max(entry.step["frame"]["timestamp_ns"], 0)
             mcap.add_message(arrays, time_ns, data, time_ns, self.written)
             mcap.add_message(steps, time_ns, step, time_ns, self.written)
+            unwanted_index.clear()
             self._file.flush()
             self.written += 1
             self._bytes_out += size
@@ -129,7 +139,10 @@ def _encode(entry: Entry) -> tuple[bytes, bytes]:
 
 def _move_aside(path: Path) -> Path | None:
     """Keep an earlier recording under a numbered name: it may be the only record of a failure."""
-    if not path.is_file() or path.stat().st_size == 0:
+    if not path.is_file():
+        return None
+    check_unprotected(path)
+    if path.stat().st_size == 0:
         return None
     with path.open("rb") as file:
         if not layout.MAGIC.startswith(file.read(len(layout.MAGIC))):

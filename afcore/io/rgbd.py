@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from afcore.errors import InputError
-from afcore.frame import DISPLAY_GAMMA, Floats
+from afcore.frame import Floats
 from afcore.io.names import NaturalKey, fold, natural_key, visible_entries
-from afcore.io.picture_formats import MAP_FORMATS
-from afcore.io.pictures import PICTURE_SUFFIXES, read_picture
+from afcore.io.pictures import PICTURE_SUFFIXES, read_light, read_picture
 from afcore.io.small_files import read_small_file
 
 _DEPTH_WORD = re.compile(r"depth|disp(arity)?|(?<![a-z])d(?![a-z])")
@@ -53,7 +52,7 @@ def read_rgbd(files: RgbdFiles) -> tuple[Floats, Floats, bool]:
     """
     import cv2
 
-    photo, depth = (read_picture(path, grey=True) for path in (files.photo, files.depth))
+    photo, depth = read_light(files.photo), read_picture(files.depth, grey=True)
     aspects = [plane.shape[1] / plane.shape[0] for plane in (photo, depth)]
     if abs(aspects[0] / aspects[1] - 1) > _MOST_ASPECT_ERROR:
         raise InputError(
@@ -68,8 +67,7 @@ def read_rgbd(files: RgbdFiles) -> tuple[Floats, Floats, bool]:
             depth.dtype != np.uint8,
         )
     nearness = np.asarray(cv2.resize(nearness, photo.shape[::-1], interpolation=cv2.INTER_NEAREST))
-    linear = photo.astype(np.float32) ** (DISPLAY_GAMMA if photo.dtype == np.uint8 else 1)
-    return linear, nearness, metric
+    return photo, nearness, metric
 
 
 def _from_disparity(disparity: Floats, calibration: Path) -> tuple[Floats, bool]:
@@ -90,7 +88,7 @@ def _pairs_in(folder: Path) -> Iterator[RgbdFiles]:
     def key(file: Path) -> NaturalKey:
         return natural_key(_OTHER_WORD.sub("", _DEPTH_WORD.sub("", fold(file.stem))))
 
-    suffixes = PICTURE_SUFFIXES | set(MAP_FORMATS)
+    suffixes = PICTURE_SUFFIXES | {".exr", ".pfm"}
     files = [entry for entry in visible_entries(folder) if entry.suffix.lower() in suffixes]
     depths = [file for file in files if _DEPTH_WORD.search(fold(file.stem))]
     photos = [file for file in files if file not in depths]

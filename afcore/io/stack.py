@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from afcore.errors import InputError
 from afcore.io.pictures import Page, read_pair, read_picture
+
+DIOPTRES = "dioptres"
 
 Views = tuple[NDArray[Any], ...]
 """One plain picture, or a left and a right view."""
@@ -24,11 +26,11 @@ class Slice:
     position: float
     views: tuple[Page, ...]
 
-    def read(self, *, grey: bool = False) -> Views:
-        """Decode it."""
+    def read(self, *, grey: bool = False, alpha: bool = False) -> Views:
+        """Decode it, as `read_picture` does."""
         if len(self.views) == 2:
-            return read_pair(*self.views, grey=grey)
-        return (read_picture(self.views[0], grey=grey),)
+            return read_pair(*self.views, grey=grey, alpha=alpha)
+        return (read_picture(self.views[0], grey=grey, alpha=alpha),)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Stack:
     notes: tuple[str, ...] = ()
     """What the user should be told, such as each picture that was left out."""
     tables: tuple[Path, ...] = ()
+    unit: str | None = None
+    """That of the positions, if it is declared: `dioptres`, or a length such as `um`."""
 
     def __post_init__(self) -> None:
         pages = [page for one in self.slices for page in one.views]
@@ -49,6 +53,8 @@ class Stack:
             if page.shape != usual:
                 size, others = (f"{columns}x{rows}" for rows, columns in (page.shape, usual))
                 raise InputError(f"{page} is {size}, but the other pictures are {others}")
+            if len(page.channels) != len(pages[0].channels):
+                raise InputError(f"{page} and {pages[0]} differ in their number of channels")
 
     def __len__(self) -> int:
         return len(self.slices)
@@ -67,6 +73,28 @@ class Stack:
     def is_dual_pixel(self) -> bool:
         """Whether each slice has a left and a right view."""
         return len(self.slices[0].views) == 2
+
+    @property
+    def in_dioptres(self) -> bool:
+        """Whether the positions are declared as dioptres, or as distances that give them."""
+        return self.unit == DIOPTRES
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether any picture has an alpha channel."""
+        return any(page.has_alpha for one in self.slices for page in one.views)
+
+    @property
+    def channels(self) -> tuple["Stack", ...]:
+        """A plain stack for each of a microscope's channels; nothing if there is only one."""
+
+        def channel_of(one: Slice, number: int) -> Slice:
+            return replace(one, views=tuple(page.channels[number] for page in one.views))
+
+        return tuple(
+            replace(self, slices=tuple(channel_of(one, number) for one in self.slices))
+            for number in range(len(self.slices[0].views[0].channels))
+        )
 
     @property
     def files(self) -> set[Path]:

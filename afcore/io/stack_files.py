@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from afcore.errors import InputError
@@ -13,12 +14,18 @@ from afcore.io.names import (
     fold,
     natural_key,
     side_of,
+    strays,
     visible_entries,
     without_suffix,
 )
+from afcore.io.page import Page
+from afcore.io.picture_formats import RAW_SUFFIXES, VIDEO_SUFFIXES
 from afcore.io.pictures import PICTURE_SUFFIXES
 
-_PREFERRED_LAST = (".jpg", ".jpeg", ".dng")  # of twins: lossy, then slow to develop
+_PREFERRED_LAST = (".jpg", ".jpeg", *RAW_SUFFIXES)  # of twins: lossy, then slow to develop
+_UNREAD_PICTURES = (".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif", ".psd", ".x3f")
+_CHANNEL_IN_NAME = re.compile(r"(?<![a-z])(?:c|ch|channel)_?\d+")
+_Z_IN_NAME = re.compile(r"(?<![a-z])z_?\d+")
 
 Exposure = tuple[Path, ...]
 """A picture file, or the left and right files of a dual-pixel pair."""
@@ -50,6 +57,68 @@ def stack_files(folder: Path) -> list[Path]:
             return []  # these may be whole stacks
         files += found
     return files
+
+
+def frames_in(folder: Path, notes: list[str]) -> list[Path]:
+    """A folder's pictures, or else its one video. Without either, say what it holds instead."""
+    others = [entry for entry in visible_entries(folder) if not entry.is_dir()]
+    kinds = Counter(entry.suffix.lower() for entry in others)
+    videos = [entry for entry in others if entry.suffix.lower() in VIDEO_SUFFIXES]
+    if files := stack_files(folder):
+        unread = [kind for kind in kinds if kind in _UNREAD_PICTURES]
+        notes += [
+            f"left out {kinds[kind]} {kind} files, a type that is not read" for kind in unread
+        ]
+        return _leave_out(files, videos, "a video among pictures", notes)
+    if len(videos) > 1:
+        raise InputError(f"{folder} holds {len(videos)} videos; name one")
+    if videos:
+        return videos
+    held = ", ".join(
+        f"{count} {kind or 'without a suffix'}" for kind, count in kinds.most_common(4)
+    )
+    why = f": its files ({held}) are of no type that is read; convert them to TIFF, PNG or JPEG"
+    raise InputError(f"there is no stack of pictures directly in {folder}{why if kinds else ''}")
+
+
+def without_results(
+    files: list[Path], pages_of: Callable[[Path], list[Page]], least_left: int, notes: list[str]
+) -> list[Path]:
+    """Without what afcore computed earlier, unless that is the stack, as when fusing in slabs."""
+    results, left = [], 0
+    for file in files:
+        with suppress(InputError):  # it is named later, if it turns out to be needed
+            if pages_of(file)[0].is_result:
+                results.append(file)
+            else:
+                left += len(pages_of(file))
+    if left < least_left:
+        return files
+    return _leave_out(files, results, "an earlier result of afcore's", notes)
+
+
+def without_strays(files: list[Path], listed: list[str], notes: list[str]) -> list[Path]:
+    """Without pictures that are not named like the rest, unless a table lists them."""
+    stems = {fold(without_suffix(Path(name).name)) for name in listed}
+    unrelated = sorted(file for file in strays(files) if fold(file.stem) not in stems)
+    return _leave_out(files, unrelated, "which is not named like the rest", notes)
+
+
+def _leave_out(files: list[Path], unwanted: list[Path], why: str, notes: list[str]) -> list[Path]:
+    notes += [f"left out {file.name}, {why}" for file in unwanted]
+    dropped = set(unwanted)
+    return [file for file in files if file not in dropped]
+
+
+def check_one_channel(files: list[Path]) -> None:
+    """Refuse a microscope's export of one file to each slice and channel, such as `z01_ch00`."""
+    names = [name for file in files if _Z_IN_NAME.search(name := fold(file.stem))]
+    channels = {found[0] for name in names if (found := _CHANNEL_IN_NAME.search(name))}
+    if len(channels) > 1:
+        raise InputError(
+            f"by their names, these pictures are {len(channels)} channels; "
+            f"give the files of one, such as *{min(channels)}*"
+        )
 
 
 def group_exposures(files: Sequence[Path], notes: list[str]) -> list[Exposure]:
@@ -84,19 +153,6 @@ def group_exposures(files: Sequence[Path], notes: list[str]) -> list[Exposure]:
                 raise InputError(f"{view[0]} and {view[1]} are both the same {side} view")
         exposures.append((views[0][0], views[1][0]))
     return exposures
-
-
-def strays(files: Sequence[Path]) -> set[Path]:
-    """Unnumbered pictures with names of their own among numbered ones, such as `preview.jpg`."""
-
-    def words(file: Path) -> str:
-        return re.sub(r"[\W\d_]", "", fold(file.stem))
-
-    numbered = {file for file in files if re.search(r"\d", file.stem)}
-    if len(numbered) < max(3, 0.6 * len(files)):
-        return set()
-    known = {words(file) for file in numbered}
-    return {file for file in files if words(file) not in known}
 
 
 def _one_format(twins: list[Path], notes: list[str]) -> list[Path]:

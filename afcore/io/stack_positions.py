@@ -5,47 +5,81 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from afcore.errors import InputError
 from afcore.io.names import NaturalKey, exposure_name, fold, natural_key, without_suffix
 from afcore.io.picture_tags import position_in_tags
 from afcore.io.position_tables import PositionTable
 from afcore.io.small_files import read_small_file
-from afcore.io.stack import Slice
+from afcore.io.stack import DIOPTRES, Slice
 from afcore.io.tables import is_number
 
 
-def place_slices(
-    slices: list[Slice], tables: Sequence[PositionTable], tags: Sequence[Path], notes: list[str]
-) -> tuple[list[Slice], str | None]:
-    """The slices with their positions, and where those came from. None means name order.
+class Placed(NamedTuple):
+    """Slices by rising position, where the positions came from, and their unit if it is known."""
 
-    A table comes before the pictures' metadata, since it is the only way to correct that.
-    `tags` are JSON files that may each describe the picture of the same name.
+    slices: list[Slice]
+    source: str | None = None
+    """None means name order."""
+    unit: str | None = None
+
+
+def place_slices(
+    slices: list[Slice], tables: Sequence[PositionTable], beside: Sequence[Path], notes: list[str]
+) -> Placed:
+    """A table comes before the pictures' metadata, since it is the only way to correct that.
+
+    A JSON file `beside` the pictures may describe the one of the same name.
     """
-    fitting = {}
-    for table in tables:
-        if placed := _by_table(slices, table):
-            fitting[table.path.name] = placed
-        else:
-            notes.append(f"ignored {table.path.name}, whose rows do not match the pictures")
-    if len({tuple(placed) for placed in fitting.values()}) > 1:
-        raise InputError(f"{' and '.join(fitting)} give different lens positions; choose one")
-    if fitting:
-        source, placed = next(iter(fitting.items()))
-    else:
-        source, placed = "metadata", _by_metadata(slices, tags)
-        if len({one.position for one in placed}) <= max(len(slices) / 2, 1):
-            if placed and len(slices) > 1:
-                notes.append("too few pictures record a lens position of their own: using names")
-            return slices, None
-    kept = {one.views for one in placed}
+    placed = (
+        _from_tables(slices, tables, notes)
+        or _from_z_axis(slices)
+        or _from_metadata(slices, beside, notes)
+    )
+    if placed is None:
+        return Placed(slices)
+    kept = {one.views for one in placed.slices}
     notes += [
-        f"left out {one.name}, which has no lens position in {source}"
+        f"left out {one.name}, which has no lens position in {placed.source}"
         for one in slices
         if one.views not in kept
     ]
-    return sorted(placed, key=lambda one: one.position), source
+    return placed._replace(slices=sorted(placed.slices, key=lambda one: one.position))
+
+
+def _from_tables(
+    slices: list[Slice], tables: Sequence[PositionTable], notes: list[str]
+) -> Placed | None:
+    fitting = []
+    for table in tables:
+        if placed := _by_table(slices, table):
+            fitting.append(Placed(placed, table.path.name, table.unit))
+        else:
+            notes.append(f"ignored {table.path.name}, whose rows do not match the pictures")
+    if len({tuple(one.slices) for one in fitting}) > 1:
+        names = " and ".join(str(one.source) for one in fitting)
+        raise InputError(f"{names} give different lens positions; choose one")
+    return fitting[0] if fitting else None
+
+
+def _from_z_axis(slices: list[Slice]) -> Placed | None:
+    pages = [one.views[0] for one in slices]
+    scale, indices = pages[0].scale, [p.z_index for p in pages if p.z_index is not None]
+    if not (scale and scale.z_step) or len(set(indices)) < len(slices):
+        return None
+    heights = [round(index * scale.z_step, 12) for index in indices]
+    placed = [replace(one, position=z) for one, z in zip(slices, heights, strict=True)]
+    return Placed(placed, "metadata", scale.z_unit)
+
+
+def _from_metadata(slices: list[Slice], beside: Sequence[Path], notes: list[str]) -> Placed | None:
+    placed = _by_metadata(slices, [path for path in beside if path.suffix.lower() == ".json"])
+    if len({one.position for one in placed}) > max(len(slices) / 2, 1):
+        return Placed(placed, "metadata", DIOPTRES)
+    if placed and len(slices) > 1:
+        notes.append("too few pictures record a lens position of their own: using names")
+    return None
 
 
 def _key(name: str) -> NaturalKey:

@@ -58,6 +58,7 @@ class AnccDefocus:
         """Defocus for a grid of tiles over `window`."""
         grid, window = check_grid_sides(grid), Window.checked(window)
         if frame.left is not None and frame.right is not None:
+            self.profile.check_shape(frame.left.shape)
             defocus, sigma, whole = self._match(frame.left, frame.right, grid, window)
         elif frame.phase is not None:
             defocus, sigma, whole = self._pool(frame.phase, grid, window)

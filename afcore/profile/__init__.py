@@ -18,6 +18,7 @@ from afcore.profile.ray_table import RayTable
 from afcore.tuning import Tuning
 
 FORMAT_VERSION = 1
+_KEYS_IN_PIXELS = ("disparity_per_dioptre", "disparity_offset", "offset_map")
 _NOMINAL_TRAVEL_BLUR_PX = 54.0  # a typical small module, for cameras whose optics are unknown
 
 
@@ -31,6 +32,8 @@ class CameraProfile:
     focal_length_mm: float | None = None
     f_number: float | None = None
     pixel_pitch_um: float | None = None
+    picture_size: tuple[int, int] | None = None
+    """Width and height of the views that it was calibrated on; see `for_shape`."""
 
     black_level: float = 0.0
     white_level: float | None = None
@@ -128,6 +131,53 @@ class CameraProfile:
     def for_lens_path(self, path: str) -> Self:
         """This profile with the latency of one lens path, if it has one for that path."""
         return replace(self, latency_frames=self.path_latency_frames.get(path, self.latency_frames))
+
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        """Refuse views of another size than it was calibrated on, as their disparities differ."""
+        if self.picture_size not in (None, (shape[1], shape[0])):
+            raise InputError(
+                f"{self._sizes(shape)}. If they show the same field of view, use "
+                "profile.for_shape(views.shape); if they are cropped, set picture_size=None"
+            )
+
+    def for_shape(self, shape: tuple[int, ...]) -> Self:
+        """This profile for the same field of view at another size, given as rows and columns."""
+        if self.picture_size is None or self.picture_size == (shape[1], shape[0]):
+            return self
+        width, height = self.picture_size
+        factor = shape[1] / width
+        if abs(factor * height - shape[0]) > max(1, factor):  # more than rounding
+            raise InputError(
+                f"{self._sizes(shape)}, which is another shape; calibrate at that size"
+            )
+        return replace(self.magnified(factor), picture_size=(shape[1], shape[0]))
+
+    def magnified(self, factor: float) -> Self:
+        """This profile for pictures with `factor` times as many pixels across any feature.
+
+        What counts as sharp stays the same in dioptres.
+        """
+        gain, offsets, pitch = self.disparity_per_dioptre, self.offset_map, self.pixel_pitch_um
+        sharp_blur_px = self.tuning.sharp_blur_px * (factor if self.has_optics else 1)
+        return replace(
+            self,
+            pixel_pitch_um=pitch and pitch / factor,
+            picture_size=None,
+            disparity_per_dioptre=gain and gain * factor,
+            disparity_offset=self.disparity_offset * factor,
+            offset_map=offsets and tuple(tuple(cell * factor for cell in row) for row in offsets),
+            uncertainty={
+                key: error * (factor if key in _KEYS_IN_PIXELS else 1)
+                for key, error in self.uncertainty.items()
+            },
+            tuning=replace(self.tuning, sharp_blur_px=sharp_blur_px),
+        )
+
+    def _sizes(self, shape: tuple[int, ...]) -> str:
+        calibrated = "x".join(map(str, self.picture_size or ()))
+        return (
+            f"the profile was calibrated at {calibrated}, and the views are {shape[1]}x{shape[0]}"
+        )
 
     def to_table(self) -> dict[str, Any]:
         """The profile as plain data that TOML and JSON can both hold, less any traced lens."""

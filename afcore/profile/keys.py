@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from afcore.checks import check_count, check_number, check_pair_of_numbers, check_range
+from afcore.checks import check_count, check_number, check_pair_of_numbers, check_range, check_text
 from afcore.errors import InputError
 from afcore.profile.ray_table import RayTable
 from afcore.tuning import Tuning
@@ -16,10 +16,17 @@ MAX_LATENCY_FRAMES = 60
 _MAX_FIELD_MAP_SIDE = 256
 
 
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"{name} must be text, not {value!r}")
-    return value
+def _name(name: str, value: Any) -> str:
+    """A name may come from a file's, in any encoding."""
+    return check_text(
+        name, value.encode(errors="replace").decode() if type(value) is str else value
+    )
+
+
+def _size(name: str, value: Any) -> tuple[int, int]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise InputError(f"{name} must be a width and a height, not {value!r}")
+    return check_count(name, value[0], 1, 10**6), check_count(name, value[1], 1, 10**6)
 
 
 def _positive(name: str, value: Any) -> float:
@@ -43,19 +50,19 @@ def _latency(name: str, value: Any) -> int:
 def _path_latencies(name: str, value: Any) -> dict[str, int]:
     if not isinstance(value, Mapping):
         raise InputError(f"{name} must be a table of lens paths, not {value!r}")
-    return {_text(name, path): _latency(f"{name}.{path}", n) for path, n in value.items()}
+    return {check_text(name, path): _latency(f"{name}.{path}", n) for path, n in value.items()}
 
 
 def _keys(name: str, value: Any) -> tuple[str, ...]:
     if not isinstance(value, list | tuple):
         raise InputError(f"{name} must be a list of keys, not {value!r}")
-    return tuple(_text(name, key) for key in value)
+    return tuple(check_text(name, key) for key in value)
 
 
 def _uncertainties(name: str, value: Any) -> dict[str, float]:
     if not isinstance(value, Mapping):
         raise InputError(f"{name} must be a table of keys, not {value!r}")
-    return {_text(name, key): _not_negative(f"{name}.{key}", n) for key, n in value.items()}
+    return {check_text(name, key): _not_negative(f"{name}.{key}", n) for key, n in value.items()}
 
 
 def _rows(name: str, value: Any) -> list[list[Any]]:
@@ -97,11 +104,12 @@ def _instance(name: str, value: Any, kind: type) -> Any:
 
 
 CHECKS: dict[str, Any] = {
-    "name": _text,
-    "serial_number": _text,
+    "name": _name,
+    "serial_number": check_text,
     "focal_length_mm": _positive,
     "f_number": _positive,
     "pixel_pitch_um": _positive,
+    "picture_size": _size,
     "black_level": _not_negative,
     "white_level": check_number,
     "shot_noise": _not_negative,
@@ -113,7 +121,7 @@ CHECKS: dict[str, Any] = {
     "first_frame_shortfall": lambda name, value: check_number(name, value, -0.5, 0.9),
     "hysteresis_dioptres": lambda name, value: check_number(name, value, 0, 100),
     "settling_time_ms": _not_negative,
-    "lens_chip": _text,
+    "lens_chip": check_text,
     "code_map": _code_map,
     "infinity_dioptres": check_number,
     "breathing_per_dioptre": lambda name, value: check_number(name, value, -10, 10),

@@ -28,7 +28,7 @@ class Instruments:
     ) -> None:
         gain = profile.disparity_per_dioptre
         gain = gain or _USUAL_DISPARITY_PER_BLUR * profile.blur_px_per_dioptre
-        self.ancc = AnccDefocus(replace(profile, disparity_per_dioptre=gain))
+        self.ancc = AnccDefocus(replace(profile, disparity_per_dioptre=gain, picture_size=None))
         self.estimator = estimator or self.ancc
         self.contrast_measure = contrast_measure
         self.contrast = ContrastMeter()

@@ -257,6 +257,8 @@ def _open_video(paths: list[str], request: _Request, opened: ExitStack) -> Board
     opened.enter_context(port)
     profile = profile.for_lens_path(path)
     dual = len(paths) == 2 or request.layout is not Layout.SINGLE
+    if dual:
+        profile = profile.for_shape(camera.decoders[0].view_shape)
     evidence = "dual-pixel views" if dual else "luma"
     board = Board(camera, port.open(profile, faults), profile, VIDEO, path, evidence, faults)
     told = path in profile.path_latency_frames or profile.latency_frames != base.latency_frames

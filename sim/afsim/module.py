@@ -40,7 +40,7 @@ class SimulatedModule:
         light: float = 1000.0,
     ) -> None:
         self.spec = spec = spec or ModuleSpec()
-        self.profile = profile = spec.profile
+        self.profile = profile = replace(spec.profile, picture_size=None)  # it sets no frame size
         """What the maker would say of it, which is not quite the truth."""
         if Output.LUMA in spec.outputs:
             self.profile = replace(

@@ -102,6 +102,7 @@ def test_replay_is_exact_for_views_that_were_interleaved(tmp_path):
     assert Replay(Recording(tmp_path / "a.mcap")).run().exact
 
 
+@pytest.mark.filterwarnings("ignore:recorded")
 def test_a_stalled_disk_leaves_a_counted_gap_and_replay_stays_exact(tmp_path, monkeypatch):
     disk, written = threading.Event(), threading.Semaphore(0)
     encode = recording_writer._encode
@@ -149,7 +150,8 @@ def test_only_the_lead_up_to_each_failure_is_kept(tmp_path):
 def test_the_lead_up_to_a_crash_is_kept_as_far_as_memory_allows(tmp_path):
     loop, _ = make_loop()
     recorder = Recorder(tmp_path / "a.mcap", loop, last_s=10, max_bytes=400_000)
-    with pytest.raises(KeyboardInterrupt), recorder:
+    told = pytest.warns(RuntimeWarning, match="were left out")
+    with told, pytest.raises(KeyboardInterrupt), recorder:
         play(loop, range(20))
         raise KeyboardInterrupt
     indices = [step.frame.index for step in Recording(tmp_path / "a.mcap")]

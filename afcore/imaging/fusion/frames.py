@@ -64,10 +64,10 @@ class Frames:
 
     @classmethod
     def _of_stack(cls, stack: Stack, progress: Progress | None) -> Self:
-        slices = slices_to_fuse(stack)
+        slices, alpha, grey = slices_to_fuse(stack), stack.has_alpha, bool(stack.channels)
 
         def read(number: int) -> Pixels:
-            first, *others = slices[number].read()
+            first, *others = slices[number].read(grey=grey, alpha=alpha and not grey)
             return cv2.addWeighted(first, 0.5, others[0], 0.5, 0) if others else first
 
         names, positions = zip(*((one.name, one.position) for one in slices), strict=True)

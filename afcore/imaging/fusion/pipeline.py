@@ -1,7 +1,10 @@
 """Fusion from start to finish."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from afcore.imaging.fusion.depth import depth_map
 from afcore.imaging.fusion.evidence import Evidence
 from afcore.imaging.fusion.frames import Frames, Progress, Source
 from afcore.imaging.fusion.pyramid import fuse_pyramids
-from afcore.imaging.fusion.registration import Align, register
+from afcore.imaging.fusion.registration import Align, Placement, register
 from afcore.imaging.fusion.result import Fused, common_area
 from afcore.imaging.fusion.spool import Spool
 from afcore.imaging.fusion.survey import survey_frames
@@ -53,7 +56,8 @@ def fuse(
     copies go to the folder `scratch`, by default the system's temporary one.
 
     The last of two or four channels is alpha. Transparent pixels are left out, and the result is
-    as opaque as the most opaque frame.
+    as opaque as the most opaque frame. Each channel of a microscope's z-stack is fused on its own;
+    their mean gives the alignment that they share, and the depth.
     """
     chosen = check_choice("method", method or ("network" if model else "select"), Method)
     if (chosen is Method.NETWORK) != (model is not None):
@@ -67,6 +71,30 @@ def fuse(
     if reference is not None:
         reference = check_count("reference", reference, 0, len(frames) - 1)
 
+    run = partial(_fuse, chosen, model, even_exposure, crop, scratch)
+    fused = run(frames, when, reference, depth)
+    if not (channels := frames.stack.channels if frames.stack else ()):
+        return fused
+    planes = [
+        run(Frames.of(one, progress), Align.NEVER, fused.reference, False, fused.placements).picture
+        for one in channels
+    ]
+    return replace(fused, picture=np.dstack(planes), channels=len(planes))
+
+
+def _fuse(
+    chosen: Method,
+    model: DecisionModel | None,
+    even_exposure: bool,
+    crop: bool,
+    scratch: PathLike | None,
+    frames: Frames,
+    when: Align,
+    reference: int | None,
+    depth: bool,
+    geometry: Sequence[Placement] = (),
+) -> Fused:
+    """`geometry` places the frames as those of another channel were."""
     with ExitStack() as stack:
 
         def new_spool() -> Spool:
@@ -74,6 +102,10 @@ def fuse(
 
         survey = survey_frames(frames, new_spool)
         placements, reference, notes = register(frames, survey, when, even_exposure, reference)
+        if geometry:
+            placements = [
+                replace(g, tone=p.tone) for g, p in zip(geometry, placements, strict=True)
+            ]
         area = common_area(placements if crop else [placements[reference]], frames.shape)
         depths = None
         if depth or chosen is not Method.PYRAMID:

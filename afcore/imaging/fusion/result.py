@@ -9,8 +9,8 @@ from afcore.imaging.fusion.frames import slices_to_fuse
 from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.planes import Pixels, Plane, corners
 from afcore.io.atomic import PathLike
-from afcore.io.picture_metadata import read_metadata
-from afcore.io.pictures import write_picture
+from afcore.io.picture_metadata import Metadata, read_metadata
+from afcore.io.pictures import check_format, holds, opaque, read_picture, write_picture
 from afcore.io.stack import Stack
 
 
@@ -31,13 +31,30 @@ class Fused:
     notes: tuple[str, ...]
     """What the user should be told, such as a frame that could not be aligned."""
     stack: Stack | None
+    channels: int = 1
+    """How many of a microscope's channels `picture` has on its last axis, if more than one."""
 
-    def save(self, path: PathLike) -> None:
-        """Write the picture with the reference frame's EXIF and ICC profile, never over a frame."""
-        metadata = None
-        if self.stack:
-            metadata = read_metadata(slices_to_fuse(self.stack)[self.reference].views[0])
-        write_picture(path, self.picture, metadata=metadata, inputs=self._files())
+    def save(self, path: PathLike) -> list[str]:
+        """Write the picture with the reference frame's metadata, and never over a frame.
+
+        Returns a note for anything that the format could not hold.
+        """
+        picture, metadata, notes = self.picture, self._metadata(), []
+        if self.channels == 1 and picture.shape[2:] in ((2,), (4,)):
+            is_opaque = picture[..., -1].min() >= opaque(picture)
+            if is_opaque or not holds(path, "alpha"):
+                picture = picture[..., :-1]
+                notes += [] if is_opaque else [f"{path} cannot keep the alpha; a PNG or TIFF does"]
+        as_channels = _stay_channels(self.channels, picture, metadata)
+        write_picture(
+            path,
+            picture,
+            metadata=metadata,
+            inputs=self._files(),
+            is_result=True,
+            as_channels=as_channels,
+        )
+        return notes
 
     def save_depth(self, path: PathLike) -> None:
         """Write the depth as floats, or in a PNG or JPEG from black at the first frame to white."""
@@ -48,10 +65,30 @@ class Fused:
             span = self.positions[-1] - self.positions[0]
             shares = (self.depth - self.positions[0]) / (span or 1)
             pixels = np.rint(shares.clip(0, 1) * np.iinfo(kind).max).astype(kind)
-        write_picture(path, pixels, inputs=self._files())
+        metadata = Metadata(scale=self._metadata().scale)
+        write_picture(path, pixels, metadata=metadata, inputs=self._files(), is_result=True)
+
+    def _metadata(self) -> Metadata:
+        if not self.stack:
+            return Metadata()
+        return read_metadata(slices_to_fuse(self.stack)[self.reference].views[0])
 
     def _files(self) -> set[PathLike]:
         return set(self.stack.files) if self.stack else set()
+
+
+def check_saving(path: PathLike, stack: Stack) -> None:
+    """Refuse, before the work, a format that cannot hold the fusion of this stack."""
+    page = stack.slices[0].views[0]
+    pixels = read_picture(page, grey=bool(page.channels))
+    as_channels = _stay_channels(len(page.channels), pixels, read_metadata(page))
+    check_format(path, pixels.dtype.name, *["channels"] * as_channels)
+
+
+def _stay_channels(count: int, pixels: Pixels, metadata: Metadata) -> bool:
+    """Three 8-bit channels with no names or colours of their own are how ImageJ splits RGB."""
+    is_plain = not (metadata.channel_names or metadata.channel_colours)
+    return count > 1 and not (count == 3 and pixels.dtype == np.uint8 and is_plain)
 
 
 def depth_type(path: PathLike) -> str | None:

@@ -44,6 +44,13 @@ class Decoder:
         if encoding.colour != "JPEG" and raster.stride < row_bytes:
             raise DeviceError(f"the driver's rows are too short for {raster}")
 
+    @property
+    def view_shape(self) -> tuple[int, int]:
+        """Rows and columns of each view."""
+        step = 2 if self.encoding.bayer else 1
+        across = 1 if self._layout is Layout.SINGLE else 2
+        return self.raster.height // step, self.raster.width // (step * across)
+
     def views(self, data: Bytes) -> list[Pixels]:
         """One view or two; of a Bayer mosaic, one green in four. A broken JPEG has none."""
         bayer = self.encoding.bayer

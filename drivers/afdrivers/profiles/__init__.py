@@ -65,14 +65,5 @@ def at_pitch(profile: CameraProfile, pixel_pitch_um: float) -> CameraProfile:
     """
     if profile.pixel_pitch_um is None:
         return replace(profile, pixel_pitch_um=pixel_pitch_um)
-    scale = profile.pixel_pitch_um / pixel_pitch_um
-    sharp_blur_px = profile.tuning.sharp_blur_px * (scale if profile.has_optics else 1)
-    gain, offsets = profile.disparity_per_dioptre, profile.offset_map
-    return replace(
-        profile,
-        pixel_pitch_um=pixel_pitch_um,
-        disparity_per_dioptre=gain and gain * scale,
-        disparity_offset=profile.disparity_offset * scale,
-        offset_map=offsets and tuple(tuple(cell * scale for cell in row) for row in offsets),
-        tuning=replace(profile.tuning, sharp_blur_px=sharp_blur_px),
-    )
+    scaled = profile.magnified(profile.pixel_pitch_um / pixel_pitch_um)
+    return replace(scaled, pixel_pitch_um=pixel_pitch_um)  # without the rounding

@@ -36,6 +36,8 @@ class Tiles:
         if min(frame.shape) < LEAST_FRAME_PX:
             size = "x".join(map(str, frame.shape[::-1]))
             raise InputError(f"the network needs {LEAST_FRAME_PX} pixels each way, not {size}")
+        if frame.left is not None:
+            profile.check_shape(frame.shape)
         self._profile, self._window = profile, window
         self._whole = whole = window.slices(frame.shape, LEAST_FRAME_PX)
         self.grid = rows, columns = check_grid(grid, self._views[0][whole].shape)

@@ -129,9 +129,8 @@ def test_deep_tiffs_keep_their_tags(tmp_path, kind, shape):
         write_picture(tmp_path / name, pixels, metadata=tags)
     fuse(tmp_path).save(tmp_path / "out.tif")
     kept = read_metadata(*list_pages(tmp_path / "out.tif"))
-    assert kept == Metadata(
-        {0x110: "imx477", 0x8769: {0x8827: 200, 0xA002: 50, 0xA003: 40}}, tags.icc_profile
-    )
+    assert (kept.tags[0x110], kept.icc_profile) == ("imx477", tags.icc_profile)
+    assert kept.tags[0x8769] == {0x8827: 200, 0xA002: 50, 0xA003: 40}
     assert np.allclose(tifffile.imread(tmp_path / "out.tif"), pixels, rtol=1e-5)
 
 

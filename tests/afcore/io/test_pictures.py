@@ -1,4 +1,5 @@
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -6,7 +7,16 @@ from PIL import Image, ImageOps
 from PIL.TiffImagePlugin import IFDRational
 
 from afcore import InputError
-from afcore.io.pictures import list_pages, read_pair, read_picture, to_grey, write_picture
+from afcore.io.picture_metadata import Metadata, read_metadata
+from afcore.io.pictures import (
+    declared_gamma,
+    evident_gamma,
+    list_pages,
+    read_pair,
+    read_picture,
+    to_grey,
+    write_picture,
+)
 
 
 def noise(shape=(40, 60), dtype=np.uint8, top=255):
@@ -162,3 +172,108 @@ def test_depth_map_formats(data, tmp_path):
     write_picture(tmp_path / "a.exr", confidence)
     assert np.array_equal(read_picture(tmp_path / "a.exr"), confidence)
     assert read_picture(data / "middlebury/Teddy/disp0GT.pfm").shape == (375, 450)
+
+
+@pytest.mark.parametrize("suffix", [".nef", ".CR2", ".arw"])
+def test_other_raws_go_to_libraw_which_reads_by_content(tmp_path, suffix):
+    for name in ("a.dng", f"a{suffix}"):
+        write_dng(tmp_path / name, noise((64, 96), np.uint16, 1023), orientation=8)
+    assert np.array_equal(read_picture(tmp_path / f"a{suffix}"), read_picture(tmp_path / "a.dng"))
+    (tmp_path / f"b{suffix}").write_bytes(bytes(5000))
+    with pytest.raises(InputError, match="LibRaw does not know"):
+        list_pages(tmp_path / f"b{suffix}")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_raw_is_turned_as_its_tag_says(tmp_path, orientation):
+    write_dng(tmp_path / "a.dng", noise((64, 96), np.uint16), orientation)
+    assert list_pages(tmp_path / "a.dng")[0].orientation == orientation
+
+
+COLOURS = np.uint8([[200, 30, 60], [10, 120, 250], [128, 128, 128]])[None].repeat(16, 0)
+COLOURS = COLOURS.repeat(32, 1)
+
+
+@pytest.mark.parametrize(
+    "mode, name, options",
+    [
+        ("CMYK", "a.tif", {}),
+        ("CMYK", "a.jpg", {"quality": 100}),
+        ("LAB", "a.tif", {"compression": "tiff_lzw"}),
+        ("YCbCr", "a.tif", {}),
+        ("YCbCr", "a.tif", {"compression": "jpeg"}),
+    ],
+)
+def test_other_colour_spaces_become_rgb(tmp_path, mode, name, options):
+    Image.fromarray(COLOURS).convert(mode).save(tmp_path / name, **options)
+    error = read_picture(tmp_path / name).astype(int) - COLOURS
+    assert np.abs(error[8, 16::32]).max() <= 5
+    assert read_metadata(list_pages(tmp_path / name)[0]).icc_profile is None
+
+
+def test_sixteen_bit_cmyk_and_lab_stay_sixteen_bits(tmp_path):
+    inks = np.uint16([[[0, 65535, 32768, 0], [0, 0, 0, 49151]]])
+    tifffile.imwrite(tmp_path / "cmyk.tif", inks, photometric="separated")
+    assert read_picture(tmp_path / "cmyk.tif").tolist() == [[[65535, 0, 32767], [16384] * 3]]
+    # sRGB's blue is L* 29.57, a* 68.30 and b* -112.03 under D50.
+    blue = np.int32([[[29.57 * 655.35, 68.30 * 256, -112.03 * 256]]]).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "lab.tif", blue, photometric="cielab")
+    assert read_picture(tmp_path / "lab.tif")[0, 0].tolist() == pytest.approx(
+        [0, 0, 65535], abs=600
+    )
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_alpha_is_kept_when_it_is_asked_for(tmp_path, suffix, channels, dtype):
+    pixels, path = noise((40, 60, channels), dtype), tmp_path / f"a{suffix}"
+    write_picture(path, pixels)
+    assert np.array_equal(read_picture(path, alpha=True), pixels)
+    assert np.array_equal(np.atleast_3d(read_picture(path)), pixels[..., :-1])
+    write_picture(path, pixels[..., :-1])
+    assert (read_picture(path, alpha=True)[..., -1] == np.iinfo(dtype).max).all()
+
+
+def test_alpha_as_other_programs_store_it(tmp_path):
+    stored = np.uint8([[[50, 25, 0, 51], [0, 0, 0, 0]]])
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", extrasamples=["assocalpha"])
+    assert read_picture(tmp_path / "a.tif", alpha=True).tolist() == [[[250, 125, 0, 51], [0] * 4]]
+    Image.fromarray(COLOURS).quantize().save(tmp_path / "a.png", transparency=0)
+    assert set(np.unique(read_picture(tmp_path / "a.png", alpha=True)[..., 3])) == {0, 255}
+    Image.fromarray(stored).save(tmp_path / "a.webp", lossless=True)
+    assert read_picture(tmp_path / "a.webp", alpha=True)[0, 0].tolist() == [50, 25, 0, 51]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_sixteen_bit_colour_keeps_its_exif_and_profile(tmp_path, suffix):
+    pixels, path = noise((40, 60, 3), np.uint16, 65535), tmp_path / f"a{suffix}"
+    profile = imagecodecs.cms_profile("srgb")
+    tags = {0x10F: "maker", 0x8769: {0x8827: 400}, 0x8825: {1: "N"}}
+    write_picture(path, pixels, metadata=Metadata(tags, profile), lens_position=2.5)
+    with Image.open(path) as image:
+        exif = image.getexif()
+        found = exif[0x10F], exif.get_ifd(0x8769)[0x8827], exif.get_ifd(0x8825)[1]
+        assert (*found, image.info["icc_profile"]) == ("maker", 400, "N", profile)
+    assert np.array_equal(cv2.imread(str(path), cv2.IMREAD_UNCHANGED)[..., ::-1], pixels)
+    assert list_pages(path)[0].lens_position == 2.5
+
+
+@pytest.mark.parametrize(
+    "pixels, profile_gamma, gamma",
+    [
+        (noise(), None, 2.2),
+        (noise(), 1.0, 1.0),
+        (noise(dtype=np.uint16, top=16383), None, 1.0),
+        (noise(dtype=np.uint16, top=1023) << 6, None, 1.0),
+        (noise(dtype=np.uint16) * np.uint16(257), None, 2.2),
+        (noise(dtype=np.uint16, top=65535), None, None),
+        (noise(dtype=np.uint16, top=65535), 1.8, 1.8),
+        (noise(dtype=np.uint16, top=9000), 2.2, 2.2),
+    ],
+)
+def test_gamma_is_declared_or_evident_or_unknown(tmp_path, pixels, profile_gamma, gamma):
+    profile = profile_gamma and imagecodecs.cms_profile("gray", gamma=profile_gamma)
+    write_picture(tmp_path / "a.tif", pixels, metadata=Metadata(icc_profile=profile))
+    declared = declared_gamma(list_pages(tmp_path / "a.tif")[0], pixels)
+    assert (declared or evident_gamma(pixels)) == gamma

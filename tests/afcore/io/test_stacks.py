@@ -125,18 +125,20 @@ def test_each_picture_may_have_its_own_json(plain):
     ],
 )
 def test_a_table_gives_the_positions(plain, text):
-    (plain / "Sweep.CSV").write_text(text, encoding="utf-8")
+    (plain / "Focus sweep.CSV").write_text(text, encoding="utf-8")
     stack = open_stack(plain)
     assert (values(stack), stack.positions) == ([[11], [10], [2], [1]], (0.5, 1, 2, 4))
 
 
 def test_a_table_and_its_folder_that_disagree_are_named(plain):
-    (plain / "a.csv").write_text("é_1.png,1\né_2.png,2\né_10.png,3", encoding="utf-8")
-    assert open_stack(plain).notes == ("left out é_11.png, which has no lens position in a.csv",)
-    (plain / "b.csv").write_text("é_1.png,3\né_2.png,2\né_10.png,1", encoding="utf-8")
-    with pytest.raises(InputError, match=r"a\.csv and b\.csv give different"):
+    (plain / "focus.csv").write_text("é_1.png,1\né_2.png,2\né_10.png,3", encoding="utf-8")
+    assert open_stack(plain).notes == (
+        "left out é_11.png, which has no lens position in focus.csv",
+    )
+    (plain / "positions.csv").write_text("é_1.png,3\né_2.png,2\né_10.png,1", encoding="utf-8")
+    with pytest.raises(InputError, match=r"focus\.csv and positions\.csv give different"):
         open_stack(plain)
-    assert values(open_stack(plain, positions=plain / "b.csv")) == [[10], [2], [1]]
+    assert values(open_stack(plain, positions=plain / "positions.csv")) == [[10], [2], [1]]
     (plain / "é_2.png").unlink()
     with pytest.raises(InputError, match=r"lists é_2\.png, which is missing"):
         open_stack(plain)
@@ -180,3 +182,63 @@ def test_a_failed_export_of_positions_is_pointed_out(tmp_path, text):
         write_picture(tmp_path / f"{number}.png", np.zeros((8, 8), np.uint8))
     (tmp_path / "positions.csv").write_text(text)
     assert open_stack(tmp_path).notes == ("ignored positions.csv, which holds no lens positions",)
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("exif.csv", "SourceFile,ExposureTime\né_1.png,4\né_2.png,1\né_10.png,3\né_11.png,2"),
+        ("exif.csv", "SourceFile,Lens\né_1.png,RF 50\né_2.png,RF 50\né_10.png,RF 50"),
+        ("ratings.csv", "é_1.png,4\né_2.png,1\né_10.png,3\né_11.png,2"),
+        ("ratings.json", '{"é_1.png": 4, "é_2.png": 1, "é_10.png": 3, "é_11.png": 2}'),
+        ("times.txt", "4\n1\n3\n2"),
+        ("gyro.csv", "t,x,y,z\n0,1,1,4\n1,1,1,1\n2,1,1,3\n3,1,1,2"),
+        ("upload.csv", "file,code\né_1.png,500\né_2.png,200\né_10.png,200\né_11.png,200"),
+    ],
+)
+def test_a_table_of_something_else_orders_nothing(plain, name, text):
+    (plain / name).write_text(text, encoding="utf-8")
+    stack = open_stack(plain)
+    assert (values(stack), stack.positions_from) == ([[n] for n in NUMBERS], None)
+    assert f"ignored {name}" in str(stack.notes)
+
+
+def test_a_table_without_titles_is_used_when_it_is_named(plain):
+    (plain / "a.txt").write_text("4\n1\n3\n2")
+    stack = open_stack(plain, positions=plain / "a.txt")
+    assert (values(stack), stack.in_dioptres) == ([[2], [11], [10], [1]], False)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".pgm", ".npy"])
+def test_an_earlier_result_is_no_frame(plain, suffix):
+    put(plain, f"é_3{suffix}", 3, is_result=True)
+    for source in (plain, list(plain.iterdir())):
+        stack = open_stack(source)
+        assert values(stack) == [[n] for n in NUMBERS]
+        assert stack.notes == (f"left out é_3{suffix}, an earlier result of afcore's",)
+
+
+def test_results_can_be_stacked_in_their_turn(tmp_path):
+    for number in NUMBERS:
+        put(tmp_path, f"slab{number}.png", number, is_result=True)
+    assert len(open_stack(tmp_path)) == 4
+    put(tmp_path, "retouch.png", 0)
+    assert len(open_stack([tmp_path / "slab1.png", tmp_path / "retouch.png"])) == 2
+
+
+def test_files_that_are_not_read_are_counted_by_type(tmp_path):
+    for name in ("1.HEIC", "2.heic", "3.heic", "1.xmp"):
+        (tmp_path / name).write_bytes(b"x")
+    with pytest.raises(InputError, match=r"\(3 \.heic, 1 \.xmp\) are of no type that is read"):
+        open_stack(tmp_path)
+    put(tmp_path, "4.png", 0)
+    assert open_stack(tmp_path).notes == ("left out 3 .heic files, a type that is not read",)
+
+
+def test_channels_in_file_names_are_not_taken_for_slices(tmp_path):
+    for z in range(3):
+        for channel in range(2):
+            put(tmp_path, f"Series1_z{z:02}_ch{channel:02}.tif", z)
+    with pytest.raises(InputError, match=r"2 channels.*\*ch00\*"):
+        open_stack(tmp_path)
+    assert len(open_stack(list(tmp_path.glob("*ch00*")))) == 3

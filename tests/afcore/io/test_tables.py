@@ -114,3 +114,31 @@ def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, content):
 
 def test_text_that_a_spreadsheet_would_run_stays_text():
     assert format_csv([["=1+1", -2, None, "a,b"]]) == '\'=1+1,-2,,"a,b"\n'
+
+
+@pytest.mark.parametrize(
+    "title, first, unit",
+    [
+        ("lens_position", 4, "dioptres"),
+        ("Focus (D)", 4, "dioptres"),
+        ("position [1/m]", 4, "dioptres"),
+        ("distance_m", 0.25, "dioptres"),
+        ("Distance in cm", 25, "dioptres"),
+        ("Distance (in)", 1 / 0.1016, "dioptres"),
+        ("distance_in", 1 / 0.1016, "dioptres"),
+        ("Focus distance (in feet)", 1 / 1.2192, "dioptres"),
+        ("distance", 0.25, None),
+        ("distance (yd)", 0.25, None),
+        ("position", 4, None),
+        ("focus", 4, None),
+        ("code", 4, None),
+        ("lens_code", 4, None),
+        ("lens_position (steps)", 4, "steps"),
+        ("lens position (%)", 4, None),
+        ("Z (µm)", 4, "um"),
+    ],
+)
+def test_only_a_declared_unit_is_believed(tmp_path, title, first, unit):
+    (tmp_path / "a.csv").write_text(f"file,{title}\na.png,4\nb.png,5", encoding="utf-8")
+    table = read_position_table(tmp_path / "a.csv")
+    assert (table.positions[0], table.unit, table.is_declared) == (pytest.approx(first), unit, True)

@@ -28,6 +28,7 @@ PROFILES = st.builds(
 @given(profile=PROFILES)
 def test_a_saved_profile_loads_back_the_same(tmp_path_factory, profile):
     path = tmp_path_factory.getbasetemp() / "round_trip.toml"
+    path.unlink(missing_ok=True)
     profile.save(path)
     assert CameraProfile.load(path) == profile
 

@@ -9,7 +9,6 @@ import pytest
 
 from afcore import CameraProfile
 from afcore.io.atomic import atomic_path
-from afcore.io.names import visible_entries
 from afcore.io.picture_metadata import Metadata
 from afcore.io.pictures import write_picture
 
@@ -41,7 +40,7 @@ for name in sys.argv[3:]:
     old = path.read_bytes()
     full = cut_short(write, path, len(new) - 9, signal.SIG_IGN)
     killed = cut_short(write, path, len(new) // 2, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
-    is_kept = path.read_bytes() == old
+    is_kept = path.read_bytes() == old and len(list(folder.glob(".afcore-*"))) == 1
     write(path, 2)
     print(name, full, killed, is_kept, path.read_bytes() != old, flush=True)
 """
@@ -123,8 +122,7 @@ def test_a_write_that_is_cut_short_leaves_the_old_file(tmp_path, needs_torch):
     child = subprocess.run(command, capture_output=True, text=True, timeout=300)
     expected = [f"{name} 2 {-signal.SIGKILL} True True" for name in names]
     assert child.stdout.splitlines() == expected, child.stdout + child.stderr
-    assert {entry.name for entry in visible_entries(tmp_path)} == set(names)
-    assert len(list(tmp_path.glob(".afcore-*"))) == len(names), "a kill missed its write"
+    assert {entry.name for entry in tmp_path.iterdir()} == set(names)
 
 
 def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):

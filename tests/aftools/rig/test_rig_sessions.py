@@ -44,7 +44,7 @@ def test_hil_exits_1_for_a_bad_module_and_2_for_a_missing_device(afcore_command,
     done = afcore_command("hil", "--rig", "bad.toml", "--test", "step-response")
     assert done.returncode == 1 and "latency error 1 frames" in done.stdout
     done = afcore_command("hil", "--rig", "bad.toml", "--junit", "bad.toml")
-    assert done.returncode == 2 and "an input" in done.stderr
+    assert done.returncode == 2 and "the input" in done.stderr
     (tmp_path / "gone.toml").write_text(f'[camera]\nsource = "{tmp_path}/video0"\n')
     done = afcore_command("hil", "--rig", "gone.toml")
     assert done.returncode == 2 and done.stderr.count("\n") == 1

@@ -11,11 +11,11 @@ from afcore.assist import Doe, StereoDepth, StereoRig
 from afcore.errors import InputError
 from afcore.frame import Pixels
 from afcore.io.atomic import atomic_path
+from afcore.io.outputs import NewPath, check_outputs
 from afcore.io.pictures import list_pages, read_pair, write_picture
 from afmodels.assist.active_stereo import ActiveStereo, reach_for
 from aftools.assist.does import projected, read_pattern
-from aftools.common.options import Outcome, check_output, print_notes
-from aftools.common.output_checks import check_named, check_spares
+from aftools.common.options import Outcome, print_notes
 from aftools.imaging.pair_files import FLOAT_SUFFIXES, PairFiles, holds_floats
 
 _LITTLE_VALID = 0.2
@@ -37,18 +37,12 @@ class DepthJob:
     def run(self, output: Path | None) -> Outcome:
         """Match the pair, save what was found, and sum it up."""
         if output:
-            check_named(output, ".npz", ".png", *FLOAT_SUFFIXES)
-            for path in _files(output).values():
-                check_output(path)
-                check_spares(path, self._inputs())
+            suffixes = (".npz", ".png", *FLOAT_SUFFIXES)
+            check_outputs(*_files(output).values(), inputs=self._inputs(), suffixes=suffixes)
         reach_for(list_pages(self.left)[0].shape, self.max_disparity)
         stereo = ActiveStereo(self.model)
         source = read_pattern(self.pattern, self.model) if self.pattern else None
         rig = self._rig(isinstance(source, Doe))
-        if output and not rig and (old := _files(output).get("metres")) and old.exists():
-            raise InputError(
-                f"{old} would pass for this pair's: remove it, or give --focal-px and --baseline-mm"
-            )
         left, right = read_pair(self.left, self.right, grey=True)
         pattern = projected(source, left.shape, rig)
         found = stereo.depth(left, right, pattern, max_disparity=self.max_disparity)
@@ -127,7 +121,7 @@ def _files(output: Path) -> dict[str, Path]:
     if not holds_floats(output):
         return {"all": output}
     metres, valid = output.with_stem(f"{output.stem}-metres"), f"{output.stem}-valid.png"
-    return {"disparity": output, "metres": metres, "valid": output.with_name(valid)}
+    return {"disparity": output, "metres": NewPath(metres), "valid": NewPath(output.parent, valid)}
 
 
 def _write(found: StereoDepth, rig: StereoRig | None, output: Path) -> list[Path]:
@@ -137,10 +131,10 @@ def _write(found: StereoDepth, rig: StereoRig | None, output: Path) -> list[Path
     if holds_floats(output):
         planes["valid"] = found.valid * np.uint8(255)
         for name, plane in planes.items():
-            write_picture(_files(output)[name], plane)
+            write_picture(_files(output)[name], plane, is_result=True)
         return [_files(output)[name] for name in planes]
     if output.suffix.lower() == ".png":
-        write_picture(output, preview(found.disparity, found.valid))
+        write_picture(output, preview(found.disparity, found.valid), is_result=True)
     else:
         with atomic_path(output) as temporary, temporary.open("wb") as file:
             np.savez(file, version=1, valid=found.valid, sigma=found.sigma, **planes)

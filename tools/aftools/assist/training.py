@@ -15,6 +15,7 @@ from afcore.checks import check_choice, check_count
 from afcore.errors import InputError
 from afcore.frame import Pixels
 from afcore.io.names import exposure_name, fold, side_of, visible_entries
+from afcore.io.outputs import check_outputs
 from afcore.io.pictures import PICTURE_SUFFIXES, list_pages, read_pair, read_picture
 from afmodels.assist.active_stereo import DOE_KEY, ActiveStereo
 from afmodels.assist.training import finetune, run
@@ -26,7 +27,6 @@ from afmodels.training.export import load_weights
 from afmodels.training.loop import Schedule
 from aftools.assist.does import Etching, projected, read_pattern
 from aftools.common.options import Outcome, print_notes
-from aftools.common.output_checks import check_spares
 from aftools.training.files import work_folder
 
 SHIPPED = "shipped"
@@ -129,7 +129,7 @@ class TrainingJob:
 
     def _base(self) -> ActiveStereo:
         base = ActiveStereo(self._start_path())
-        check_spares(self.output, [base.model.path])
+        check_outputs(self.output, inputs=[base.model.path])
         return base
 
     def _pattern(self) -> Doe | Pixels | None:

@@ -11,11 +11,11 @@ from afcore.control.decision import Failure, State
 from afcore.control.loop import FocusLoop
 from afcore.errors import InputError
 from afcore.io.atomic import atomic_path
+from afcore.io.outputs import NewPath, check_outputs
 from afcore.io.pictures import write_picture
 from aftools.boards import bracket, shooting
 from aftools.boards.protocols import AnyBoard
 from aftools.boards.status import describe_position
-from aftools.common.options import check_output
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 
@@ -34,12 +34,10 @@ class Capture:
 
     def __post_init__(self) -> None:
         is_picture = self.output.suffix.lower() in _SUFFIXES
-        if is_picture or not self.bracket:
-            check_output(self.output)
+        if not self.bracket or (is_picture and self.fuse):
+            check_outputs(self.output, suffixes=_SUFFIXES)
         if self.bracket:
             self._check_bracket(is_picture)
-        elif not is_picture:
-            raise InputError(f"cannot write {self.output}: name it {', '.join(_SUFFIXES)}")
 
     def run(
         self, board: AnyBoard, loop: FocusLoop, controller: Autofocus, report: Callable[[str], None]
@@ -105,7 +103,8 @@ class Capture:
         return [*frames, self._fused_path()] if self.fuse else frames
 
     def _fused_path(self) -> Path:
-        return self.output if self.output.suffix.lower() in _SUFFIXES else self.output / "fused.jpg"
+        is_picture = self.output.suffix.lower() in _SUFFIXES
+        return self.output if is_picture else NewPath(self.output, "fused.jpg")
 
     def _positions(
         self, board: AnyBoard, loop: FocusLoop, controller: Autofocus, focus: float
@@ -126,8 +125,8 @@ class Capture:
         if not self.bracket:
             return self.output
         if self.output.suffix.lower() in _SUFFIXES:
-            return self.output.with_stem(f"{self.output.stem}_{number:03}")
-        return self.output / f"frame_{number:03}.jpg"
+            return NewPath(self.output.with_stem(f"{self.output.stem}_{number:03}"))
+        return NewPath(self.output, f"frame_{number:03}.jpg")
 
     def _check_bracket(self, is_picture: bool) -> None:
         """An earlier bracket's frames would be lost, or mixed in with the new ones."""
@@ -136,3 +135,4 @@ class Capture:
         for path in self._bracket_paths():
             if path.exists() and path != self.output:
                 raise InputError(f"{path} is from an earlier bracket: choose another --output")
+        check_outputs(self._path(0) if is_picture or self.output.is_dir() else self.output)

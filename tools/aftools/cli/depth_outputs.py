@@ -46,7 +46,7 @@ class DepthOutputs(NamedTuple):
         maps = main, found.confidence, found.preview() if self.preview else None, metres
         for path, pixels in zip(self, maps, strict=True):
             if path and pixels is not None:
-                write_picture(path, pixels, inputs=files.paths)
+                write_picture(path, pixels, inputs=files.paths, is_result=True)
         return _outcome(found, metres, [str(path) for path in self if path])
 
 

@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from afcore.checks import check_extra
+from afcore.io.outputs import check_outputs, unused_name
 from aftools.cli import options
 from aftools.cli.lens_options import FNumberOption, GlassOption, LensArgument, read_lens
 from aftools.common.options import print_json, print_notes
-from aftools.common.output_checks import check_named, check_spares
+from aftools.common.signals import uninterrupted
 
 
 def optimise(
@@ -59,12 +60,9 @@ def optimise(
 ) -> None:
     """Design a lens together with the processing behind it. After an interruption, run it again."""
     check_extra("optics", "optimising a lens", "torch", "optiland")
-    output = output or Path(f"{file.stem}-optimised.zmx")
-    check_named(output, ".zmx")
-    check_spares(output, [file])
-    report = report or output.with_suffix(".html")
-    check_named(report, ".html")
-    check_spares(report, [file])
+    output = output or unused_name(Path(f"{file.stem}-optimised.zmx"), ".html")
+    check_outputs(output, inputs=[file], suffixes=[".zmx"])
+    check_outputs(report, inputs=[file], suffixes=[".html"])
     lens = read_lens(file, glass, f_number)
 
     from afmodels.codesign import Limits, Plan, optimise
@@ -85,9 +83,11 @@ def optimise(
         chosen = choose_task(task, loss, electrons)
         with work_folder(work, output) as folder:
             result = optimise(lens, chosen, plan, folder, lambda line: print_notes([line]))
+            report = report or unused_name(output.with_suffix(".html"))
             summary = summarise(result) | {"output": str(output), "report": str(report)}
-            write_zmx(result.lens, output, [file])
-            write_report(result, summary, file, report)
+            with uninterrupted():
+                write_zmx(result.lens, output, [file])
+                write_report(result, summary, file, report)
     if json:
         print_json(summary)
     else:

@@ -58,7 +58,7 @@ FlatOption = Annotated[
 ]
 GammaOption = Annotated[
     float | None,
-    typer.Option(metavar="N", help="The views' gamma. Default: 2.2 for 8 bits, otherwise 1."),
+    typer.Option(metavar="N", help="The views' gamma. Default: what the files show."),
 ]
 
 MethodOption = Annotated[

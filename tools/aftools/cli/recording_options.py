@@ -2,8 +2,9 @@
 
 def run(record: RecordOption = None, record_last: RecordLastOption = None) -> None:
     ...
-    with recording(loop, record, record_last):
+    with recording(loop, record, record_last) as recorder:
         loop.focus()
+    exit_if_incomplete(recorder)
 """
 
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from afcore.io.outputs import unused_name
 
 if TYPE_CHECKING:
     from afcore.control.loop import FocusLoop
@@ -43,9 +46,17 @@ def recording(
         return
     from afcore.io.recorder import Recorder
 
-    recorder = Recorder(path or time.strftime("afcore-%Y%m%d-%H%M%S.mcap"), loop, last_s=last_s)
+    path = path or unused_name(Path(time.strftime("afcore-%Y%m%d-%H%M%S.mcap")))
+    recorder, interrupted = Recorder(path, loop, last_s=last_s), True
     try:
-        with recorder:
-            yield recorder
+        yield recorder
+        interrupted = False
     finally:
+        recorder.close(interrupted=interrupted)
         print(f"afcore: {recorder.summary}", file=sys.stderr)
+
+
+def exit_if_incomplete(recorder: "Recorder | None") -> None:
+    """A recording that lacks frames fails the job, once the rest of it is done."""
+    if recorder and not recorder.summary.is_complete:
+        raise typer.Exit(1)

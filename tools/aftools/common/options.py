@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from afcore.errors import InputError
@@ -50,13 +49,6 @@ def search_px_for(profile: "CameraProfile") -> int:
     far, near = profile.lens_range
     reach = _GAIN_MARGIN * abs(profile.disparity_per_dioptre or 0) * (near - far)
     return max(_LEAST_SEARCH_PX, math.ceil(reach + abs(profile.disparity_offset)))
-
-
-def check_output(path: Path | None) -> None:
-    """Refuse a place that cannot be written, before the work rather than after it."""
-    if path and (path.is_dir() or not path.absolute().parent.is_dir()):
-        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
-        raise InputError(f"cannot write {path}: {cause}")
 
 
 def print_notes(notes: Iterable[str]) -> None:

@@ -36,10 +36,28 @@ def evident_split(pairs: Sequence[Views], profile: CameraProfile) -> Split:
     return other if any(shifts_only_along(other, *pair) for pair in pairs) else profile.split
 
 
+def fit_to_views(profile: CameraProfile, shape: tuple[int, ...], notes: list[str]) -> CameraProfile:
+    """The profile scaled to views of this shape, and free to be used on patches of them."""
+    fitted = profile.for_shape(shape)
+    if profile.picture_size and fitted is not profile:
+        width, height = profile.picture_size
+        notes.append(
+            f"the profile was calibrated at {width}x{height}, so it is scaled to "
+            f"{shape[1]}x{shape[0]}; that holds for a resized picture, and not for a cropped one"
+        )
+    return replace(fitted, picture_size=None)
+
+
 def check_against_stack(
     profile: CameraProfile, stack: Stack, notes: list[str], *, find_split: bool
 ) -> CameraProfile:
-    """Refuse a black level that hides the pictures, and correct a split that was only assumed."""
+    """Fit the profile's size and any assumed split, and refuse a black level that hides all."""
+    if stack.is_dual_pixel:
+        profile = fit_to_views(profile, stack.shape, notes)
+    if stack.positions_from and not stack.in_dioptres and profile.disparity_per_dioptre:
+        notes.append(
+            f"the positions in {stack.positions_from} are not dioptres, so they are nominal"
+        )
     ends = [one.read(grey=True) for one in (stack.slices[0], stack.slices[-1])]
     if profile.black_level and all(np.percentile(v[0], 90) < profile.black_level for v in ends):
         raise InputError(

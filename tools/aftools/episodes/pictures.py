@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from afcore.errors import InputError
-from afcore.frame import DISPLAY_GAMMA, Floats
+from afcore.frame import Floats
 from afcore.io.atomic import PathLike
-from afcore.io.pictures import PICTURE_SUFFIXES, read_picture
+from afcore.io.pictures import PICTURE_SUFFIXES, read_light
 from afsim import textures
 from afsim.scene import unit_mean
 from aftools.common.captures import DATA
@@ -58,6 +58,5 @@ class Pictures:
 
 @lru_cache(maxsize=8)
 def read_linear(path: Path) -> Floats:
-    """A photograph as grey linear light. 8-bit files are taken to be gamma-encoded."""
-    pixels = read_picture(path, grey=True)
-    return unit_mean(pixels.astype(np.float32) ** (DISPLAY_GAMMA if pixels.itemsize == 1 else 1))
+    """A photograph as grey linear light."""
+    return unit_mean(read_light(path))

@@ -68,11 +68,11 @@ def open_journal(data: Path, plan: Plan) -> Iterator[Journal]:
     with tempfile.TemporaryDirectory() as scratch:
         path = cache / f"eval-{name}.sqlite"
         try:
-            database = _connect(path)
-        except (OSError, sqlite3.Error):  # no cache, or the same evaluation is running already
-            path = Path(scratch) / path.name
-            database = _connect(path)
-        try:
+            try:
+                database = _connect(path)
+            except (OSError, sqlite3.Error):  # no cache, or the same evaluation is running already
+                path = Path(scratch) / path.name
+                database = _connect(path)
             with closing(database):
                 yield Journal(database)
         except sqlite3.Error as error:

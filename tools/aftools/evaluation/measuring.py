@@ -100,7 +100,7 @@ def slice_scores(views: Views, methods: Sequence[str], black_level: float) -> di
 
 def _measure_stack(plan: Plan, source: Source) -> StackResult:
     stack = source.open()
-    measured = stack.positions_from is not None
+    measured = stack.in_dioptres
     notes = list(stack.notes)
     profile = check_against_stack(source.profile, stack, notes, find_split=plan.find_split)
     profile, positions = fit_to_stack(profile, stack.positions, measured=measured)

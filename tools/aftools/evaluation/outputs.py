@@ -66,4 +66,4 @@ def hand_over(
         print_json(shown)
     if csv and csv != Path("-"):
         with atomic_path(csv, inputs) as temporary:
-            temporary.write_text(table, encoding="utf-8")
+            temporary.write_text(table, encoding="utf-8", errors="backslashreplace")

@@ -1,7 +1,6 @@
 """Rendering labelled focal stacks in the Learning to Autofocus layout."""
 
 import math
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +13,7 @@ from afcore.checks import check_count, check_number
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afcore.io import learnaf
+from afcore.io.atomic import scratch_path
 from afcore.io.names import visible_entries
 from afcore.io.rgbd import RgbdFiles, read_rgbd
 from afcore.profile import CameraProfile
@@ -78,13 +78,13 @@ def write_set(
     count = count or len(photos) or _PROCEDURAL_SCENES
     scenes = [(number, photos[number % len(photos)] if photos else None) for number in range(count)]
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".afcore-", dir=folder) as scratch:
-        render = partial(_write_stack, Path(scratch), rendering)
+    with scratch_path(folder, is_folder=True) as scratch:
+        render = partial(_write_stack, scratch, rendering)
         with progress("stacks", count) as advance:
             for _ in run_jobs(render, scenes, min(jobs or core_count(), count)):
                 advance()
-        learnaf.write_description(Path(scratch), rendering.profile, NEAR_M, rendering.stretch)
-        for entry in sorted(Path(scratch).iterdir()):
+        learnaf.write_description(scratch, rendering.profile, NEAR_M, rendering.stretch)
+        for entry in sorted(scratch.iterdir()):
             entry.rename(folder / entry.name)
     return count
 

@@ -11,15 +11,15 @@ from afcore.checks import check_choice
 from afcore.errors import InputError
 from afcore.imaging.fusion import Align, Fused, Method, fuse
 from afcore.imaging.fusion.frames import Progress, slices_to_fuse
-from afcore.imaging.fusion.result import depth_type
+from afcore.imaging.fusion.result import check_saving, depth_type
 from afcore.imaging.planes import corner_shift
 from afcore.io.names import fold
-from afcore.io.pictures import check_format, read_picture
+from afcore.io.outputs import check_outputs
+from afcore.io.pictures import check_format
 from afcore.io.stack import Stack
-from afcore.io.stack_files import pictures_in, strays
 from afcore.io.stack_reader import open_stack
-from aftools.common.options import Outcome, check_output, print_notes
-from aftools.common.output_checks import check_spares
+from aftools.common.options import Outcome, print_notes
+from aftools.common.signals import uninterrupted
 
 
 @dataclass
@@ -42,19 +42,16 @@ class Fusion:
         self.align = check_choice("--align", self.align.lower(), Align)
         if self.model and self.method is not Method.NETWORK:
             raise InputError("--model is for --method network")
-        check_output(self.output)
-        check_output(self.depth)
+        check_outputs(self.output, self.depth)
         if self.depth:
             check_format(self.depth, depth_type(self.depth) or "float32")
-            if self.depth.resolve() == self.output.resolve():
-                raise InputError("the picture and the depth map need different names")
 
     def run(self, inputs: Sequence[Path], positions: Path | None = None) -> Outcome:
         """Fuse and save."""
         stack = open_stack(inputs, positions)
         print_notes(stack.notes)
-        self._spare_inputs(inputs, stack)
-        check_format(self.output, read_picture(stack.slices[0].views[0]).dtype.name)
+        check_outputs(self.output, self.depth, inputs=[*stack.files, self.model])
+        check_saving(self.output, stack)
         model = None
         if self.method is Method.NETWORK:
             from afmodels.stacking.inference import FusionNetwork
@@ -74,19 +71,11 @@ class Fusion:
                 scratch=self.output.absolute().parent,  # a Pi's /tmp may be in memory
             )
         print_notes(fused.notes[len(stack.notes) :])
-        fused.save(self.output)
-        if self.depth:
-            fused.save_depth(self.depth)
+        with uninterrupted():
+            print_notes(fused.save(self.output))
+            if self.depth:
+                fused.save_depth(self.depth)
         return Outcome(self._summary(fused), self._lines(fused))
-
-    def _spare_inputs(self, inputs: Sequence[Path], stack: Stack) -> None:
-        """Frames that were left out are spared too, but not an earlier result beside them."""
-        files = stack.files | set(inputs)
-        if inputs[0].is_dir():
-            beside = pictures_in(inputs[0])
-            files |= set(beside) - strays(beside)
-        for path in filter(None, (self.output, self.depth)):
-            check_spares(path, files)
 
     def _reference_number(self, stack: Stack) -> int | None:
         if self.reference is None:
@@ -114,6 +103,8 @@ class Fusion:
         return {
             "output": str(self.output),
             "depth": self.depth and str(self.depth),
+            "depth_unit": fused.stack and fused.stack.unit,
+            "channels": fused.channels,
             "method": self.method,
             "size": fused.picture.shape[1::-1],
             "origin": fused.origin,
@@ -125,6 +116,7 @@ class Fusion:
     def _lines(self, fused: Fused) -> list[str]:
         rows, columns = shape = fused.picture.shape[:2]
         lines = [f"{self.output}: {columns}x{rows}, from {len(fused.names)} frames"]
+        lines[0] += f" in each of {fused.channels} channels" if fused.channels > 1 else ""
         if moved := [p for p in fused.placements if p.is_moved]:
             most = max(corner_shift(p.matrix, shape) for p in moved)
             residual = max((p.residual_px for p in fused.placements if p.is_matched), default=0)
@@ -137,7 +129,10 @@ class Fusion:
         if gains := [p.tone[0].mean() for p in fused.placements if p.tone is not None]:
             most = max(abs(gain - 1) for gain in gains)
             lines.append(f"evened out the brightness of {len(gains)}, by up to {most:.0%}")
-        return lines + ([f"{self.depth}: depth"] if self.depth else [])
+        if self.depth:
+            unit = fused.stack.unit if fused.stack and not depth_type(self.depth) else None
+            lines.append(f"{self.depth}: depth" + (f" in {unit}" if unit else ""))
+        return lines
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afcore.errors import InputError
-from aftools.common.options import check_output, print_notes, profile_with
-from aftools.common.output_checks import check_spares
+from afcore.io.outputs import check_outputs
+from aftools.common.options import print_notes, profile_with
 
 if TYPE_CHECKING:
     from afcore.imaging.pair import DualPixelPair
@@ -40,34 +40,41 @@ class PairFiles:
         """Refuse names that cannot be written, or would lose a file, before the work."""
         from afcore.io.pictures import check_format
 
-        inputs = [path for path in (*self.paths, *other_inputs) if path.exists()]
-        named = [path for path in outputs if path]
-        for path in named:
-            check_output(path)
+        for path in filter(None, outputs):
             check_format(path, "float32" if holds_floats(path) else "uint8")
-            check_spares(path, inputs)
-        if len({path.resolve() for path in named}) < len(named):
-            raise InputError("two outputs have the same name")
+        check_outputs(*outputs, inputs=[*self.paths, self.profile, *other_inputs])
 
     def read(self) -> "DualPixelPair":
         """The pair. Unless `split` is given, the views are asked which way they shift."""
         from afcore.imaging.pair import DualPixelPair, check_size
-        from afcore.io.pictures import list_pages, read_pair, to_grey
-        from aftools.common.profile_checks import evident_split
+        from afcore.io.pictures import declared_gamma, list_pages, read_pair, to_grey
+        from aftools.common.profile_checks import evident_split, fit_to_views
 
         camera = profile_with(self.profile, split=self.split and self.split.lower())
         for path in self.paths:
             check_size(str(path), list_pages(path)[0].shape)
         left, right = read_pair(self.left, self.right)
         flat = read_pair(*self.flat) if self.flat else None
+        notes: list[str] = []
+        camera = fit_to_views(camera, left.shape, notes)
+        black_level = camera.black_level if self.black_level is None else self.black_level
+        declared = None if black_level else declared_gamma(list_pages(self.left)[0], left)
         prepared = partial(
             DualPixelPair,
             black_level=self.black_level,
             white_level=self.white_level,
-            gamma=self.gamma,
+            gamma=declared if self.gamma is None else self.gamma,
             flat=flat,
         )
         pair = prepared(left, right, camera)
+        if not pair.knows_gamma:
+            notes.append(
+                f"{self.left} does not say whether its 16 bits are linear, so the values are used "
+                "as they are; give --gamma 1 if so, or --gamma 2.2 for a processed picture"
+            )
+        if any(_is_partly_transparent(path) for path in (self.left, self.right)):
+            notes.append("the views' alpha is ignored, so transparent parts count as picture")
+        print_notes(notes)
         if self.split:
             return pair
         split = evident_split([(to_grey(left), to_grey(right))], pair.profile)
@@ -86,9 +93,18 @@ class PairFiles:
         from afcore.io.pictures import write_picture
 
         pixels = light if holds_floats(path) else pair.displayed(light)
-        write_picture(path, pixels, inputs=self.paths)
+        write_picture(path, pixels, inputs=self.paths, is_result=True)
 
 
 def holds_floats(path: Path) -> bool:
     """Whether the name asks for values rather than a picture to look at."""
     return path.suffix.lower() in FLOAT_SUFFIXES
+
+
+def _is_partly_transparent(path: Path) -> bool:
+    from afcore.io.pictures import list_pages, opaque, read_picture
+
+    if not list_pages(path)[0].has_alpha:
+        return False
+    pixels = read_picture(path, alpha=True)
+    return bool(pixels[..., -1].min() < opaque(pixels))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from afcore.errors import InputError
+from afcore.io.outputs import NewPath
 
 _LISTED_CAPTURES = 100
 _OURS = re.compile(r"afcore-\d{8}-\d{6}-\d+(\.jpg|\.mcap|/(fused|frame_\d{3})\.jpg)")
@@ -26,7 +27,8 @@ class CaptureFolder:
         """An unused name, made from the time."""
         self.path.mkdir(parents=True, exist_ok=True)
         stems = (f"{time.strftime('afcore-%Y%m%d-%H%M%S')}-{number:02}" for number in count(1))
-        return self.path / (next(s for s in stems if not any(self.path.glob(f"{s}*"))) + suffix)
+        stem = next(stem for stem in stems if not any(self.path.glob(f"{stem}*")))
+        return NewPath(self.path, stem + suffix)
 
     def find(self, name: str) -> Path | None:
         """The file of that name, unless it is not ours or is reached through a link."""

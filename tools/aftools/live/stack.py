@@ -29,7 +29,7 @@ def open_focal_stack(
     notes = list(stack.notes)
     fitted = profile_with(profile, own_profile, black_level=black_level)
     fitted = check_against_stack(fitted, stack, notes, find_split=not profile)
-    fitted, positions = fit_to_stack(fitted, stack.positions, measured=bool(stack.positions_from))
+    fitted, positions = fit_to_stack(fitted, stack.positions, measured=stack.in_dioptres)
     print_notes(notes)
     slices = StackCamera(
         positions,

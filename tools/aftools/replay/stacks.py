@@ -64,7 +64,7 @@ def replay_stack(
     estimator: str | None = None,
 ) -> Outcome:
     """Run one search, and set it beside the answer from looking at every slice."""
-    profile, positions = fit_to_stack(profile, stack.positions, measured=bool(stack.positions_from))
+    profile, positions = fit_to_stack(profile, stack.positions, measured=stack.in_dioptres)
     steering = contrast_measure_named(measure) if measure else None
     # The best file is sharp over most of the window, and names do not say which way is near.
     settings = {"window": stack_window(stack.shape), "prefer": "largest", **settings}

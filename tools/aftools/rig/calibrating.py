@@ -1,7 +1,7 @@
 """One `afcore calibrate` run, on a bench or on files."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,15 +9,18 @@ from typing import Any
 
 from afcore.calibration import Calibration, Evidence, calibrate, gather, read_evidence
 from afcore.calibration.fitting import KEYS_BY_FIT
+from afcore.checks import check_text
 from afcore.errors import InputError
+from afcore.io.outputs import check_outputs, unused_name
 from afcore.io.recording import Recording, is_recording
 from afcore.profile import CameraProfile
 from afdrivers.profiles import find_profile
+from aftools.common.signals import uninterrupted
 from aftools.reports.html_report import HtmlReport
-from aftools.rig.outputs import check_outputs
 from aftools.rig.plots import draw
 from aftools.rig.settings import Rig
 
+_DEFAULT_OUTPUT = Path("calibration.toml")
 _MEANINGS = {
     "infinity_dioptres": "where infinity was sharp, on the old scale (D)",
     "code_map": "the driver's code for infinity",
@@ -38,8 +41,9 @@ _MEANINGS = {
 class Job:
     """Where a calibration goes, and what it is called."""
 
-    output: Path
-    report: Path
+    output: Path | None
+    report: Path | None
+    """Either may be None, for a name that nothing has yet."""
     profile: str | None = None
     serial_number: str | None = None
     tell: Callable[[str], None] = print
@@ -50,16 +54,20 @@ class Job:
         from aftools.rig.session import describe, input_files
 
         evidence, bench = Evidence(files=set(input_files(rig, self.profile))), None
-        check_outputs([self.output, self.report], evidence.files)
         try:
-            with open_bench(rig, self.profile) as bench:
+            with open_bench(rig, self.profile) as opened:
+                self._checked_names(evidence.files, self.serial_number or opened.serial_number)
+                bench = opened
                 gather(evidence, bench.camera, bench.lens, bench.profile, bench)
         except BaseException:
             if bench is not None:
                 with suppress(InputError):  # there may be nothing to keep
-                    job = replace(self, output=_partial(self.output), report=_partial(self.report))
+                    output = unused_name(_partial(self.output or _DEFAULT_OUTPUT), ".html")
+                    report = self.report and unused_name(_partial(self.report))
                     evidence.notes.append("the run was cut short")
-                    job._finish(evidence, bench.profile, describe(bench), bench.lens_path)
+                    profile = replace(bench.profile, serial_number=bench.serial_number)
+                    job = replace(self, output=output, report=report)
+                    job._finish(evidence, profile, describe(bench), bench.lens_path)
             raise
         profile = replace(bench.profile, serial_number=bench.serial_number)
         return self._finish(evidence, profile, describe(bench), bench.lens_path)
@@ -73,15 +81,27 @@ class Job:
     ) -> dict[str, Any]:
         """Fit recordings or pictures. A recording brings the profile that it was made with."""
         inputs = [*sources, *([Path(self.profile)] if self.profile else [])]
-        check_outputs([self.output, self.report], inputs)
         recorded = next((Recording(path).profile for path in sources if is_recording(path)), None)
         profile = replace(find_profile(self.profile, recorded), **overrides)
+        self._checked_names(inputs, self.serial_number or profile.serial_number)
         if not (self.profile or recorded):  # so that mere defaults never hide a model's values
             unknown = (key for key in ("lens_range", "black_level") if key not in overrides)
             profile = replace(profile, unmeasured=tuple(unknown))
         evidence = read_evidence(sources, profile, subjects, lens_position)
         evidence.files |= set(inputs)
         return self._finish(evidence, profile, {"data": ", ".join(map(str, sources))})
+
+    def _checked_names(
+        self, inputs: Collection[Path], serial_number: str | None
+    ) -> tuple[Path, Path]:
+        """The profile's and the report's."""
+        check_text("the serial number", serial_number or "")
+        output = self.output or unused_name(_DEFAULT_OUTPUT, ".html")
+        check_outputs(output, inputs=inputs, serial_number=serial_number, make_folders=True)
+        report = self.report or unused_name(output.with_suffix(".html"))
+        check_outputs(output, report, inputs=inputs, serial_number=serial_number, make_folders=True)
+        check_outputs(report)  # which is no place for this unit's profile either
+        return output, report
 
     def _finish(
         self,
@@ -91,18 +111,20 @@ class Job:
         lens_path: str | None = None,
     ) -> dict[str, Any]:
         profile = replace(profile, serial_number=self.serial_number or profile.serial_number)
-        result = calibrate(evidence, profile, lens_path=lens_path)
-        check_outputs([self.output, self.report], evidence.files)
-        result.profile.save(self.output)
-        _page(result, evidence, facts).write(self.report)
+        with uninterrupted():  # measuring again would take minutes
+            result = calibrate(evidence, profile, lens_path=lens_path)
+            page = _page(result, evidence, facts)
+            output, report = self._checked_names(evidence.files, profile.serial_number)
+            result.profile.save(output)
+            page.write(report)
         for note in evidence.notes:
             self.tell(f"note: {note}")
         for key, meaning in _MEANINGS.items():
             self.tell(f"{key:<22} {_reading(result, key):<22} {result.refused.get(key, meaning)}")
-        self.tell(f"wrote {self.output} and {self.report}, from {evidence.frames} frames")
+        self.tell(f"wrote {output} and {report}, from {evidence.frames} frames")
         return {
-            "profile": str(self.output),
-            "report": str(self.report),
+            "profile": str(output),
+            "report": str(report),
             "frames": evidence.frames,
             "measured": {key: each._asdict() for key, each in result.estimates.items()},
             "unmeasured": result.refused,

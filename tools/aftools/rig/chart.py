@@ -39,4 +39,5 @@ def write_chart(path: PathLike) -> None:
     write_picture(
         path,
         np.rint(255 * draw_chart(_PRINT_SHAPE, 0, 8.0) ** (1 / DISPLAY_GAMMA)).astype(np.uint8),
+        is_result=True,
     )

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from afcore.checks import check_text
+from afcore.io.outputs import check_folder, check_outputs
 from aftools.common.estimators import make_estimator
+from aftools.common.signals import uninterrupted
 from aftools.rig.bench import Bench
 from aftools.rig.opening import open_bench
 from aftools.rig.outcomes import Outcome, Status
-from aftools.rig.outputs import check_folder, check_outputs
 from aftools.rig.reports import Run, write_junit, write_page
 from aftools.rig.settings import Rig
 from aftools.rig.suite import choose_tests, run_tests
@@ -44,7 +46,8 @@ def run_session(
 ) -> Run:
     """Results go to `junit` and `html`, or else below `folder`, also if the run is cut short."""
     names, inputs = choose_tests(tests), input_files(rig, profile)
-    check_outputs([junit, html], inputs)
+    check_text("the serial number", serial_number or "")
+    check_outputs(junit, html, inputs=inputs, make_folders=True)
     if not (junit and html):
         check_folder(folder)
     run = None
@@ -65,9 +68,10 @@ def run_session(
         raise
     finally:
         if run is not None:  # by now the stage has stopped and the lens is parked
-            own = folder if junit and html else run.new_folder(folder)
-            junit, html = junit or own / "junit.xml", html or own / "report.html"
-            write_junit(run, junit, inputs)
-            write_page(run, html, inputs)
-            tell(f"{run.serial_number} {run.verdict}\nwrote {junit} and {html}")
+            with uninterrupted():
+                own = folder if junit and html else run.new_folder(folder)
+                junit, html = junit or own / "junit.xml", html or own / "report.html"
+                write_junit(run, junit, inputs)
+                write_page(run, html, inputs)
+                tell(f"{run.serial_number} {run.verdict}\nwrote {junit} and {html}")
     return run

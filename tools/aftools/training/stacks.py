@@ -77,7 +77,7 @@ def _examples(source: Source, result: StackResult, truth: Truth, plan: Plan) -> 
         return Examples.none()
     stack, positions = source.open(), np.array(result["positions"])
     profile = check_against_stack(source.profile, stack, [], find_split=plan.find_split)
-    profile, _ = fit_to_stack(profile, stack.positions, measured=stack.positions_from is not None)
+    profile, _ = fit_to_stack(profile, stack.positions, measured=stack.in_dioptres)
     patches = [Patch(*measured["patch"]) for measured in result["patches"]]
     subjects = [truth.position_for(source, result, measured) for measured in result["patches"]]
     with spooled(stack, patches) as read:
@@ -86,7 +86,7 @@ def _examples(source: Source, result: StackResult, truth: Truth, plan: Plan) -> 
     spectra = Spectra(*map(np.concatenate, zip(*each, strict=True)))
 
     defocus = (np.array(subjects)[:, None] - positions).ravel()
-    known_optics = profile.has_optics and stack.positions_from is not None
+    known_optics = profile.has_optics and stack.in_dioptres
     scale = profile.blur_px_per_dioptre if known_optics else _blur_scale(frames, profile, defocus)
     blur, split = scale * defocus, 0.0
     if stack.is_dual_pixel:

@@ -7,9 +7,9 @@ import typer
 
 from afcore.checks import check_extra
 from afcore.errors import InputError
+from afcore.io.outputs import check_outputs
 from aftools.cli import options
 from aftools.common.options import Outcome, print_json
-from aftools.common.output_checks import check_named
 
 assist = typer.Typer(help="Range blank and dark subjects by active stereo, with a learned pattern.")
 
@@ -88,7 +88,7 @@ def export(
     json: options.JsonOption = False,
 ) -> None:
     """Write the DOE's phase, its far field, and the height map to make it from."""
-    check_named(output, ".npz")
+    check_outputs(output, inputs=[model], suffixes=[".npz"])
 
     from afmodels.assist.active_stereo import ActiveStereo
     from aftools.assist.does import Etching
@@ -152,7 +152,7 @@ def train(
         _refuse(mode, light=light, noise=noise, two_view=two_view or None)
     if not pairs:
         _refuse("without --pairs", max_disparity=max_disparity)
-    check_named(output, ".npz" if target else ".onnx")
+    check_outputs(output, inputs=[target, pattern], suffixes=[".npz" if target else ".onnx"])
 
     from aftools.assist import training
     from aftools.assist.does import Etching

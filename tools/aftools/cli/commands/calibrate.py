@@ -16,8 +16,14 @@ def calibrate(
         ),
     ] = None,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The profile to write.")
-    ] = Path("calibration.toml"),
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The profile to write. Default: calibration.toml.",
+        ),
+    ] = None,
     rig: Annotated[
         str | None, typer.Option(metavar="FILE", help="Measure on this bench, or on `sim`.")
     ] = None,
@@ -70,7 +76,6 @@ def calibrate(
     from aftools.rig.settings import CameraSettings, Rig
 
     subjects = [parse_distance(text) for text in distance or ()]
-    report = report or output.parent / f"{output.stem}.html"
     job = Job(output, report, profile, serial, partial(typer.echo, err=as_json))
     if data:
         lens_position = None if focused_at is None else parse_distance(focused_at)

@@ -11,9 +11,15 @@ import typer
 from afcore.checks import check_choice, check_number
 from afcore.control.decision import Strategy
 from afcore.errors import InputError
+from afcore.io.outputs import unused_name
 from aftools.boards.options import need_linux, parse_dioptres
 from aftools.cli import options
-from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
+from aftools.cli.recording_options import (
+    RecordLastOption,
+    RecordOption,
+    exit_if_incomplete,
+    recording,
+)
 from aftools.common.estimators import make_estimator
 from aftools.common.options import parse_window, print_json, print_notes
 
@@ -66,7 +72,7 @@ def capture(
     area, reach = parse_window(window), parse_dioptres("--limits", limits)
     name = time.strftime("afcore-%Y%m%d-%H%M%S") + ("" if bracket else ".jpg")
     job = Capture(
-        output or Path(name),
+        output or unused_name(Path(name)),
         bracket=bracket,
         fuse=fuse,
         span=parse_dioptres("--range", span),
@@ -81,7 +87,7 @@ def capture(
         measurer = make_estimator(estimator, board.profile)
         controller = Autofocus(board.profile, strategy, "auto", area, measurer, limits=reach)
         loop = board.loop(controller)
-        stack.enter_context(recording(loop, record, record_last))
+        recorder = stack.enter_context(recording(loop, record, record_last))
         summary = job.run(board, loop, controller, report)
     if fuse:  # with the camera closed, so that its buffers are free
         summary["fused"] = job.fuse_files([Path(file["path"]) for file in summary["files"]], report)
@@ -90,3 +96,4 @@ def capture(
     if not summary["files"]:
         print_notes([f"no picture was taken: {summary['failure']}"])
         raise typer.Exit(1)
+    exit_if_incomplete(recorder)

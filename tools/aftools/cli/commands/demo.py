@@ -1,20 +1,30 @@
 """`afcore demo`: the main job, on the simulator."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from afcore.checks import check_choice
 from afcore.control.decision import State, Strategy
 from afcore.errors import InputError
+from afcore.io.outputs import check_outputs, unused_name
 from aftools.cli import options
-from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
+from aftools.cli.recording_options import (
+    RecordLastOption,
+    RecordOption,
+    exit_if_incomplete,
+    recording,
+)
 from aftools.common.options import profile_with
-from aftools.reports.figure_files import check_figure_path
+from aftools.reports.figure_files import FIGURE_SUFFIXES
+
+if TYPE_CHECKING:
+    from afcore.control.loop import FocusLoop
 
 
 def demo(
@@ -44,8 +54,14 @@ def demo(
         ),
     ] = None,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The picture of the run.")
-    ] = Path("afcore-demo.png"),
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The picture of the run. Default: afcore-demo.png.",
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     record: RecordOption = None,
     record_last: RecordLastOption = None,
@@ -54,7 +70,10 @@ def demo(
     ours = check_choice("--strategy", strategy, Strategy)
     if (depth and not photo) or (depth_unit and not depth):
         raise InputError("--depth needs --photo, and --depth-unit needs --depth")
-    check_figure_path(output)
+    output = output or unused_name(Path("afcore-demo.png"))
+    check_outputs(output, inputs=[photo, depth, profile, estimator], suffixes=FIGURE_SUFFIXES)
+    if record and record.resolve() == output.resolve():
+        raise InputError(f"the picture would replace the recording {record}: rename one of them")
 
     from afsim import CAMERA_MODULE_3
     from aftools.demo.card import CARD
@@ -73,7 +92,14 @@ def demo(
     if photo:
         chosen = photo_scenario(chosen, photo, depth, depth_unit)
 
-    recorded = partial(recording, path=record, last_s=record_last)
+    recorders = []
+
+    @contextmanager
+    def recorded(loop: "FocusLoop") -> Iterator[None]:
+        with recording(loop, record, record_last) as recorder:
+            recorders.append(recorder)
+            yield
+
     runs = [
         run("afcore", Ours(ours, estimator), chosen, seed, recorded),
         run("libcamera", Libcamera("normal"), chosen, seed),
@@ -94,3 +120,4 @@ def demo(
         print(f"Saved {output}")
     if result["state"] != State.FOCUSED:
         raise typer.Exit(1)
+    exit_if_incomplete(*recorders)

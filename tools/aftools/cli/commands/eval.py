@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from afcore.errors import InputError
+from afcore.io.outputs import check_outputs
 from aftools.cli import options
 from aftools.common.estimators import model_file
-from aftools.common.options import check_output, parse_window
+from aftools.common.options import parse_window
 
 
 def eval(
@@ -83,8 +84,7 @@ def eval(
 
     if json and csv == Path("-"):
         raise InputError("--json and --csv - cannot share standard output")
-    check_output(csv)
-    check_output(html)
+    check_outputs(None if csv == Path("-") else csv, html, inputs=[path, truth, profile, estimator])
     problems, methods = _names(problem), _names(method)
     on_pairs = any(name.lower() in PROBLEMS for name in problems)
     scenes = find_pair_scenes(path) if on_pairs or not problems else []

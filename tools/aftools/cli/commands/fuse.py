@@ -11,7 +11,8 @@ from aftools.common.options import print_json
 
 def fuse(
     inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Pictures, or one folder of them.")
+        list[Path],
+        typer.Argument(metavar="INPUT...", help="Pictures, a folder, a z-stack or a video."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A .jpg, .png or .tif file.")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from afcore.checks import check_number
+from afcore.io.outputs import check_outputs, unused_name
 from aftools.cli import options
 from aftools.cli.lens_optimise import optimise
 from aftools.cli.lens_options import (
@@ -17,8 +18,7 @@ from aftools.cli.lens_options import (
     read_lens,
 )
 from aftools.common.options import print_json, profile_with
-from aftools.common.output_checks import check_named
-from aftools.reports.figure_files import check_figure_path, write_figure
+from aftools.reports.figure_files import FIGURE_SUFFIXES, write_figure
 
 lens = typer.Typer(help="Show a Zemax lens, export it for the simulator, or optimise it.")
 
@@ -43,8 +43,8 @@ def show(
     json: options.JsonOption = False,
 ) -> None:
     """Print a lens's focal length and F-number, and draw its layout, PSFs, MTF and vignetting."""
-    if output := output or (None if json else Path("afcore-lens.png")):
-        check_figure_path(output)
+    output = output or (None if json else unused_name(Path("afcore-lens.png")))
+    check_outputs(output, inputs=[file], suffixes=FIGURE_SUFFIXES)
 
     from afsim.lenses.analysis import at_best_focus
     from aftools.lenses.summary import describe, first_order
@@ -104,7 +104,7 @@ def export(
     json: options.JsonOption = False,
 ) -> None:
     """Trace a lens's dual-pixel kernels into a profile, for --profile in other commands."""
-    check_named(output, ".toml")
+    check_outputs(output, inputs=[file], suffixes=[".toml"])
 
     from afsim.lenses.export import DualPixelSensor, traced_profile
     from afsim.lenses.microlens import Microlens

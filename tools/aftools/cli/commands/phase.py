@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from afcore.io.outputs import check_outputs
 from aftools.cli import options
 from aftools.common.options import parse_size, print_json, print_notes, profile_with, search_px_for
 
@@ -36,17 +37,19 @@ def phase(
     """Measure the phase grid of a dual-pixel pair."""
     from afcore.io.pictures import read_pair
     from aftools.cli.phase_grid import PhaseGrid
-    from aftools.common.profile_checks import evident_split
-    from aftools.reports.figure_files import check_figure_path
+    from aftools.common.profile_checks import evident_split, fit_to_views
+    from aftools.reports.figure_files import FIGURE_SUFFIXES
 
-    if heat_map:
-        check_figure_path(heat_map)
+    check_outputs(heat_map, inputs=[left, right, profile, estimator], suffixes=FIGURE_SUFFIXES)
     tiles = parse_size("--grid", grid)
     camera = profile_with(
         profile, split=split and split.lower(), black_level=black_level, white_level=white_level
     )
-    reach = search_px_for(camera) if search_px is None else search_px
     views = read_pair(left, right, grey=True)
+    notes: list[str] = []
+    camera = fit_to_views(camera, views[0].shape, notes)
+    print_notes(notes)
+    reach = search_px_for(camera) if search_px is None else search_px
     measured = PhaseGrid(*views, tiles, camera, reach, estimator)
     if split is None and profile is None and evident_split([views], camera) == "vertical":
         print_notes(["these views shift up and down; try --split vertical"])

@@ -11,7 +11,12 @@ from afcore.control.decision import Mode, State, Strategy
 from afcore.errors import InputError
 from aftools.boards.options import need_linux, parse_dioptres
 from aftools.cli import options
-from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
+from aftools.cli.recording_options import (
+    RecordLastOption,
+    RecordOption,
+    exit_if_incomplete,
+    recording,
+)
 from aftools.common.estimators import make_estimator
 from aftools.common.options import parse_window, print_json
 
@@ -54,7 +59,7 @@ def run(
         reader = make_estimator(estimator, board.profile)
         controller = Autofocus(board.profile, strategy, mode, area, reader, limits=reach)
         loop = board.loop(controller, [status])
-        stack.enter_context(recording(loop, record, record_last))
+        recorder = stack.enter_context(recording(loop, record, record_last))
         stack.callback(status.finish)
         if mode == Mode.AUTO:
             loop.send("trigger")
@@ -70,3 +75,4 @@ def run(
         print_json(summary)
     if summary["state"] is State.FAILED or summary["frames_to_focus"] is None:
         raise typer.Exit(1)
+    exit_if_incomplete(recorder)

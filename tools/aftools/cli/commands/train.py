@@ -7,10 +7,10 @@ import typer
 
 from afcore.checks import check_extra
 from afcore.errors import InputError
+from afcore.io.outputs import check_outputs
 from aftools.cli import options
 from aftools.common.estimators import MOBILENET
 from aftools.common.options import print_json, print_notes, profile_with
-from aftools.common.output_checks import check_named, check_spares
 
 _AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3}
 _FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4}
@@ -56,7 +56,7 @@ def train(
 ) -> None:
     """Train the defocus network, or fine-tune it. After an interruption, run it again."""
     check_extra("train", "training", "torch", "onnx")
-    check_named(output, ".onnx")
+    check_outputs(output, suffixes=[".onnx"])
 
     from afcore.checks import check_number
     from afmodels.defocus.mobilenet import open_defocus_model
@@ -83,7 +83,7 @@ def train(
     base = None
     if start:
         base = open_defocus_model(None if start.lower() == MOBILENET else start)
-        check_spares(output, [base.path])
+        check_outputs(output, inputs=[base.path])
     if near_m is not None:
         check_number("--near-m", near_m, 1e-3, 50)
     plan = Plan(tasks=(), most_patches=patches, find_split=not (split or profile))
