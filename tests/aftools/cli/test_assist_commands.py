@@ -146,7 +146,11 @@ def test_side_outputs_are_checked_before_anything_is_written():
     shutil.copy("right.png", "a-valid.png")
     Path("b-valid.png").mkdir()
     Path("c-metres.tif").touch()
-    for name, cause in (("a", "over the input"), ("b", "is a folder"), ("c", "will not write over c-metres")):
+    for name, cause in (
+        ("a", "over the input"),
+        ("b", "is a folder"),
+        ("c", "will not write over c-metres"),
+    ):
         with pytest.raises(InputError, match=cause):
             assist(f"depth left.png a-valid.png -o {name}.tif")
         assert not Path(f"{name}.tif").exists()
