@@ -189,7 +189,7 @@ public:
 		params.sensorControls.set(controls::SensorTimestamp, timestampNs);
 		params.requestControls = readControls(in);
 		params.ipaContext = frames_;
-		params.delayContext = frames_ < SensorDelay ? 0 : frames_ - SensorDelay;
+		params.delayContext = frames_ < SensorDelay ? 0 : (frames_ - SensorDelay) % 16;
 		ipa_->prepareIsp(params);
 		if (!pisp_) // its statistics came with the frame
 			ipa_->processStats({ params.buffers, frames_ });
