@@ -61,7 +61,7 @@ class BridgeServer(Device):
         """Set once the kernels are loaded. Until then a scan waits, and manual focus works."""
         self._profiles, self._settings, self._on_start = profiles, settings, on_start
         self._sensors = survey().sensors if sensors is None else sensors
-        self._lock = threading.Lock()
+        self._lock, self._starting = threading.Lock(), threading.Lock()
         self._connections: dict[socket.socket, threading.Thread] = {}
         self._pids: dict[BridgedCamera, int] = {}
 
@@ -119,8 +119,9 @@ class BridgeServer(Device):
                 message = parse(data)
                 camera = camera or self._open(connection, message.tuning)
                 if message.mode and camera not in self.started:
-                    self.started.append(camera)
-                    self._on_start(camera)
+                    with self._starting:
+                        self.started.append(camera)
+                        self._on_start(camera)
                     self.ready.wait(_WARM_UP_WAIT_S)
                 connection.send(camera.answer(message, self.ready.is_set()).pack())
         except ConnectionError:

@@ -131,10 +131,12 @@ def test_the_loader_leaves_a_programs_own_library_path_alone(libcamera, tmp_path
         (["--strategy", "luck"], "strategy"),
         (["--deadline", "0"], "deadline"),
         (["--record", "absent/run.mcap"], "absent"),
+        (["--record", "video.h264"], "not a recording"),
         (["--", "no-such-program"], "no-such-program"),
     ],
 )
 def test_bad_input_is_refused_before_the_program_starts(libcamera, tmp_path, options, named):
+    (tmp_path / "video.h264").write_text("frames")
     done = afcore("attach", *options, "--", "echo", "started", cwd=tmp_path)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert named in done.stderr

@@ -21,7 +21,8 @@ LEAST_SUCCESS = 0.98
 MOST_OF_STOCKS_FRAMES = {True: 0.5, False: 0.25}  # with phase, and without
 
 _SPEEDS = ("normal", "fast")
-_GAINS = (-0.008, -0.012, -0.016, -0.022, -0.03, -0.04)
+_GAINS = (-0.008, -0.012, -0.016, -0.022, -0.03)
+_SQUELCHES = (0.125, 0.03)  # the step, in dioptres, under which its phase loop stops
 _TUNING_SEEDS = 1_000_000  # the first of those that choose stock's settings; none is scored
 
 
@@ -30,12 +31,14 @@ class Stock(NamedTuple):
 
     speed: str = "normal"
     gain: float | None = None
+    squelch: float = _SQUELCHES[0]
 
     def tuning(self, isp: str) -> dict[str, Any]:
-        """The shipped tuning, with this gain."""
+        """The shipped tuning, with these settings."""
         tuning = shipped_tuning(isp)
         if self.gain is not None:
-            (af_block(tuning) or {})["speeds"][self.speed]["pdaf_gain"] = self.gain
+            settings = (af_block(tuning) or {})["speeds"][self.speed]
+            settings.update(pdaf_gain=self.gain, pdaf_squelch=self.squelch)
         return tuning
 
 
@@ -66,7 +69,7 @@ class Row(NamedTuple):
             score = self.score(pipeline, seeds, stock)
             return -score.success, score.mean_frames or 0
 
-        settings = itertools.product(_SPEEDS, _GAINS if self.phase else (0.0,))
+        settings = itertools.product(_SPEEDS, *((_GAINS, _SQUELCHES) if self.phase else [[0.0]]))
         return min(itertools.starmap(Stock, settings), key=rank)
 
 
@@ -91,6 +94,7 @@ def main() -> int:
     given = parser.parse_args()
     pictures, timeline = Pictures.held_out(), Timeline(pipeline_frames=given.pipeline_frames)
     seeds, missed = range(given.seed, given.seed + given.episodes), False
+    tuned: dict[tuple[int, str | None], Stock] = {}
 
     print(f"{given.episodes} searches each, on {pictures}")
     print("| IPA | fps | evidence | afcore | stock | stock, best | its settings | misses |")
@@ -101,9 +105,12 @@ def main() -> int:
                 row = Row(isp, CONDITIONS[rate], kind == "phase", pictures, timeline)
                 cells, stock, misses = ["-"] * 4, [], []
                 if given.only != "afcore":
-                    best = row.best_stock(theirs, given.tuning_episodes)
+                    key = (rate, None if row.phase else isp)  # both IPAs get the same phase
+                    if key not in tuned:
+                        tuned[key] = row.best_stock(theirs, given.tuning_episodes)
+                    best = tuned[key]
                     stock = [row.score(theirs, seeds, each) for each in (Stock(), best)]
-                    cells[1:] = [*map(cell, stock), f"{best.speed}, {best.gain:g}"]
+                    cells[1:] = [*map(cell, stock), ", ".join(map(str, best))]
                 if given.only != "stock":
                     score = row.score(ours, seeds)
                     cells[0], misses = cell(score), _misses(score, stock, row.phase)

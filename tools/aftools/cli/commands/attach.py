@@ -1,15 +1,15 @@
 """`afcore attach`."""
 
-import os
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from afcore.checks import check_number
 from afcore.errors import AfcoreError, InputError
+from afcore.io.outputs import check_outputs, unused_name
 from aftools.boards.options import need_linux, parse_dioptres
 from aftools.cli import options
 from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
@@ -64,12 +64,13 @@ def attach(
     leave_out_blas()
     from afdrivers.bridge.server import BridgeServer
 
+    _check_recording(record, record_last)
     with ExitStack() as recorders:
-        paths = _RecordingPaths(record, record_last, [*(profile or ()), *command[1:]])
 
         def start_recording(camera: "BridgedCamera") -> None:
+            path = record if not record or camera is server.started[0] else unused_name(record)
             try:
-                recorders.enter_context(recording(camera.loop, paths.take(), record_last))
+                recorders.enter_context(recording(camera.loop, path, record_last))
             except (AfcoreError, OSError) as error:  # focus matters more than its record
                 _say(f"this camera is not recorded: {error}")
 
@@ -87,25 +88,20 @@ def attach(
     exit_like(status)
 
 
-class _RecordingPaths:
-    """The path given for the first camera that starts, and numbered ones for the rest."""
+def _check_recording(path: Path | None, last_s: float | None) -> None:
+    """Recording begins only with the camera, which is too late to refuse."""
+    if path is None and last_s is None:
+        return
+    from afcore.io.recorder import MAX_LEAD_UP_S
+    from afcore.io.recording_format import MAGIC
 
-    def __init__(self, path: Path | None, last_s: float | None, inputs: list[str]) -> None:
-        from afcore.checks import check_number
-        from afcore.io.recorder import MAX_LEAD_UP_S
-
-        if last_s is not None:
-            check_number("--record-last", last_s, 1e-3, MAX_LEAD_UP_S)
-            path = path or Path(time.strftime("afcore-%Y%m%d-%H%M%S.mcap"))
-        if path and not os.access(path.absolute().parent, os.W_OK):
-            raise InputError(f"cannot record to {path}: its folder is missing or read-only")
-        self._path, self._count = path, 0
-
-    def take(self) -> Path | None:
-        self._count += 1
-        if self._path is None or self._count == 1:
-            return self._path
-        return self._path.with_stem(f"{self._path.stem}-{self._count}")
+    if last_s is not None:
+        check_number("--record-last", last_s, 1e-3, MAX_LEAD_UP_S)
+    check_outputs(path)
+    if path and path.exists():
+        with path.open("rb") as file:
+            if not MAGIC.startswith(file.read(len(MAGIC))):
+                raise InputError(f"will not record over {path}, which is not a recording")
 
 
 def _warn(cameras: "list[BridgedCamera]", status: int, deadline_ms: int) -> None:
