@@ -82,9 +82,7 @@ class _Request:
     pixel_format: str | None
     contrast: Contrast
     window: Sequence[float] | None
-
-
-_Opener = Callable[[_Request, ExitStack], Board]
+    upside_down: bool
 
 
 def open_board(
@@ -100,6 +98,7 @@ def open_board(
     contrast: str = "luma",
     window: Sequence[float] | None = None,
     limits: Sequence[float] | None = None,
+    upside_down: bool = False,
     for_pictures: bool = False,
     measure_latency: bool = True,
     host: Host | None = None,
@@ -109,6 +108,7 @@ def open_board(
     `auto` takes the quickest camera path that opens or, `for_pictures`, prefers one with an ISP.
     Give the controller's `window` and `limits` too, and they hold from the first frame.
     A latency that is only a guess, such as a webcam's, is measured by stepping the lens.
+    `upside_down` turns the picture half round, on the `sensor` path.
     See `LensChoice.parse` for `lens`.
     """
     host = host or Host()
@@ -122,9 +122,13 @@ def open_board(
         pixel_format,
         check_choice("contrast", contrast, Contrast),
         window,
+        upside_down,
     )
     problems: list[str] = []
-    for opener in _openers(camera, request, for_pictures):
+    openers = _openers(camera, request, for_pictures)
+    if upside_down and not (openers := [o for o in openers if o.func is _open_sensor]):
+        raise InputError("upside_down needs the sensor camera")
+    for opener in openers:
         try:
             with ExitStack() as opened:
                 board = opener(request, opened)
@@ -170,7 +174,7 @@ def _nothing_found(found: Survey) -> str:
     return "no camera found; `afcore doctor` says what to check"
 
 
-def _openers(camera: str, request: _Request, for_pictures: bool) -> list[_Opener]:
+def _openers(camera: str, request: _Request, for_pictures: bool) -> list[partial[Board]]:
     if camera.startswith("/"):
         return [partial(_open_video, camera.split(","))]
     if numbered := re.fullmatch(rf"({SENSOR}|{PICAMERA2})(?::([0-9]{{1,3}}))?", camera.lower()):
@@ -181,7 +185,7 @@ def _openers(camera: str, request: _Request, for_pictures: bool) -> list[_Opener
             "camera must be auto, sensor[:N], picamera2[:N], a path such as /dev/video0, "
             f"or two paths joined by a comma, not {camera!r}"
         )
-    openers: list[_Opener] = []
+    openers: list[partial[Board]] = []
     for number, sensor in enumerate(request.found.sensors):
         routes = [_open_picamera2]
         if not sensor.no_phase_grid and request.lens.path != LENS_POSITION:
@@ -208,7 +212,9 @@ def _open_sensor(number: int, request: _Request, opened: ExitStack) -> Board:
         raise DeviceError(no_lens_driver(module.model))
     chip = module.lens.chip if module.lens else None
     profile = find_profile(request.profile, profile_of_model(module.model, chip))
-    camera = SensorCamera(module, size=request.size, host=request.host, faults=faults)
+    camera = SensorCamera(
+        module, size=request.size, upside_down=request.upside_down, host=request.host, faults=faults
+    )
     opened.enter_context(camera)
     port, path = _claim(request, module.lens)
     opened.enter_context(port)

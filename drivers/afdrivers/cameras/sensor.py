@@ -34,6 +34,7 @@ class SensorCamera(StreamingCamera):
         module: SensorModule,
         *,
         size: tuple[int, int] | None = None,
+        upside_down: bool = False,
         host: Host | None = None,
         faults: FaultLog | None = None,
     ) -> None:
@@ -53,7 +54,7 @@ class SensorCamera(StreamingCamera):
                 )
             )
             media.lock()
-            pixel_format, size = _set_mode(sensor, size or model.mode)
+            pixel_format, size = _set_mode(sensor, size or model.mode, upside_down)
             receivers.connect(self._host, media, module.entities, receiver, sensor)
             buffer_type, raster = negotiate(image, size, pixel_format)
             self._decoder = Decoder(raster)
@@ -110,12 +111,13 @@ class SensorCamera(StreamingCamera):
         )
 
 
-def _set_mode(sensor: Node, size: tuple[int, int]) -> tuple[str, tuple[int, int]]:
-    """Set the mode nearest to `size`, the right way up. Returns its pixel format and size."""
+def _set_mode(sensor: Node, size: tuple[int, int], turned: bool) -> tuple[str, tuple[int, int]]:
+    """Set the mode nearest to `size`, upright unless `turned`. Returns its format and size."""
     if controls.query_control(sensor, ControlId.CAMERA_SENSOR_ROTATION):
-        upside_down = controls.get_control(sensor, ControlId.CAMERA_SENSOR_ROTATION) == 180
-        for flip in (ControlId.HFLIP, ControlId.VFLIP):
-            controls.set_control(sensor, flip, upside_down)
+        turned ^= controls.get_control(sensor, ControlId.CAMERA_SENSOR_ROTATION) == 180
+    for flip in (ControlId.HFLIP, ControlId.VFLIP):
+        if controls.query_control(sensor, flip):
+            controls.set_control(sensor, flip, turned)
     form = receivers.get_pad_format(sensor, receivers.IMAGE_PAD)  # flips change the Bayer order
     form.width, form.height = size
     form = receivers.set_pad_format(sensor, receivers.IMAGE_PAD, form)

@@ -198,6 +198,8 @@ def test_doctor_on_a_sound_board_finds_nothing_to_fix_and_moves_nothing(afcore):
     [
         (lambda pi: pi.devices.pop("/dev/i2c-10"), "modprobe i2c-dev", True),
         (lambda pi: setattr(pi.devices["/dev/i2c-10"], "permitted", False), "-aG i2c", True),
+        (lambda pi: None, "afcore bridge build", True),
+        (lambda pi: setattr(pi.heap, "permitted", False), "-aG video", True),
         (lambda pi: setattr(pi, "picamera2", None), "apt install", True),
         (lambda pi: pi.picamera2.Picamera2(), "fuser", True),
         (lambda pi: setattr(pi.graph, "permitted", False), "-aG video", False),
@@ -210,6 +212,13 @@ def test_doctor_names_the_fix(spoil, fix, usable):
     findings, problem = diagnose(pi)
     assert any(fix in (finding.fix or "") for finding in findings)
     assert (problem is None) == usable
+
+
+def test_doctor_sees_a_headless_opencv_that_hides_the_systems(monkeypatch, tmp_path):
+    (tmp_path / "cv2.py").touch()
+    pi = RaspberryPi(module_for(), bridge=True)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    assert "uninstall opencv-python-headless" in diagnose(pi).findings[-1].fix
 
 
 def test_doctor_on_cameras_without_a_lens():

@@ -1,7 +1,10 @@
 """What `afcore doctor` finds. It moves no lens and starts no camera."""
 
+import sys
 from collections.abc import Iterator
 from enum import StrEnum
+from importlib.machinery import PathFinder
+from importlib.metadata import distributions
 from typing import NamedTuple
 
 from afcore.errors import DeviceError
@@ -10,7 +13,10 @@ from afdrivers.host import Host
 from afdrivers.lenses.ports import LensChoice, why_no_i2c
 from afdrivers.picamera import planning
 from afdrivers.profiles import profile_of_model
+from afdrivers.profiles.libcamera import Table, af_block
+from afdrivers.v4l2.dma_heap import find_heap
 
+_HEADLESS = "opencv-python-headless"
 _JOIN_VIDEO = "sudo usermod -aG video $USER, then log in again"
 _FIND_A_CAMERA = (
     "USB: see that lsusb lists it\n"
@@ -103,6 +109,9 @@ def _sensor(host: Host, sensor: SensorModule) -> Iterator[Finding]:
         yield Finding(Verdict.MISSING, f"permission to open {lens.path}", _JOIN_VIDEO)
         return
     yield Finding(Verdict.FOUND, f"{lens.chip or 'a'} lens driver at {lens.path}")
+    if not sensor.no_phase_grid and not find_heap(host):
+        what = "you may use no DMA heap, so the sensor's pixels are slow to read"
+        yield Finding(Verdict.LIMITED, what, _JOIN_VIDEO)
     if sensor.no_phase_grid:
         yield Finding(Verdict.LIMITED, sensor.no_phase_grid)
     else:
@@ -123,6 +132,22 @@ def _picamera2(host: Host, sensor: SensorModule) -> Iterator[Finding]:
         what = f"libcamera has no tuning for the {sensor.model}, so picamera2 may not open it"
         yield Finding(Verdict.LIMITED, what, "install the camera maker's build of libcamera")
         return
+    bridge = host.bridge_status()
+    has_autofocus = af_block(tuning) is not None
+    if has_autofocus and bridge.problem is None:
+        what = "the libcamera bridge, for `afcore attach` and open_picamera2"
+        yield Finding(Verdict.FOUND, what)
+    else:
+        yield from _without_bridge(host, sensor, tuning)
+        if has_autofocus:
+            what = f"{bridge.problem}, so `afcore attach` cannot run and open_picamera2 is slower"
+            yield Finding(Verdict.LIMITED, what, bridge.fix)
+    if hidden := _hidden_opencv():
+        what = f"pip's headless OpenCV hides the one in {hidden}, so cv2.imshow fails"
+        yield Finding(Verdict.LIMITED, what, f"{sys.executable} -m pip uninstall {_HEADLESS}")
+
+
+def _without_bridge(host: Host, sensor: SensorModule, tuning: Table) -> Iterator[Finding]:
     has_phase = planning.can_log_phase(sensor.model, sensor, tuning)
     chosen = planning.plan(host, sensor, LensChoice(), has_phase, has_luma=False)
     evidence = "phase and contrast" if chosen.logs_phase else "contrast alone"
@@ -130,6 +155,13 @@ def _picamera2(host: Host, sensor: SensorModule) -> Iterator[Finding]:
     if sensor.lens and has_phase and (hindrance := why_no_i2c(host, sensor.lens)):
         what = f"picamera2 would focus sooner over I2C, but {hindrance.cause}"
         yield Finding(Verdict.LIMITED, what, hindrance.fix)
+
+
+def _hidden_opencv() -> str | None:
+    """The folder of an OpenCV that comes after the headless one on the module search path."""
+    folders = [folder for folder in sys.path if PathFinder.find_spec("cv2", [folder])]
+    is_headless = folders and any(distributions(name=_HEADLESS, path=folders[:1]))
+    return folders[1] if is_headless and len(set(folders)) > 1 else None
 
 
 def _is_busy(host: Host, path: str) -> bool:

@@ -1,28 +1,93 @@
 """`afcore doctor`."""
 
-from afcore.errors import DeviceError
-from aftools.boards.options import need_linux
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from afcore.errors import DeviceError, InputError
+from aftools.boards.options import Devices, need_linux
 from aftools.cli import options
-from aftools.common.options import print_json
+from aftools.common.options import print_json, print_notes
 
 
-def doctor(emulate: options.EmulateOption = None, json: options.JsonOption = False) -> None:
+def doctor(
+    devices: options.DevicesGroup,
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check",
+            help="Also move the lens for about a minute, and measure what the drivers assume. "
+            "Aim at a still, detailed scene.",
+        ),
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE.mcap",
+            help="The check's recording. Its report goes beside it, as .json.",
+        ),
+    ] = None,
+    json: options.JsonOption = False,
+) -> None:
     """Say which cameras and lenses are here, what is missing, and how to fix it."""
     need_linux()
     from afdrivers.host import Host
     from aftools.boards.diagnosis import diagnose
 
+    if output and not check:
+        raise InputError("-o names the recording of --check")
     host = Host()
-    if emulate:
+    if emulate := devices.emulate or ("pi5" if devices.camera == "sim" else None):
         from aftools.boards.emulated import emulated_host
 
         host = emulated_host(emulate)
     findings, problem = diagnose(host)
+    report = {"ready": problem is None, "findings": [finding._asdict() for finding in findings]}
+    for finding in () if json else findings:
+        _print_line(*finding)
+    # The findings know nothing of a camera or a lens that the options name.
+    if check and (problem is None or (devices.camera, devices.lens) != ("auto", "auto")):
+        _check(
+            devices, output or Path(time.strftime("afcore-check-%Y%m%d-%H%M%S.mcap")), report, json
+        )
+        return
     if json:
-        print_json({"ready": problem is None, "findings": [f._asdict() for f in findings]})
-    for verdict, what, fix in () if json else findings:
-        print(f"{verdict:8} {what}")
-        if fix:
-            print(" " * 9 + f"fix: {fix}".replace("\n", "\n" + " " * 14))
+        print_json(report)
     if problem:
         raise DeviceError(problem)
+
+
+def _check(devices: Devices, recording: Path, report: dict[str, Any], json: bool) -> None:
+    from aftools.boards.check.command import check_paths, save_report, summarise
+    from aftools.boards.check.results import Outcome
+    from aftools.common.output_checks import check_named, check_spares
+
+    saved, checks = recording.with_suffix(".json"), []
+    check_named(recording, ".mcap")
+    check_spares(saved, [Path(devices.profile)] if devices.profile else [])
+    for found in check_paths(devices, recording):
+        checks.append(found)
+        save_report(saved, report["findings"], checks)
+        if not json:
+            print(f"\n{found.title}")
+            for name, outcome, what, advice, *_ in found.results:
+                _print_line(outcome, f"{name}: {what}", advice)
+    differs = any(r.outcome is Outcome.DIFFERS for found in checks for r in found.results)
+    print_notes(
+        [f"for a bug report, attach {saved} and {recording}, which holds pictures of the scene"]
+    )
+    if json:
+        files = {"recording": str(recording), "report": str(saved)}
+        print_json(report | {"differs": differs, "checks": summarise(checks), **files})
+    if differs:
+        raise typer.Exit(1)
+
+
+def _print_line(verdict: str, what: str, fix: str | None) -> None:
+    print(f"{verdict:8} {what}", flush=True)
+    if fix:
+        print(" " * 9 + f"fix: {fix}".replace("\n", "\n" + " " * 14))

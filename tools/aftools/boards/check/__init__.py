@@ -1,0 +1,1 @@
+"""`afcore doctor --check`: measuring on a real camera what its drivers assume."""
