@@ -22,9 +22,6 @@ _LEAST_MARGIN = 0.5  # of the correlation, in Fisher's z
 _FLIPS = {"left to right": -1, "top to bottom": -2}
 _OFF_CENTRE = "put something near, or something plain, in one corner of the picture"
 
-_Cue = tuple[Floats, Floats]
-"""The same quantity as a grid gives it, and as the picture does."""
-
 
 def check_phase(stairs: Staircase, profile: CameraProfile) -> Iterator[Result]:
     """Its gain and sign, where it reads zero, and which way round its grid is."""
@@ -32,7 +29,7 @@ def check_phase(stairs: Staircase, profile: CameraProfile) -> Iterator[Result]:
     run = make_run(stairs.samples, -stairs.positions)
     if run is None:
         return
-    sharp_at = stairs.sharpest_at(phases[0].shape)
+    sharp_at = stairs.peaks(stairs.picture_contrast(phases[0].shape))
     focus = np.nanmedian(sharp_at) if np.isfinite(sharp_at).any() else stairs.positions.mean()
     is_near = np.abs(run.defocus + focus) <= _NEAR_FOCUS_DIOPTRES
     slopes, information, (trusted,) = fit_slopes([run._replace(weight=run.weight * is_near)])
@@ -50,27 +47,21 @@ def check_phase(stairs: Staircase, profile: CameraProfile) -> Iterator[Result]:
         return
     if np.isfinite(zero_at - sharp_at).any():
         yield _offset(float(np.nanmedian(zero_at) - np.nanmedian(sharp_at)), gain, profile)
-    texture = np.log(stairs.picture_contrast(zero_at.shape).max(axis=0) + 1e-9)
-    cues = [(zero_at, sharp_at)] * _varies(sharp_at, _LEAST_DEPTH_DIOPTRES)
-    cues += [(run.weight.mean(axis=0), texture)] * _varies(texture, math.log(_LEAST_TEXTURE_RATIO))
-    yield _orientation("phase grid", cues)
+    yield _orientation("phase grid", stairs, zero_at, run.weight.mean(axis=0))
 
 
 def check_regions(stairs: Staircase) -> Iterator[Result]:
     """Whether the ISP's focus values are those of the picture, and lie the same way round."""
-    if stairs.isp_contrast is None:
+    if (theirs := stairs.isp_contrast) is None:
         return
-    theirs, ours = (
-        np.log(values + 1e-9)
-        for values in (stairs.isp_contrast, stairs.picture_contrast(stairs.isp_contrast.shape[1:]))
-    )
+    ours = stairs.picture_contrast(theirs.shape[1:])
     overall = _correlation(theirs.mean(axis=(1, 2)), ours.mean(axis=(1, 2)))
     if overall < _LEAST_CORRELATION:
         what = "the ISP's focus values do not follow the picture's sharpness"
         yield Result("ISP regions", Outcome.DIFFERS, what, REPORT_IT, overall)
-        return
-    patterns = [values - values.mean(axis=(1, 2), keepdims=True) for values in (theirs, ours)]
-    yield _orientation("ISP regions", [(patterns[0], patterns[1])])
+    else:
+        texture = np.log(theirs.max(axis=0) + 1e-9)
+        yield _orientation("ISP regions", stairs, stairs.peaks(theirs), texture)
 
 
 def _gain(gain: float, profile: CameraProfile) -> Result:
@@ -92,8 +83,15 @@ def _offset(dioptres: float, gain: float, profile: CameraProfile) -> Result:
     return compared("phase offset", agrees, what, "run `afcore calibrate`", dioptres, assumed)
 
 
-def _orientation(name: str, cues: list[_Cue]) -> Result:
-    """An axis is decided if mirroring the best fit along it makes the fit clearly worse."""
+def _orientation(name: str, stairs: Staircase, depth: Floats, texture: Floats) -> Result:
+    """Compare a grid's maps of depth and of texture with the picture's, where those vary.
+
+    An axis is decided if mirroring the best fit along it makes the fit clearly worse.
+    """
+    contrast = stairs.picture_contrast(depth.shape)
+    true_depth, true_texture = stairs.peaks(contrast), np.log(contrast.max(axis=0) + 1e-9)
+    cues = [(depth, true_depth)] * _varies(true_depth, _LEAST_DEPTH_DIOPTRES)
+    cues += [(texture, true_texture)] * _varies(true_texture, math.log(_LEAST_TEXTURE_RATIO))
     turns: list[tuple[int, ...]] = [(), (-1,), (-2,), (-2, -1)]
     mirrored: dict[str, bool] = {}
     for theirs, ours in cues:

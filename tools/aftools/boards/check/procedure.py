@@ -81,7 +81,9 @@ def _check_searches(board: Board, stairs: Staircase | None, recording: Path) -> 
     if failed := [each for each in decisions if each.state is not State.FOCUSED]:
         yield Result("focus", Outcome.DIFFERS, f"a search failed: {failed[0].failure}", REPORT_IT)
         return
-    peaks = stairs.sharpest_at(_TILES)[Window.centre().slices(_TILES)] if stairs else np.array([])
+    peaks = np.array([])
+    if stairs:
+        peaks = stairs.peaks(stairs.picture_contrast(_TILES))[Window.centre().slices(_TILES)]
     if not np.isfinite(peaks).any():
         what = (
             f"locked in {counts} frames, but the middle of the picture has no peak to compare with"

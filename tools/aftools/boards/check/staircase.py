@@ -32,9 +32,8 @@ class Staircase:
         maps = (np.asarray(sample.contrast) for sample in self.samples)
         return np.array([cv2.resize(m, grid[::-1], interpolation=cv2.INTER_AREA) for m in maps])
 
-    def sharpest_at(self, grid: tuple[int, ...]) -> Floats:
-        """The position at which each tile of the picture is sharpest, or NaN if it has no peak."""
-        contrast = self.picture_contrast(grid)
+    def peaks(self, contrast: Floats) -> Floats:
+        """The position at which each tile's focus value peaks, or NaN if it has no peak."""
         top, bottom = contrast.max(axis=0), contrast.min(axis=0)
         weights = np.maximum(contrast - (top + bottom) / 2, 0) + 1e-30
         centroids = np.tensordot(self.positions, weights, 1) / weights.sum(axis=0)
