@@ -42,6 +42,12 @@ ifeq ($(shell $(PYTHON) -c "import importlib.util as u; print(bool(u.find_spec('
 VENV_OPTIONS := --system-site-packages
 PINS ?= numpy==$(shell $(PYTHON) -c "import numpy; print(numpy.__version__)")
 endif
+# pip's headless OpenCV would hide apt's, which can open windows, where the environment sees that.
+APT_PACKAGES := /usr/lib/python3/dist-packages
+ifneq ($(wildcard $(APT_PACKAGES)/cv2*),)
+KEEP_SYSTEM_OPENCV := if $(BIN)/python -m site | grep -q $(APT_PACKAGES); then \
+	$(BIN)/python -m pip uninstall --quiet --yes opencv-python-headless; fi
+endif
 EXTRAS ?= test,cluster,web
 INSTALL := $(BIN)/python -m pip install --quiet $(PINS)
 
@@ -50,12 +56,14 @@ $(BIN)/python:
 
 $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable .
+	$(KEEP_SYSTEM_OPENCV)
 	touch $@
 
 # The tests check the picamera2 fake against the real signatures, which need none of its dependencies.
 $(VENV)/.test: pyproject.toml | $(BIN)/python
 	$(INSTALL) --editable ".[$(EXTRAS)]"
 	$(INSTALL) --no-deps picamera2
+	$(KEEP_SYSTEM_OPENCV)
 	touch $@
 
 $(VENV)/.lint: pyproject.toml | $(BIN)/python

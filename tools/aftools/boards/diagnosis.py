@@ -132,16 +132,10 @@ def _picamera2(host: Host, sensor: SensorModule) -> Iterator[Finding]:
         what = f"libcamera has no tuning for the {sensor.model}, so picamera2 may not open it"
         yield Finding(Verdict.LIMITED, what, "install the camera maker's build of libcamera")
         return
-    bridge = host.bridge_status()
-    has_autofocus = af_block(tuning) is not None
-    if has_autofocus and bridge.problem is None:
-        what = "the libcamera bridge, for `afcore attach` and open_picamera2"
-        yield Finding(Verdict.FOUND, what)
+    if af_block(tuning) is not None and host.bridge_status().problem is None:
+        yield Finding(Verdict.FOUND, "open_picamera2: the phase grid and contrast, by the bridge")
     else:
         yield from _without_bridge(host, sensor, tuning)
-        if has_autofocus:
-            what = f"{bridge.problem}, so `afcore attach` cannot run and open_picamera2 is slower"
-            yield Finding(Verdict.LIMITED, what, bridge.fix)
     if hidden := _hidden_opencv():
         what = f"pip's headless OpenCV hides the one in {hidden}, so cv2.imshow fails"
         yield Finding(Verdict.LIMITED, what, f"{sys.executable} -m pip uninstall {_HEADLESS}")
