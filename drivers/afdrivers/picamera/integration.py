@@ -71,8 +71,12 @@ def open_picamera2(
             if lens == BRIDGE:
                 raise DeviceError(f"libcamera runs no autofocus for the {model} to be replaced")
             return None
-        opener = partial(library.open_camera, with_focus(picamera2.Picamera2), number, table, **options)
-        return opened.enter_context(BridgeEngine(host, found, number, profile, opener, observer, **settings))
+        opener = partial(
+            library.open_camera, with_focus(picamera2.Picamera2), number, table, **options
+        )
+        return opened.enter_context(
+            BridgeEngine(host, found, number, profile, opener, observer, **settings)
+        )
 
     def open_engine(observer: Callable[[Step], None]) -> Engine:
         if lens == BRIDGE or (lens == AUTO and suits_bridge and host.bridge_status().was_built):
@@ -85,8 +89,16 @@ def open_picamera2(
                 _log.warning("focusing without the bridge: %s", error)
         choice = LensChoice.parse(lens, hold, ringing_control, limits)
         session = Session(
-            host, found, number, choice, profile,
-            contrast=source, phase=phase, tuning=tuning, adapt=with_focus, **options,
+            host,
+            found,
+            number,
+            choice,
+            profile,
+            contrast=source,
+            phase=phase,
+            tuning=tuning,
+            adapt=with_focus,
+            **options,
         )
         opened.enter_context(session)
         if session.plan.note:

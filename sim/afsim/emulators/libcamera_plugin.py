@@ -46,7 +46,9 @@ class Plugin:
         if "LensPosition" in controls:
             self._queued["LensPosition"] = round(controls["LensPosition"] * 1e6)
 
-    def prepare(self, frame: Frame, timing: tuple[int, int, int, int], contrast: Pixels | None) -> None:
+    def prepare(
+        self, frame: Frame, timing: tuple[int, int, int, int], contrast: Pixels | None
+    ) -> None:
         """One run. `timing` is the count of frames, the time, and a frame's line time and lines."""
         assert frame.phase is not None
         self._runs += 1

@@ -51,9 +51,7 @@ def doctor(
         _print_line(*finding)
     # The findings know nothing of a camera or a lens that the options name.
     if check and (problem is None or (devices.camera, devices.lens) != ("auto", "auto")):
-        _check(
-            devices, output or Path(time.strftime("afcore-check-%Y%m%d-%H%M%S.mcap")), report, json
-        )
+        _check(devices, output, report, json)
         return
     if json:
         print_json(report)
@@ -61,21 +59,24 @@ def doctor(
         raise DeviceError(problem)
 
 
-def _check(devices: Devices, recording: Path, report: dict[str, Any], json: bool) -> None:
+def _check(devices: Devices, output: Path | None, report: dict[str, Any], json: bool) -> None:
+    from afcore.io.outputs import check_outputs, unused_name
     from aftools.boards.check.command import check_paths, save_report, summarise
     from aftools.boards.check.results import Outcome
-    from aftools.common.output_checks import check_named, check_spares
 
-    saved, checks = recording.with_suffix(".json"), []
-    check_named(recording, ".mcap")
-    check_spares(saved, [Path(devices.profile)] if devices.profile else [])
-    for found in check_paths(devices, recording):
-        checks.append(found)
-        save_report(saved, report["findings"], checks)
-        if not json:
-            print(f"\n{found.title}")
-            for name, outcome, what, advice, *_ in found.results:
-                _print_line(outcome, f"{name}: {what}", advice)
+    recording = output or unused_name(Path(time.strftime("afcore-check-%Y%m%d-%H%M%S.mcap")))
+    check_outputs(recording, suffixes=[".mcap"])
+    saved, checks = unused_name(recording.with_suffix(".json")), []
+    try:
+        for found in check_paths(devices, recording):
+            checks.append(found)
+            if not json:
+                print(f"\n{found.title}")
+                for name, outcome, what, advice, *_ in found.results:
+                    _print_line(outcome, f"{name}: {what}", advice)
+    finally:
+        if checks:
+            save_report(saved, report["findings"], checks)
     differs = any(r.outcome is Outcome.DIFFERS for found in checks for r in found.results)
     print_notes(
         [f"for a bug report, attach {saved} and {recording}, which holds pictures of the scene"]
