@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from afcore.errors import InputError
@@ -11,6 +12,7 @@ _MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
 _DISTANCE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?|\.\d{1,9})[ _]?(mm|cm|m)")
 _APERTURE = re.compile(r"f[_ ]?(\d{1,3}(?:\.\d{1,3})?)")
 _LEAST_BARE_MM = 50  # smaller bare numbers count scenes or slices
+_MOST_LIKELY_CM = 500  # charts stand within 5 m
 _MOST_NESTING = 4
 
 
@@ -42,6 +44,14 @@ def distance_folders(folder: Path) -> dict[Path, float]:
             break
         folder = inner[0]
     return {}
+
+
+def check_unit_is_evident(folders: Iterable[Path]) -> None:
+    """Refuse folders named by bare numbers that are as likely centimetres as millimetres."""
+    bare = [folder for folder in folders if folder.name.isdigit()]
+    if bare and max(int(folder.name) for folder in bare) < _MOST_LIKELY_CM:
+        name = bare[0].name
+        raise InputError(f"{bare[0]} could be {name}mm or {name}cm; add the unit to the names")
 
 
 def aperture_folders(folder: Path) -> dict[float, Path]:

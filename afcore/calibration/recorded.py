@@ -9,7 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from afcore.calibration.distances import aperture_folders, describe_distance, distance_folders
+from afcore.calibration.distances import (
+    aperture_folders,
+    check_unit_is_evident,
+    describe_distance,
+    distance_folders,
+)
 from afcore.calibration.dynamics import fit_dynamics, step_responses
 from afcore.calibration.evidence import Evidence
 from afcore.calibration.noise import noise_levels
@@ -53,6 +58,7 @@ def read_evidence(
         if any(folder.name.isdigit() for folder in named) and _has_positions(path):
             named = {}  # the numbers are the slices' own
         if named:
+            check_unit_is_evident(named)
             names = ", ".join(f"{f.name} as {describe_distance(d)}" for f, d in named.items())
             evidence.notes.append(f"read the folders {names}")
         for folder in named or [path]:

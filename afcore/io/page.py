@@ -47,6 +47,8 @@ class Page:
     """Its place on the z axis, if the file declares one."""
     channels: tuple["Page", ...] = ()
     """A slice of a multi-channel file has one plain page for each channel."""
+    note: str | None = None
+    """What the user should be told about its file."""
     offset: int = 0
     """Where a TIFF page's header lies, so that reading it need not walk the pages before."""
     data_offset: int | None = None

@@ -94,7 +94,9 @@ def _write_tiff(path: Path, pixels: NDArray[Any], labels: Labels) -> None:
     if profile := metadata.icc_profile:
         options["extratags"] = [(ICC_TAG, "B", len(profile), profile, True)]
     fits_imagej = count == 1 or (count == 3 and pixels.dtype == np.uint8)
-    if labels.is_ome or labels.as_channels or (metadata.scale and fits_imagej):
+    # Their headers take the description's place, where a lens position would go.
+    wants_header = labels.is_ome or (metadata.scale and fits_imagej)
+    if labels.as_channels or (wants_header and not labels.description):
         planes = np.moveaxis(np.atleast_3d(pixels), 2, 0) if labels.as_channels else pixels
         tifffile.imwrite(path, planes, **options, **_microscope_options(labels, count))
     elif metadata.tags or metadata.scale:

@@ -61,24 +61,35 @@ def stack_files(folder: Path) -> list[Path]:
 
 def frames_in(folder: Path, notes: list[str]) -> list[Path]:
     """A folder's pictures, or else its one video. Without either, say what it holds instead."""
-    others = [entry for entry in visible_entries(folder) if not entry.is_dir()]
-    kinds = Counter(entry.suffix.lower() for entry in others)
-    videos = [entry for entry in others if entry.suffix.lower() in VIDEO_SUFFIXES]
+    videos = videos_in(folder)
     if files := stack_files(folder):
-        unread = [kind for kind in kinds if kind in _UNREAD_PICTURES]
-        notes += [
-            f"left out {kinds[kind]} {kind} files, a type that is not read" for kind in unread
-        ]
+        unread = [(kind, n) for kind, n in _kinds(folder).items() if kind in _UNREAD_PICTURES]
+        notes += [f"left out {n} {kind} files, a type that is not read" for kind, n in unread]
         return _leave_out(files, videos, "a video among pictures", notes)
     if len(videos) > 1:
         raise InputError(f"{folder} holds {len(videos)} videos; name one")
-    if videos:
-        return videos
-    held = ", ".join(
-        f"{count} {kind or 'without a suffix'}" for kind, count in kinds.most_common(4)
-    )
-    why = f": its files ({held}) are of no type that is read; convert them to TIFF, PNG or JPEG"
-    raise InputError(f"there is no stack of pictures directly in {folder}{why if kinds else ''}")
+    if not videos:
+        raise InputError(f"there is no stack of pictures directly in {folder}{why_unread(folder)}")
+    return videos
+
+
+def videos_in(folder: Path) -> list[Path]:
+    """The videos directly in a folder."""
+    entries = visible_entries(folder)
+    return [one for one in entries if one.suffix.lower() in VIDEO_SUFFIXES and not one.is_dir()]
+
+
+def why_unread(folder: Path) -> str:
+    """The end of a message, which counts a folder's files by type if none is a picture."""
+    kinds = _kinds(folder)
+    if not kinds or kinds.keys() & PICTURE_SUFFIXES:
+        return ""
+    held = ", ".join(f"{n} {kind or 'without a suffix'}" for kind, n in kinds.most_common(4))
+    return f": its files ({held}) are of no type that is read; convert them to TIFF, PNG or JPEG"
+
+
+def _kinds(folder: Path) -> Counter[str]:
+    return Counter(one.suffix.lower() for one in visible_entries(folder) if not one.is_dir())
 
 
 def without_results(
@@ -127,7 +138,7 @@ def group_exposures(files: Sequence[Path], notes: list[str]) -> list[Exposure]:
     names = {file: file.absolute().relative_to(root).as_posix() for file in files}
     sides = {file: side_of(name) for file, name in names.items()}
     paired = {"l", "r"} <= set(sides.values())
-    if not paired and all(re.search("left|right", fold(name)) for name in names.values()):
+    if not paired and all(sides[f] and re.search("left|right", fold(n)) for f, n in names.items()):
         notes.append(f"{names[files[0]]} and the rest have no partner: read as plain pictures")
 
     groups: dict[NaturalKey, list[Path]] = defaultdict(list)

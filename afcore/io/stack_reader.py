@@ -45,6 +45,7 @@ def open_stack(source: PathLike | Sequence[PathLike], positions: PathLike | None
     placed = place_slices(slices, tables, beside, notes)
     if positions and placed.source != Path(positions).name:
         raise InputError(f"the rows of {positions} do not match the pictures in {folder}")
+    notes += sorted({page.note for one in slices for page in one.views if page.note})
     notes += _repeats(placed.slices)
     paths = tuple(table.path for table in tables)
     return Stack(tuple(placed.slices), placed.source, tuple(notes), paths, placed.unit)
@@ -89,6 +90,11 @@ def _slices(
             slices.append(Slice(name + page, float(len(slices)), views))
         if len(slices) > MAX_SLICES:
             raise InputError(f"{folder} holds over {MAX_SLICES:,} slices, which is the limit")
+    if len(slices) == 1 and (channels := slices[0].views[0].channels):
+        raise InputError(
+            f"{channels[0]} declares {len(channels)} channels and one slice; "
+            "if they are slices, save it with the axes ZYX"
+        )
     return slices
 
 

@@ -43,11 +43,12 @@ def find_tables(candidates: list[Path], files: list[Path], notes: list[str]) -> 
 
 def _declared_table(path: Path, picture: Path, notes: list[str]) -> PositionTable | None:
     is_named_so = bool(_DECLARING_NAME.search(fold(path.stem)))
+    is_csv = path.suffix.lower() in (".csv", ".tsv")
     try:
         table = read_position_table(path)
     except InputError as error:
         # If a broken table was to place these pictures, name order would be a guess.
-        is_titled = error.__cause__ is None and path.suffix.lower() in (".csv", ".tsv")
+        is_titled = error.__cause__ is None and is_csv
         if "position" in fold(path.stem) or is_titled or _holds(path, "position", picture.suffix):
             raise
         notes.append(f"ignored a file: {error}")
@@ -59,7 +60,7 @@ def _declared_table(path: Path, picture: Path, notes: list[str]) -> PositionTabl
             f"ignored {path.name}, whose numbers may not be lens positions; if they are, "
             f"title them lens_position or name the file positions{path.suffix}"
         )
-    elif "position" in fold(path.stem) or _holds(path, picture.name):
+    elif "position" in fold(path.stem) or is_csv or _holds(path, picture.name):
         notes.append(f"ignored {path.name}, which holds no lens positions")
     return None
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
+from afcore.io.names import fold
 from afcore.io.small_files import read_small_file
 
 Rows = list[list[str]]
@@ -30,7 +31,9 @@ def read_tables(path: PathLike) -> list[Rows]:
 
     data = read_small_file(path)
     try:
-        match = from_bytes(data, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        matches = from_bytes(data, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"])
+        # Nearly any bytes are valid Windows-1252, so it comes last.
+        match = min(matches, key=lambda one: one.encoding == "cp1252", default=None)
         if match is None:
             raise ValueError("it is not text; save it as UTF-8")
         if Path(path).suffix.lower() == ".json":
@@ -78,7 +81,7 @@ def format_csv(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _squeezed(cell: str) -> str:
-    return re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-").lower()
+    return re.sub(r"[\s'\u2019]", "", fold(cell)).replace("\u2212", "-")
 
 
 def _split(text: str, delimiter: str) -> Rows:

@@ -153,11 +153,11 @@ def _with_channels(planes: list[Page]) -> Page:
 
 def _declared_series(file: Any) -> Any:
     """The one series whose axes the file declares. None if it is just a list of pages."""
-    declared = [one for one in file.series if one.kind not in ("generic", "uniform")]
+    declared = [one for one in file.series if one.kind.lower() not in ("generic", "uniform")]
     stacks = [one for one in declared if one.size > one.keyframe.size]
-    if len(stacks) > 1 and any(one.kind != "shaped" or "C" in one.axes for one in stacks):
+    if len(stacks) > 1 and any(not file.is_shaped or "C" in one.axes for one in stacks):
         raise ValueError(f"it holds {len(stacks)} separate stacks; save each as a file of its own")
-    if len(stacks) == 1 and (len(file.series) == 1 or stacks[0].kind != "shaped"):
+    if len(stacks) == 1 and (len(file.series) == 1 or not file.is_shaped):
         plane = stacks[0].keyframe.shape
         return stacks[0] if stacks[0].shape[-len(plane) :] == plane else None
     images, first = (file.imagej_metadata or {}).get("images", 1), file.pages.first

@@ -15,6 +15,7 @@ from afcore.io.page import MAX_PAGES, Page
 _LEAST_SHARE_OF_DURATION = 0.9
 _READ_THROUGH_FRAMES = 30  # quicker than seeking, which starts from a key frame
 _SEEK_MARGIN_FRAMES = 2
+_UNREADABLE = "it is truncated, damaged or in a codec that is not read"
 _LOCK = threading.Lock()
 
 
@@ -22,7 +23,9 @@ def video_pages(path: Path) -> Iterator[Page]:
     """One page for each frame that decodes, which a header's count does not tell."""
     with _LOCK:
         video = _video(path, path.stat().st_mtime_ns)
-    return (Page(path, number, video.shape) for number in range(len(video.times_ms)))
+    return (
+        Page(path, number, video.shape, note=video.note) for number in range(len(video.times_ms))
+    )
 
 
 def video_decode(page: Page, grey: bool) -> NDArray[Any]:
@@ -45,9 +48,14 @@ class _Video:
             self.times_ms.append(self._capture.get(cv2.CAP_PROP_POS_MSEC))
         if max(stated / 2, len(self.times_ms)) > MAX_PAGES:
             raise ValueError(f"it is over the limit of {MAX_PAGES:,} frames")
-        shown = max(len(self.times_ms), max(self.times_ms, default=0) / 1000 * rate + 1)
-        if not self.times_ms or shown + 2 < _LEAST_SHARE_OF_DURATION * stated:
-            raise ValueError(f"it is truncated or damaged after frame {len(self.times_ms)}")
+        if not self.times_ms:
+            raise ValueError(_UNREADABLE)
+        # Trimming on a phone, or a longer sound track, looks the same as truncation from here.
+        shown = max(len(self.times_ms), max(self.times_ms) / 1000 * rate + 1)
+        self.note = None
+        if shown + 2 < _LEAST_SHARE_OF_DURATION * stated:
+            found = f"{len(self.times_ms)} of about {stated:.0f} frames"
+            self.note = f"{path.name} ends after {found}: it was trimmed, or is truncated"
         self._open()
         rows, columns, _ = self.read(0).shape
         self.shape = rows, columns
@@ -84,9 +92,13 @@ class _Video:
         name = str(self._path.absolute())  # which FFmpeg cannot take for an address
         if name != name.encode(errors="replace").decode():
             raise ValueError("a video's name must be valid UTF-8")
+        logging: Any = getattr(cv2.utils, "logging", cv2)  # where it is depends on the release
+        level = logging.getLogLevel()
+        logging.setLogLevel(0)
         self._capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
+        logging.setLogLevel(level)
         if not self._capture.isOpened():
-            raise ValueError("it is truncated, damaged or in a codec that is not read")
+            raise ValueError(_UNREADABLE)
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         self._grabbed = -1
 

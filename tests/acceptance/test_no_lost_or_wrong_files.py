@@ -192,6 +192,15 @@ def test_calibration_takes_only_dioptres(afcore, sweep, title, value, refusal):
         assert gain == pytest.approx(CAMERA_MODULE_3.disparity_per_dioptre, rel=0.1)
 
 
+def test_folders_that_could_be_centimetres_are_refused(afcore, pairs):
+    for name in ("50", "100", "200"):
+        Path("flat", name).mkdir(parents=True)
+        for side, view in zip("lr", pairs[0], strict=True):
+            write_picture(f"flat/{name}/{side}.png", view)
+    with pytest.raises(InputError, match="50mm or 50cm"):
+        afcore("calibrate flat --focused-at 1m")
+
+
 @pytest.mark.slow
 def test_a_calibration_is_scaled_to_resized_views_and_refused_for_others(afcore, sweep, pairs):
     afcore("calibrate dp --profile camera-module-3 -o unit.toml")

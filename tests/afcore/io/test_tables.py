@@ -142,3 +142,9 @@ def test_only_a_declared_unit_is_believed(tmp_path, title, first, unit):
     (tmp_path / "a.csv").write_text(f"file,{title}\na.png,4\nb.png,5", encoding="utf-8")
     table = read_position_table(tmp_path / "a.csv")
     assert (table.positions[0], table.unit, table.is_declared) == (pytest.approx(first), unit, True)
+
+
+def test_one_character_of_utf_8_is_not_taken_for_windows_1252(tmp_path):
+    text = "file,lens_position\nIMG_1.png,\uff13.5\nIMG_2.png,0.25\nIMG_6.png,\u22120.5\n"
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    assert read_position_table(tmp_path / "a.csv").positions == [3.5, 0.25, -0.5]

@@ -24,16 +24,25 @@ def write_video(path, codec):
 def test_frames_come_in_any_order(tmp_path, name, codec):
     write_video(tmp_path / name, codec)
     stack = open_stack(tmp_path)
-    assert (len(stack), stack.shape) == (FRAMES, (48, 128))
+    assert (len(stack), stack.shape, stack.notes) == (FRAMES, (48, 128), ())
     for number in [99, 0, 0, 1, *np.random.default_rng(0).integers(0, FRAMES, 20).tolist()]:
         assert (stack.slices[number].read(grey=True)[0][24] > 83).sum() == number + 10
     assert stack.slices[50].read()[0][24, 20] == pytest.approx([255, 128, 128], abs=8)
 
 
-@pytest.mark.parametrize("name, codec", [("a.mp4", "mp4v"), ("a.avi", "MJPG"), ("a.mkv", "FFV1")])
-@pytest.mark.parametrize("share", [0, 0.6])
-def test_a_truncated_video_is_named(tmp_path, name, codec, share):
-    write_video(path := tmp_path / name, codec)
-    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    with pytest.raises(InputError, match=f"cannot read .*{name}: it is truncated"):
-        open_stack(path)
+def cut_short(path, codec):
+    write_video(path, codec)
+    path.write_bytes(path.read_bytes()[: int(0.6 * path.stat().st_size)])
+    return path
+
+
+def test_a_video_that_cannot_be_opened_gets_one_error(tmp_path, capfd):
+    with pytest.raises(InputError, match=r"cannot read .*a\.mp4: it is truncated"):
+        open_stack(cut_short(tmp_path / "a.mp4", "mp4v"))
+    assert "WARN" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name, codec", [("a.avi", "MJPG"), ("a.mkv", "FFV1")])
+def test_a_video_that_ends_early_is_pointed_out(tmp_path, name, codec):
+    stack = open_stack(cut_short(tmp_path / name, codec))
+    assert f"ends after {len(stack)} of about {FRAMES} frames" in stack.notes[0]

@@ -54,6 +54,8 @@ def test_a_file_for_each_slice_may_hold_channels(tmp_path):
     assert np.array_equal(pixels_of(open_stack(tmp_path).channels[1]), ZCYX[:, 1])
     with pytest.raises(InputError, match="holds 2 channels"):
         read_picture(tmp_path / "z0.tif")
+    with pytest.raises(InputError, match="2 channels and one slice"):
+        open_stack(tmp_path / "z0.tif")
 
 
 def test_a_sweep_saved_as_time_points_is_a_stack(tmp_path):
@@ -101,4 +103,5 @@ def test_a_cut_stack_of_one_directory_is_named(tmp_path):
 def test_real_stacks_have_their_spacing(data, name, count, step):
     stack = open_stack(data / "sweeps" / f"{name}.tif")
     assert (stack.positions, stack.unit) == (pytest.approx(np.arange(count) * step), "um")
+    assert stack.notes == ()
     assert np.array_equal(pixels_of(stack), tifffile.imread(data / "sweeps" / f"{name}.tif"))

@@ -12,7 +12,7 @@ from afcore.io.learnaf import LearnafStack, find_stacks, is_learnaf, read_descri
 from afcore.io.names import side_of, visible_entries
 from afcore.io.pictures import list_pages
 from afcore.io.stack import Stack
-from afcore.io.stack_files import pictures_in, stack_files
+from afcore.io.stack_files import pictures_in, stack_files, videos_in, why_unread
 from afcore.io.stack_reader import open_stack
 from afcore.profile import CameraProfile
 from aftools.common.options import profile_with
@@ -72,7 +72,7 @@ def find_sources(path: Path) -> list[Source]:
     top = path.resolve()
     sources = list(_sources(top, top, _MOST_DEPTH))
     if not sources:
-        raise InputError(f"there are no focal stacks in {path}")
+        raise InputError(f"there are no focal stacks in {path}{why_unread(path)}")
     return sources
 
 
@@ -98,6 +98,7 @@ def _sources(path: Path, top: Path, depth: int) -> Iterator[Source]:
     pictures = pictures_in(path)
     paged = [file for file in pictures if _is_whole_stack(file)]
     inner = [entry for entry in visible_entries(path) if entry.is_dir()]
+    inner += [] if pictures else videos_in(path)
     if paged and not _is_one_pair(paged):
         inner += paged
     elif len(files := stack_files(path)) > 1:
