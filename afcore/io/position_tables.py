@@ -157,38 +157,41 @@ def _position_column(header: list[str]) -> int:
 
 def _table(path: Path, header: list[str], rows: Rows) -> PositionTable:
     column = _position_column(header) if header else len(rows[0]) - 1
-    count, name_column = _most_names(rows)
-    titled = [n for n, title in enumerate(header) if _NAME_TITLE.fullmatch(plain_key(title))]
-    if count:
-        rows = [row for row in rows if _is_picture_name(_cell(row, name_column))]
-    elif titled:  # a row of units or totals has no slice's number
-        name_column = titled[0]
-        numbered = [row for row in rows if is_number(_cell(row, name_column))]
-        rows = (
-            numbered
-            if 2 * len(numbered) > len(rows)
-            else [r for r in rows if _cell(r, name_column)]
-        )
-    else:
-        name_column = -1
-        rows = [row for row in rows if _cell(row, column) and not row[0].startswith("#")]
-    for row in rows:
-        if header and any(row[len(header) :]):
-            raise InputError(f"the row {row} has more cells than the header; quote decimal commas")
-        if not is_number(_cell(row, column)):
-            raise InputError(f"the row {row} has no number for the lens position")
-
-    positions = parse_numbers([row[column] for row in rows])
     rank, unit = _meaning(header[column]) if header else (_OTHER, None)
+    rows, name_column = _picture_rows(header, rows, column)
+    positions = _numbers(header, rows, column)
     if rank == _DISTANCE and unit != DIOPTRES:  # without a known unit, the order still holds
         positions = [1 / (z * _METRES.get(unit or "", 1)) if z > 0 else math.nan for z in positions]
         unit = DIOPTRES if unit in _METRES else None
     for row, position in zip(rows, positions, strict=True):
         if not abs(position) < 1e12:
             raise InputError(f"the row {row} has no usable lens position")
-    names = [PureWindowsPath(_cell(row, name_column)).as_posix() for row in rows]
+    names = None
+    if name_column is not None:
+        names = [PureWindowsPath(_cell(row, name_column)).as_posix() for row in rows]
     # `z` or `code` may be anything in a wide log that names no pictures, or if it mostly repeats.
-    is_about_pictures = bool(count or titled) or sum(map(bool, header)) <= 2
+    is_about_pictures = names is not None or sum(map(bool, header)) <= 2
     is_sweep = rank != _OTHER and is_about_pictures and 2 * len(set(positions)) > len(positions)
-    is_declared = rank == _LENS_POSITION or is_sweep
-    return PositionTable(path, positions, names if name_column >= 0 else None, unit, is_declared)
+    return PositionTable(path, positions, names, unit, rank == _LENS_POSITION or is_sweep)
+
+
+def _picture_rows(header: list[str], rows: Rows, column: int) -> tuple[Rows, int | None]:
+    """Without rows of units, totals or comments; and the column that names the pictures, if any."""
+    count, name_column = _most_names(rows)
+    if count:
+        return [row for row in rows if _is_picture_name(_cell(row, name_column))], name_column
+    titled = [n for n, title in enumerate(header) if _NAME_TITLE.fullmatch(plain_key(title))]
+    if not titled:
+        return [row for row in rows if _cell(row, column) and not row[0].startswith("#")], None
+    named = [row for row in rows if _cell(row, titled[0])]
+    numbered = [row for row in named if is_number(row[titled[0]])]
+    return numbered if 2 * len(numbered) > len(rows) else named, titled[0]
+
+
+def _numbers(header: list[str], rows: Rows, column: int) -> list[float]:
+    for row in rows:
+        if header and any(row[len(header) :]):
+            raise InputError(f"the row {row} has more cells than the header; quote decimal commas")
+        if not is_number(_cell(row, column)):
+            raise InputError(f"the row {row} has no number for the lens position")
+    return parse_numbers([row[column] for row in rows])

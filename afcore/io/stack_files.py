@@ -21,6 +21,7 @@ from afcore.io.names import (
 from afcore.io.page import Page
 from afcore.io.picture_formats import RAW_SUFFIXES, VIDEO_SUFFIXES
 from afcore.io.pictures import PICTURE_SUFFIXES
+from afcore.io.position_tables import PositionTable
 
 _PREFERRED_LAST = (".jpg", ".jpeg", *RAW_SUFFIXES)  # of twins: lossy, then slow to develop
 _UNREAD_PICTURES = (".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".gif", ".psd", ".x3f")
@@ -108,9 +109,9 @@ def without_results(
     return _leave_out(files, results, "an earlier result of afcore's", notes)
 
 
-def without_strays(files: list[Path], listed: list[str], notes: list[str]) -> list[Path]:
+def without_strays(files: list[Path], tables: list[PositionTable], notes: list[str]) -> list[Path]:
     """Without pictures that are not named like the rest, unless a table lists them."""
-    stems = {fold(without_suffix(Path(name).name)) for name in listed}
+    stems = {fold(without_suffix(Path(name).name)) for one in tables for name in one.names or ()}
     unrelated = sorted(file for file in strays(files) if fold(file.stem) not in stems)
     return _leave_out(files, unrelated, "which is not named like the rest", notes)
 

@@ -34,19 +34,17 @@ def open_stack(source: PathLike | Sequence[PathLike], positions: PathLike | None
     folder, files, is_whole_folder = _locate(source, notes)
     beside = text_files(folder)
     tables = [named_table(Path(positions))] if positions else find_tables(beside, files, notes)
-    listed = [name for table in tables for name in table.names or ()]
     pages_of = cache(list_pages)
     files = without_results(files, pages_of, 1 if is_whole_folder else 2, notes)
     if is_whole_folder:
-        files = without_strays(files, listed, notes)
+        files = without_strays(files, tables, notes)
     check_one_channel(files)
 
     slices = _slices(group_exposures(files, notes), pages_of, folder)
     placed = place_slices(slices, tables, beside, notes)
     if positions and placed.source != Path(positions).name:
         raise InputError(f"the rows of {positions} do not match the pictures in {folder}")
-    notes += sorted({page.note for one in slices for page in one.views if page.note})
-    notes += _repeats(placed.slices)
+    notes += _remarks(placed.slices)
     paths = tuple(table.path for table in tables)
     return Stack(tuple(placed.slices), placed.source, tuple(notes), paths, placed.unit)
 
@@ -98,8 +96,8 @@ def _slices(
     return slices
 
 
-def _repeats(slices: list[Slice]) -> list[str]:
-    return [
+def _remarks(slices: list[Slice]) -> list[str]:
+    return sorted({page.note for one in slices for page in one.views if page.note}) + [
         f"{first.name} and {second.name} have the same lens position"
         for first, second in pairwise(slices)
         if first.position == second.position

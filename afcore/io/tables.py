@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -90,32 +91,25 @@ def _split(text: str, delimiter: str) -> Rows:
     return [row for row in rows if any(row)]
 
 
-def _json_tables(value: Any, title: str = "") -> list[Rows]:
-    def cells(values: Iterable[Any]) -> list[str]:
-        return ["" if item is None else str(item).strip() for item in values]
+def _json_tables(value: Any) -> list[Rows]:
+    """The whole value, and each of its members. Nothing deeper is searched for a table."""
+    members = value.items() if isinstance(value, dict) else ()
+    tables = (_json_rows(item, title) for title, item in (("", value), *members))
+    return [[["" if c is None else str(c).strip() for c in row] for row in t] for t in tables if t]
 
-    def records(items: list[dict[str, Any]]) -> Rows:
-        keys = list(dict.fromkeys(key for item in items[:100] for key in item))
-        return [keys, *(cells(map(item.get, keys)) for item in items)]
 
-    header = [[title]] if title else []
-    if isinstance(value, list) and value:
-        if all(isinstance(item, dict) for item in value):
-            return [records(value)]
-        if all(isinstance(item, list) for item in value):
-            return [[cells(item) for item in value]]
-        return [header + [cells([item]) for item in value]]
-    if not isinstance(value, dict) or not value:
+def _json_rows(value: Any, title: str) -> list[Any]:
+    if not isinstance(value, list | dict) or not value:
         return []
-    nested = {key: item for key, item in value.items() if isinstance(item, list | dict)}
-    if not nested:
-        return [[["file", *row] for row in header] + [cells(item) for item in value.items()]]
-    tables = [table for key, item in nested.items() for table in _json_tables(item, key)]
-    if all(isinstance(item, dict) for item in value.values()):
-        tables.append(records([{"file": key, **item} for key, item in value.items()]))
-    columns = {key: item for key, item in nested.items() if isinstance(item, list)}
-    longest = max(map(len, columns.values()), default=0)
-    columns = {key: item for key, item in columns.items() if len(item) == longest}
-    if len(columns) > 1:
-        tables.insert(0, [list(columns), *map(cells, zip(*columns.values(), strict=True))])
-    return tables
+    header = [[title]] if title else []
+    kinds = set(map(type, value.values() if isinstance(value, dict) else value))
+    if kinds == {dict}:
+        records = value if isinstance(value, list) else [{"file": k, **value[k]} for k in value]
+        keys = list(dict.fromkeys(key for record in records[:100] for key in record))
+        return [keys, *(list(map(record.get, keys)) for record in records)]
+    if isinstance(value, list):
+        return value if kinds == {list} else header + [[item] for item in value]
+    if kinds.isdisjoint((list, dict)):
+        return [["file", *row] for row in header] + list(value.items())
+    columns = {key: item for key, item in value.items() if isinstance(item, list)}
+    return [list(columns), *zip_longest(*columns.values())] if len(columns) > 1 else []
