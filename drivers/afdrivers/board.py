@@ -11,6 +11,8 @@ from afcore.control.loop import Controller, Step
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError, InputError
 from afcore.profile import CameraProfile
+from afdrivers import outside
+from afdrivers.cameras.outside import CAMERA_NEEDS, OutsideCamera
 from afdrivers.cameras.sensor import RAW_LEVELS, SensorCamera
 from afdrivers.cameras.video import VideoCamera
 from afdrivers.discovery import KernelLens, Survey, survey
@@ -46,7 +48,7 @@ SENSOR, PICAMERA2, VIDEO = "sensor", "picamera2", "video"
 class Board(Device):
     """An open camera and lens. Closing parks the lens, then releases the camera."""
 
-    camera: SensorCamera | Picamera2Camera | VideoCamera
+    camera: SensorCamera | Picamera2Camera | VideoCamera | OutsideCamera
     lens: Lens
     profile: CameraProfile
     """Fitted to the camera's pixels, the lens's travel and the lens path's latency."""
@@ -103,7 +105,8 @@ def open_board(
     measure_latency: bool = True,
     host: Host | None = None,
 ) -> Board:
-    """Open `auto`, `sensor[:N]`, `picamera2[:N]`, a video node, or two nodes joined by a comma.
+    """Open `auto`, `sensor[:N]`, `picamera2[:N]`, a video node, two joined by a comma, or another
+    package's camera; see `outside.find`.
 
     `auto` takes the quickest camera path that opens or, `for_pictures`, prefers one with an ISP.
     Give the controller's `window` and `limits` too, and they hold from the first frame.
@@ -181,9 +184,13 @@ def _openers(camera: str, request: _Request, for_pictures: bool) -> list[partial
         opener = _open_sensor if numbered[1] == SENSOR else _open_picamera2
         return [partial(opener, int(numbered[2] or 0))]
     if camera.lower() != AUTO:
+        is_ours = camera.lower().partition(":")[0] in (SENSOR, PICAMERA2)
+        if not is_ours and (found := outside.find(outside.CAMERAS, camera)):
+            return [partial(_open_outside, found)]
         raise InputError(
-            "camera must be auto, sensor[:N], picamera2[:N], a path such as /dev/video0, "
-            f"or two paths joined by a comma, not {camera!r}"
+            "camera must be one of auto, sensor[:N], picamera2[:N], a path such as /dev/video0, "
+            f"two paths joined by a comma, {outside.also_installed(outside.CAMERAS)}, "
+            f"not {camera!r}"
         )
     openers: list[partial[Board]] = []
     for number, sensor in enumerate(request.found.sensors):
@@ -269,3 +276,20 @@ def _open_video(paths: list[str], request: _Request, opened: ExitStack) -> Board
     board = Board(camera, port.open(profile, faults), profile, VIDEO, path, evidence, faults)
     told = path in profile.path_latency_frames or profile.latency_frames != base.latency_frames
     return replace(board, latency_is_guessed=not told)
+
+
+def _open_outside(found: outside.Found, request: _Request, opened: ExitStack) -> Board:
+    offered = {"host": request.host} | ({"size": request.size} if request.size else {})
+    camera = opened.enter_context(OutsideCamera(found.make(CAMERA_NEEDS, **offered)))
+    base = getattr(camera.device, "profile", None) or CameraProfile(name=found.name)
+    profile, faults = find_profile(request.profile, base), FaultLog()
+    camera.levels = (profile.black_level, profile.white_level)
+    if request.lens.path == AUTO:
+        if (own := getattr(camera.device, "lens", None)) is None:
+            raise InputError(f"{found.name} has no lens of its own: name one with --lens")
+        request = replace(request, lens=replace(request.lens, path=EXTERNAL, make=lambda _: own))
+    port, path = _claim(request, None)
+    opened.enter_context(port)
+    profile = profile.for_lens_path(path)
+    board = Board(camera, port.open(profile, faults), profile, EXTERNAL, path, found.name, faults)
+    return replace(board, latency_is_guessed=path not in profile.path_latency_frames)

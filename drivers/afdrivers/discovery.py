@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.cameras.receivers import Receiver, find_receiver
 from afdrivers.host import Host, Node
-from afdrivers.lenses.chips import CHIPS
+from afdrivers.lenses.chips import known_chip
 from afdrivers.v4l2.controls import ControlId, query_control
 from afdrivers.v4l2.media import LENS, SENSOR, Entity, list_entities
 from afdrivers.v4l2.negotiation import describe_node
@@ -119,7 +119,7 @@ def _lens(host: Host, entity: Entity, path: str) -> KernelLens:
     chip = host.read_text(f"{entity.sysfs}/name").removesuffix("-vcm")
     place = re.search(r" (\d+)-([0-9a-f]{4})$", entity.name)
     i2c = (int(place[1]), int(place[2], 16)) if place else None
-    return KernelLens(path, chip if chip in CHIPS else None, i2c)
+    return KernelLens(path, chip if known_chip(chip) else None, i2c)
 
 
 def _look_at_video(host: Host, node: Node, found: Survey) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from afcore.profile import CameraProfile
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.discovery import SensorModule
-from afdrivers.lenses.chips import CHIPS
+from afdrivers.lenses.chips import known_chip
 from afdrivers.profiles import ProfileChoice, at_pitch, find_profile, profile_of_model
 from afdrivers.profiles.libcamera import Table, profile_from_tuning
 
@@ -60,7 +60,7 @@ def describe_unit(sensor: SensorModule | None, af_block: Table, choice: ProfileC
     profile = find_profile(choice, profile)
     if known := SENSOR_MODELS.get(model):  # phase is in these pixels
         profile = at_pitch(profile, known.cell_um * known.binning)
-    if profile.lens_chip in CHIPS:
-        return Unit(sensor, profile, af_block, CHIPS[profile.lens_chip].max_code)
+    if driver := known_chip(profile.lens_chip):
+        return Unit(sensor, profile, af_block, driver.max_code)
     mapped = max(round(code) for _, code in code_map or ())
     return Unit(sensor, profile, af_block, max(mapped, _USUAL_HIGHEST_CODE))

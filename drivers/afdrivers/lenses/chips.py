@@ -1,9 +1,12 @@
 """Voice-coil driver chips, as data. They share one address, and their protocols clash."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from afcore.checks import check_count
 from afcore.errors import InputError
+from afdrivers import outside
 
 COIL_ADDRESS = 0x0C
 
@@ -37,6 +40,15 @@ class CoilChip:
     sleep: tuple[Write, ...] = ()
     ramp_codes: int = 16
     ramp_step_s: float = 0.001
+
+    def __post_init__(self) -> None:
+        check_count("shift", self.shift, 0, 15)
+        check_count("max_code", self.max_code, 1, 0xFFFF >> self.shift)
+        check_count("rest_code", self.rest_code, 0, self.max_code)
+        check_count("ramp_codes", self.ramp_codes, 1, self.max_code)
+        for write in (*self.wake, *self.ringing_control, *self.sleep):
+            if not re.fullmatch(r"\s*([0-9a-fA-F]{2}\s*)+", write.data):
+                raise InputError(f"a Write takes bytes in hex, such as '02 00', not {write.data!r}")
 
     def move_bytes(self, code: int) -> bytes:
         """The transaction that sets `code`."""
@@ -96,11 +108,24 @@ CHIPS = {
 
 
 def find_chip(name: str | None) -> CoilChip:
-    """The chip of that name, or of a device-tree name such as `dw9817-vcm`."""
-    if name and (chip := CHIPS.get(name.lower().removesuffix("-vcm"))):
+    """The chip of that name, of a device-tree name such as `dw9817-vcm`, or of another package."""
+    if chip := known_chip(name):
         return chip
     problem = f"unknown lens chip {name!r}" if name else "the lens chip is not named"
     raise InputError(
-        f"{problem}: set lens_chip in the profile to one of {', '.join(CHIPS)} "
-        "(they share an address, so probing for it is unsafe)"
+        f"{problem}: set lens_chip in the profile to one of {', '.join(CHIPS)}, "
+        f"{outside.also_installed(outside.CHIPS)} (they share an address, so probing is unsafe)"
     )
+
+
+def known_chip(name: str | None) -> CoilChip | None:
+    """As `find_chip`, but None for a name that nothing provides."""
+    if not name:
+        return None
+    if chip := CHIPS.get(name.lower().removesuffix("-vcm")):
+        return chip
+    if (found := outside.find(outside.CHIPS, name)) is None:
+        return None
+    if not isinstance(found.target, CoilChip):
+        raise InputError(f"{found.name} is not a CoilChip")
+    return found.target

@@ -11,7 +11,7 @@ from afdrivers.faults import FaultLog
 from afdrivers.lenses.bus import I2cBus
 from afdrivers.lenses.chips import COIL_ADDRESS, Write, find_chip
 from afdrivers.lenses.coded import WRITE_ERRORS, CodedLens
-from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
+from afdrivers.lenses.scale import START_DIOPTRES
 
 _BUSY_POLLS = 10
 _BUSY_POLL_S = 0.001
@@ -43,39 +43,40 @@ class I2cLens(CodedLens):
             ringing_control = chip.ringing_control_by_default
         self._wake_writes = chip.wake + (chip.ringing_control if ringing_control else ())
         self._settings: list[int] | None = None
-        code = chip.rest_code if kernel_code is None else kernel_code
-        super().__init__(CodeScale(profile, 0, chip.max_code), start, code, hold, faults, sleep)
+        self.codes, self.rest_code, self.first_code = (
+            (0, chip.max_code),
+            chip.rest_code,
+            kernel_code,
+        )
+        self.ramp_codes, self.ramp_step_s = chip.ramp_codes, chip.ramp_step_s
+        super().__init__(profile, start=start, hold=hold, faults=faults, sleep=sleep)
 
-    def _write(self, code: int) -> None:
+    def write_code(self, code: int) -> None:
         if self.chip.busy_register is not None:
             self._wait_until_idle(self.chip.busy_register)
         self._bus.write(self._address, self.chip.move_bytes(code))
 
-    def _wake(self) -> None:
-        self._sleep(self.chip.power_up_s)
+    def wake(self) -> None:
+        self.sleep(self.chip.power_up_s)
         self._send(self._wake_writes)
-        self._creep_to(self.scale.code(self.position))
+        super().wake()
         # A chip that cannot be read back must not be taken for one that keeps resetting.
         with suppress(*WRITE_ERRORS):
             self._settings = self._read_settings() if self._holds_code() else None
 
-    def _recover(self) -> None:
-        self._code = self.chip.rest_code
-        self._wake()
-
-    def _was_reset(self) -> bool:
+    def was_reset(self) -> bool:
         if self._settings is None:
             return False
         return not self._holds_code() or self._read_settings() != self._settings
 
-    def _park(self) -> None:
+    def park(self) -> None:
         if self._kernel_code is None:
-            self._creep_to(self.chip.rest_code)
+            super().park()
             self._send(self.chip.sleep)
         else:
-            self._creep_to(self._kernel_code)  # the kernel's own park starts from there
+            self.ramp_to(self._kernel_code)  # the kernel's own park starts from there
 
-    def _explain(self, error: Exception) -> DeviceError:
+    def explain(self, error: Exception) -> DeviceError:
         chip = f"the {self.chip.name} at I2C address {self._address:#04x}"
         if isinstance(error, OSError) and error.errno == errno.EBUSY:
             return DeviceError(f"a kernel driver holds {chip}: use the v4l2 lens path")
@@ -84,21 +85,18 @@ class I2cLens(CodedLens):
             "The chip is usually powered only while its camera streams"
         )
 
-    def _creep_to(self, code: int) -> None:
-        self._ramp(code, self.chip.ramp_codes, self.chip.ramp_step_s)
-
     def _wait_until_idle(self, register: int) -> None:
         for _ in range(_BUSY_POLLS):
             if self._read(register) == 0:
                 return
-            self._sleep(_BUSY_POLL_S)
+            self.sleep(_BUSY_POLL_S)
         raise DeviceError("it stays busy")
 
     def _send(self, writes: Iterable[Write]) -> None:
         for write in writes:
             with suppress(*(WRITE_ERRORS if write.may_nack else ())):
                 self._bus.write(self._address, bytes.fromhex(write.data))
-            self._sleep(write.wait_s)
+            self.sleep(write.wait_s)
 
     def _read(self, register: int) -> int:
         self._bus.write(self._address, bytes([register]))
@@ -108,7 +106,7 @@ class I2cLens(CodedLens):
         return [self._read(register) for register in self.chip.setting_registers]
 
     def _holds_code(self) -> bool:
-        high, low = self.chip.move_bytes(self._code)[-2:]
+        high, low = self.chip.move_bytes(self.code)[-2:]
         register = self.chip.position_register
         if register is None:
             return self._bus.read_byte(self._address) & 0x3F == high  # the top two bits are flags

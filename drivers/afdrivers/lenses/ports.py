@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 from afcore.checks import check_range
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError, InputError
 from afcore.profile import CameraProfile
+from afdrivers import outside
 from afdrivers.discovery import KernelLens, Survey
 from afdrivers.faults import FaultLog
 from afdrivers.host import Host, device_errors
@@ -24,6 +26,7 @@ _LOAD_I2C_DEV = "sudo modprobe i2c-dev && echo i2c-dev | sudo tee /etc/modules-l
 
 LensMaker = Callable[[CameraProfile], Lens]
 
+LENS_NEEDS = ("limits", "position", "move", "close")
 _I2C_ADDRESSES = range(0x08, 0x78)
 
 
@@ -50,6 +53,7 @@ class LensChoice:
     ) -> Self:
         """From `auto`, `lens-position`, `v4l2[:NODE]`, `i2c[:BUS[:ADDRESS]]` or a function.
 
+        Any other text names another package's lens; see `outside.find`.
         The lens will start within `limits`.
         """
         choice = cls(hold=hold, ringing_control=ringing_control)
@@ -70,8 +74,12 @@ class LensChoice:
             if address not in _I2C_ADDRESSES:
                 raise InputError(f"an I2C address runs from 0x08 to 0x77, not {address:#04x}")
             return replace(choice, path=I2C, i2c=(int(place[1]), address))
+        if name != I2C and (found := outside.find(outside.LENSES, str(lens))):
+            make = partial(found.make, LENS_NEEDS, hold=hold, start=choice.start)
+            return replace(choice, path=EXTERNAL, make=make)
         raise InputError(
-            f"lens must be auto, lens-position, v4l2[:NODE] or i2c[:BUS[:ADDRESS]], not {lens!r}"
+            "lens must be one of auto, lens-position, v4l2[:NODE], i2c[:BUS[:ADDRESS]], "
+            f"{outside.also_installed(outside.LENSES)}, not {lens!r}"
         )
 
 
@@ -161,7 +169,7 @@ class LensPort(Device):
             bus = self._host.open_i2c(number, force=self.kernel_code is not None)
         return I2cLens(
             self._resources.enter_context(bus),
-            replace(profile, lens_chip=chip.name),
+            replace(profile, lens_chip=profile.lens_chip or named),
             address=at,
             start=self._choice.start,
             hold=self._choice.hold,

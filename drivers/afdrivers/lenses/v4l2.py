@@ -8,9 +8,9 @@ from afcore.errors import DeviceError
 from afcore.profile import CameraProfile
 from afdrivers.faults import FaultLog
 from afdrivers.host import Node, device_errors, explain
-from afdrivers.lenses.chips import CHIPS
+from afdrivers.lenses.chips import known_chip
 from afdrivers.lenses.coded import CodedLens
-from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
+from afdrivers.lenses.scale import START_DIOPTRES
 from afdrivers.v4l2.controls import ControlId, get_control, query_control, set_control
 
 # What uvcvideo and the coil drivers mean by these, on a control.
@@ -44,40 +44,40 @@ class V4l2Lens(CodedLens):
             self._was_auto = self._is_auto()
             # A webcam may refuse to say where its lens is while it focuses by itself.
             code = codes.lowest if self._was_auto else get_control(node, ControlId.FOCUS_ABSOLUTE)
-        self._chip = None if self._has_auto else CHIPS.get(profile.lens_chip or "")
-        self._codes = codes
-        super().__init__(CodeScale(profile, *codes), start, code, hold, faults, sleep)
+        self.codes, self.first_code = codes, code
+        self._chip = chip = None if self._has_auto else known_chip(profile.lens_chip)
+        if chip:
+            self.rest_code = codes.nearest(chip.rest_code)
+            self.ramp_codes, self.ramp_step_s = chip.ramp_codes, chip.ramp_step_s
+        super().__init__(profile, start=start, hold=hold, faults=faults, sleep=sleep)
 
-    def _write(self, code: int) -> None:
+    def write_code(self, code: int) -> None:
         set_control(self._node, ControlId.FOCUS_ABSOLUTE, code)
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         if self._has_auto:
             set_control(self._node, ControlId.FOCUS_AUTO, 0)
-        self._creep_to(self.scale.code(self.position))
+        super().wake()
 
-    def _was_reset(self) -> bool:
+    def recover(self) -> None:
+        self.wake()  # the kernel's driver restores its own last code
+
+    def was_reset(self) -> bool:
         # A webcam may report where its motor is, so only its switch can be trusted.
         if self._has_auto:
             return self._is_auto()
-        return get_control(self._node, ControlId.FOCUS_ABSOLUTE) != self._code
+        return get_control(self._node, ControlId.FOCUS_ABSOLUTE) != self.code
 
-    def _park(self) -> None:
-        self._creep_to(self._chip.rest_code if self._chip else self.scale.code(self.limits[0]))
+    def park(self) -> None:
+        self.ramp_to(self.rest_code if self._chip else self.scale.code(self.limits[0]))
         if self._was_auto:
             set_control(self._node, ControlId.FOCUS_AUTO, 1)
 
-    def _explain(self, error: Exception) -> DeviceError:
+    def explain(self, error: Exception) -> DeviceError:
         doing = f"move the lens at {self._node.path}"
         if isinstance(error, OSError) and error.errno in _REFUSALS:
             return DeviceError(f"cannot {doing}: {_REFUSALS[error.errno or 0]}")
         return explain(error, doing) if isinstance(error, OSError) else DeviceError(str(error))
-
-    def _creep_to(self, code: int) -> None:
-        if self._chip:
-            self._ramp(self._codes.nearest(code), self._chip.ramp_codes, self._chip.ramp_step_s)
-        else:
-            self._set(code)
 
     def _is_auto(self) -> bool:
         return self._has_auto and bool(get_control(self._node, ControlId.FOCUS_AUTO))

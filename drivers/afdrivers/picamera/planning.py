@@ -8,7 +8,7 @@ from afdrivers.bridge.installation import BUILD_COMMAND
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.discovery import SensorModule
 from afdrivers.host import Host
-from afdrivers.lenses.chips import CHIPS
+from afdrivers.lenses.chips import known_chip
 from afdrivers.lenses.ports import AUTO, I2C, LENS_POSITION, V4L2, LensChoice, why_no_i2c
 from afdrivers.lenses.scale import CodeScale
 from afdrivers.profiles.libcamera import Table, af_block, uses_phase, with_af_block
@@ -76,7 +76,7 @@ def plan(
 
 def lens_scale(profile: CameraProfile) -> CodeScale:
     """The codes that libcamera should send for our positions."""
-    chip = CHIPS.get(profile.lens_chip or "")
+    chip = known_chip(profile.lens_chip)
     return CodeScale(profile, 0, chip.max_code if chip else _USUAL_MAX_CODE)
 
 

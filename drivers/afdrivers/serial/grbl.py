@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from afcore.checks import check_number, check_range
 from afcore.devices import Stage
 from afcore.errors import DeviceError, InputError
-from afdrivers.serial.grbl_homing import home
-from afdrivers.serial.grbl_link import AXES, POLL_S, GrblLink, Setting
+from afdrivers.serial.grbl_homing import find_origin
+from afdrivers.serial.grbl_link import POLL_S, GrblLink, Setting, axis_number
 from afdrivers.serial.port import BAUD, SerialPort
 
 _ARRIVAL_TOLERANCE_MM = 0.1
@@ -36,9 +36,7 @@ class GrblStage(Stage):
         timeout_s: float = 3.0,
         boot_s: float = 2.5,
     ) -> None:
-        if not isinstance(axis, str) or axis.upper() not in AXES:
-            raise InputError(f"axis must be X, Y or Z, not {axis!r}")
-        self._axis = AXES.index(axis.upper())
+        self._axis = axis_number(axis)
         self._limits_mm = check_range("travel_mm", travel_mm)
         if not homing and not self._limits_mm[0] <= 0 <= self._limits_mm[1]:
             raise InputError("a stage that does not home starts at 0, so travel_mm must include 0")
@@ -51,7 +49,7 @@ class GrblStage(Stage):
             self._link = GrblLink(self._port, timeout_s, boot_s)
             top_rate = self._link.settings.get(Setting.TOP_RATE + self._axis) or feed_mm_min
             self.speed_mm_s = min(feed_mm_min, top_rate) / 60
-            self._origin_mm = self._find_origin(homing)
+            self._origin_mm = find_origin(self._link, self._axis, self._limits_mm, homing)
 
     @property
     def limits_mm(self) -> tuple[float, float]:
@@ -127,14 +125,6 @@ class GrblStage(Stage):
         finally:
             self._port.close()
 
-    def _find_origin(self, homing: bool) -> float:
-        if not homing and self._link.settings.get(Setting.HOMING):
-            raise DeviceError(f"{self._port.name} has homing enabled ($22=1): set homing = true")
-        origin_mm = home(self._link, self._axis, self._limits_mm) if homing else 0.0
-        if (state := self._link.status().state) != "Idle":
-            raise DeviceError(f"{self._port.name} is in the state {state}; clear the cause first")
-        return origin_mm
-
     def _check_travel(self, position_mm: float) -> None:
         low, high = self._limits_mm
         if not low <= check_number("stage position", position_mm) <= high:
@@ -156,10 +146,7 @@ class GrblStage(Stage):
 
     @contextmanager
     def _stopped_on_failure(self) -> Iterator[None]:
-        if self._link.fault is not None:
-            raise DeviceError(
-                f"{self._port.name} {self._link.fault}, so its position is lost: open it again"
-            )
+        self._link.check_position()
         try:
             yield
         except BaseException:

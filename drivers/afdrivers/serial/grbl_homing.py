@@ -18,9 +18,23 @@ _ONE_SWITCH_ADVICE = (
 )
 
 
-def home(link: GrblLink, axis: int, travel_mm: tuple[float, float]) -> float:
-    """Home an axis. Returns the machine position that GRBL now reports for the stage's 0."""
-    if not (link.settings.get(Setting.HOMING) or link.settings.get(Setting.HARD_LIMITS)):
+def can_home(link: GrblLink) -> bool:
+    """Whether the controller's settings allow some way of homing."""
+    return bool(link.settings.get(Setting.HOMING) or link.settings.get(Setting.HARD_LIMITS))
+
+
+def find_origin(link: GrblLink, axis: int, travel_mm: tuple[float, float], homing: bool) -> float:
+    """Home an axis if asked to. Returns the machine position that GRBL reports for our 0."""
+    if not homing and link.settings.get(Setting.HOMING):
+        raise DeviceError(f"{link.port.name} has homing enabled ($22=1): set homing = true")
+    origin_mm = _home(link, axis, travel_mm) if homing else 0.0
+    if (state := link.status().state) != "Idle":
+        raise DeviceError(f"{link.port.name} is in the state {state}; clear the cause first")
+    return origin_mm
+
+
+def _home(link: GrblLink, axis: int, travel_mm: tuple[float, float]) -> float:
+    if not can_home(link):
         raise DeviceError(
             f"{link.port.name} has homing disabled ($22=0), so its position is unknown: enable it; "
             f"or, {_ONE_SWITCH_ADVICE}; or set homing = false and start with the carriage at 0"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from afcore.errors import DeviceError
+from afcore.errors import DeviceError, InputError
 from afdrivers.serial.port import SerialPort
 
 AXES = ("X", "Y", "Z")
@@ -21,6 +21,7 @@ _ERRORS = {
     "8": "it is not idle",
     "9": "it is locked by an alarm",
     "11": "the line is too long",
+    "15": "the move is past its soft limits",
     "20": "it does not support that command",
     "22": "no feed rate is set",
 }
@@ -87,6 +88,13 @@ def parse_status(line: str, work_offset_mm: tuple[float, ...] | None, unit_mm: f
     return Status(state, position if "MPos" in found else moved, offset, pins)
 
 
+def axis_number(axis: str) -> int:
+    """0, 1 or 2, for X, Y or Z."""
+    if not isinstance(axis, str) or axis.upper() not in AXES:
+        raise InputError(f"axis must be X, Y or Z, not {axis!r}")
+    return AXES.index(axis.upper())
+
+
 class GrblLink:
     """One controller. After an alarm or an unexpected reset, `fault` says what happened."""
 
@@ -120,6 +128,17 @@ class GrblLink:
     def start_move(self, axis: int, goal_mm: float, speed_mm_s: float) -> None:
         """Queue a move. It is in machine coordinates, so that no work offset can shift it."""
         self.command(f"G21 G90 G53 G1 {AXES[axis]}{goal_mm:.4f} F{speed_mm_s * 60:.1f}")
+
+    def start_jog(self, axis: int, goal_mm: float, speed_mm_s: float) -> None:
+        """As `start_move`, but the move can be cancelled without a reset."""
+        self.command(f"$J=G21 G90 G53 {AXES[axis]}{goal_mm:.4f} F{speed_mm_s * 60:.1f}")
+
+    def check_position(self) -> None:
+        """Raise `DeviceError` after a fault."""
+        if self.fault is not None:
+            raise DeviceError(
+                f"{self.port.name} {self.fault}, so its position is lost: open it again"
+            )
 
     def move_time_s(self, axis: int, distance_mm: float, speed_mm_s: float) -> float:
         """The longest that a move should take, with its ramps."""

@@ -27,6 +27,7 @@ class GrblEmulator(SerialDevice):
     `settings` overlay the defaults, which have neither homing nor limits, as GRBL's have not.
     `switches` are the axes that have one: `$H` needs all three, as on stock firmware, and `$HX`
     needs `single_axis_homing`. Until it is homed, GRBL counts from wherever it was switched on.
+    `drive` is called with the carriage's position as that changes.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class GrblEmulator(SerialDevice):
         resets_on_open: bool = True,
         clock: Clock | None = None,
         on_light: Callable[[float], None] = lambda share: None,
+        drive: Callable[[float], None] = lambda position_mm: None,
     ) -> None:
         super().__init__()
         self.settings = {**_DEFAULT_SETTINGS, **(settings or {})}
@@ -53,6 +55,7 @@ class GrblEmulator(SerialDevice):
         self._axis_number = "XYZ".index(axis)
         self._resets_on_open, self._on_light = resets_on_open, on_light
         self._clock = clock or WallClock()
+        self._drive, self._driven_mm = drive, start_mm
         self._motion, self._zero_mm = Motion.resting(start_mm), start_mm
         self._switches, self._single_axis_homing = switches, single_axis_homing
         self._towards = -1 if int(self.settings[23]) >> self._axis_number & 1 else 1
@@ -79,6 +82,10 @@ class GrblEmulator(SerialDevice):
             self._boots_at = time.monotonic() + _BOOT_S
 
     @property
+    def _is_jogging(self) -> bool:
+        return self._was_jog and self.is_moving
+
+    @property
     def _boots_locked(self) -> bool:
         return bool(self.settings[22] or (self.settings[21] and self._is_on_switch))
 
@@ -87,7 +94,7 @@ class GrblEmulator(SerialDevice):
         self._line = ""
         self._lines: deque[str] = deque()
         self._held_goal: float | None = None
-        self._is_dwelling = self._is_mute = self._is_homing = False
+        self._is_dwelling = self._is_mute = self._is_homing = self._was_jog = False
         self._feed = 0.0
         self._reports = 0
         self._set_light(0.0)
@@ -97,7 +104,12 @@ class GrblEmulator(SerialDevice):
             self.restart()
 
     def _is_busy(self) -> bool:
-        return self._boots_at is not None or self._is_dwelling or self.switch_mm is not None
+        return (
+            self._boots_at is not None
+            or self._is_dwelling
+            or self._is_jogging
+            or self.switch_mm is not None
+        )
 
     def _receive(self, data: bytes) -> None:
         for character in data.decode("latin-1") if self._boots_at is None else "":
@@ -105,6 +117,9 @@ class GrblEmulator(SerialDevice):
                 self._soft_reset()
             elif self._is_mute:
                 continue
+            elif character == "\x85":
+                if self._is_jogging:
+                    self._motion = Motion.resting(self.position_mm())
             elif character in "?!~":
                 self._act_at_once(character)
             elif character in "\r\n":
@@ -121,6 +136,9 @@ class GrblEmulator(SerialDevice):
         if self._is_dwelling and self._held_goal is None and not self.jammed:
             self._clock.skip_to(self._motion.end_s)
         self._check_switch()
+        if (position_mm := self.position_mm()) != self._driven_mm:
+            self._driven_mm = position_mm
+            self._drive(position_mm)
         if self._is_dwelling and not (self.is_moving or self.jammed or self._held_goal is not None):
             self._is_dwelling = self._is_homing = False
             self._say("ok")
@@ -148,6 +166,8 @@ class GrblEmulator(SerialDevice):
 
     def _act_at_once(self, character: str) -> None:
         if character == "?":
+            if self._is_jogging:  # whoever asks is waiting for it
+                self._clock.skip_to(self._motion.end_s)
             self._say(self._status())
         elif character == "!" and self.is_moving:
             self.commands.append("!")
@@ -166,6 +186,7 @@ class GrblEmulator(SerialDevice):
             parts.append(f"WCO:{self._coordinates(self._offset_mm)}")
         self._reports += 1
         state = "Home" if self._is_homing else "Alarm" if self._is_locked else state
+        state = "Jog" if self._is_jogging else state
         return f"<{state}|{'|'.join(parts)}>"
 
     def _coordinates(self, value_mm: float) -> str:
@@ -175,10 +196,13 @@ class GrblEmulator(SerialDevice):
     def _execute(self, line: str) -> str | None:
         if len(line) > _LONGEST_LINE:
             return "error:11"
+        if line.startswith("$J="):
+            return self._jog(line[3:])
         if line.startswith("$"):
             return self._execute_system(line)
-        if line and self._is_locked:
+        if line and (self._is_locked or self._is_jogging):
             return "error:9"
+        self._was_jog = False
         if _WORD.sub("", line):
             return "error:1"
         words = _WORD.findall(line)
@@ -194,6 +218,22 @@ class GrblEmulator(SerialDevice):
             return self._execute_move(values[self._axis] + offset_mm, "G0" in codes)
         self._is_dwelling = "G4" in codes
         return None if self._is_dwelling else "ok"
+
+    def _jog(self, line: str) -> str:
+        words = _WORD.findall(line)
+        values = {letter: float(number) for letter, number in words}
+        codes = {f"G{float(number):g}" for letter, number in words if letter == "G"}
+        if self._is_locked or (self.is_moving and not self._was_jog):
+            return "error:8"
+        if codes - {"G21", "G53", "G90"} or "F" not in values:
+            return "error:16" if "F" in values else "error:22"
+        if self._axis in values:
+            goal_mm = values[self._axis] + (0.0 if "G53" in codes else self._offset_mm)
+            if self.settings[20] and not -self.settings[130 + self._axis_number] <= goal_mm <= 0:
+                return "error:15"
+            self._was_jog, self._feed = True, values["F"]
+            self._start(goal_mm + self._zero_mm)
+        return "ok"
 
     def _execute_move(self, goal_mm: float, is_rapid: bool) -> str | None:
         if not (self._feed or is_rapid):

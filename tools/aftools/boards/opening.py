@@ -27,7 +27,10 @@ def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Boa
         if emulate or not port:
             example = f"{kind}:/dev/ttyUSB0"
             raise InputError(f"--lens {kind} needs a real camera and a port, as in {example}")
-        serial = LensSettings(driver=kind, port=port)
+        axis = None
+        if kind == "grbl" and port[-2:].upper() in (":X", ":Y", ":Z"):
+            port, axis = port[:-2], port[-1].upper()
+        serial = LensSettings(driver=kind, port=port, axis=axis)
         maker = partial(open_serial_lens, serial, stack, hold=hold, ringing_control=ringing_control)
     if emulate:
         from aftools.boards import emulated

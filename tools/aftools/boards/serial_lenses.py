@@ -10,7 +10,7 @@ from afcore.errors import InputError
 from afcore.profile import CameraProfile
 from afdrivers.lenses.i2c import I2cLens
 
-SERIAL_LENSES = ("bus-pirate", "optotune", "scf4")
+SERIAL_LENSES = ("bus-pirate", "grbl", "optotune", "scf4")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,9 @@ class LensSettings:
     power: bool = False
     pull_ups: bool = False
     mode: Literal["power", "current"] = "power"
-    axis: Literal["A", "B", "C"] = "B"
+    axis: str | None = None
+    homing: bool | None = None
+    feed_mm_min: float = 300.0
     reverse_homing: bool = False
     motor_current: int = 190
     idle_current: int = 120
@@ -34,6 +36,9 @@ class LensSettings:
 
     def __post_init__(self) -> None:
         check_count("lens.address", self.address, 0, 0x7F)
+        axes = "XYZ" if self.driver == "grbl" else "ABC"
+        if self.axis is not None and self.axis.upper() not in [*axes]:
+            raise InputError(f"lens.axis must be one of {', '.join(axes)}, not {self.axis!r}")
         if (self.driver in SERIAL_LENSES) != (self.port is not None):
             raise InputError(f"lens.port goes with a lens.driver of {', '.join(SERIAL_LENSES)}")
 
@@ -47,16 +52,26 @@ def open_serial_lens(
     ringing_control: bool | None = None,
 ) -> Lens:
     """The lens. Any bridge to it closes with `ports`, which must outlive the lens."""
-    from afdrivers.serial import BusPirate, OptotuneLens, Scf4Lens
+    from afdrivers.serial import BusPirate, GrblLens, OptotuneLens, Scf4Lens
 
     port, baud = lens.port or "", lens.baud
     if lens.driver == "optotune":
         return OptotuneLens(port, profile, mode=lens.mode, hold=hold, baud=baud)
+    if lens.driver == "grbl":
+        return GrblLens(
+            port,
+            profile,
+            axis=lens.axis or "Z",
+            feed_mm_min=lens.feed_mm_min,
+            homing=lens.homing,
+            hold=hold,
+            baud=baud,
+        )
     if lens.driver == "scf4":
         return Scf4Lens(
             port,
             profile,
-            axis=lens.axis,
+            axis=lens.axis or "B",
             reverse_homing=lens.reverse_homing,
             motor_current=lens.motor_current,
             idle_current=lens.idle_current,

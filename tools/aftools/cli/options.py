@@ -74,7 +74,7 @@ CameraOption = Annotated[
     typer.Option(
         metavar="WHICH",
         help="auto, sensor[:N], picamera2[:N], /dev/videoN, LEFT_NODE,RIGHT_NODE, "
-        "or sim, which is short for --emulate pi5.",
+        "another package's NAME or MODULE:NAME, or sim, which is short for --emulate pi5.",
     ),
 ]
 LensOption = Annotated[
@@ -82,7 +82,8 @@ LensOption = Annotated[
     typer.Option(
         metavar="PATH",
         help="auto, v4l2[:NODE], i2c[:BUS[:ADDRESS]], lens-position, "
-        "or optotune:PORT, scf4:PORT or bus-pirate:PORT.",
+        "optotune:PORT, scf4:PORT, grbl:PORT[:AXIS], bus-pirate:PORT, "
+        "or another package's NAME or MODULE:NAME.",
     ),
 ]
 BoardProfileOption = Annotated[
