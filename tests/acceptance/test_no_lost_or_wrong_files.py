@@ -286,3 +286,21 @@ def test_transparent_borders_are_filled_and_a_matte_is_kept(afcore):
     fused = read_picture("a.png", alpha=True)
     assert fused[24:].min() > 110 and not fused[:16, :, 3].any()
     assert "cannot keep the alpha" in afcore("fuse in -o a.jpg").output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="emulates V4L2")
+def test_a_board_scales_a_calibration_to_its_own_views():
+    from afdrivers import open_board
+    from aftools.boards import emulated
+
+    layout, profile = emulated.dual_pixel_settings()
+
+    def opened(profile):
+        host = emulated.emulated_host("dual-pixel")
+        return open_board("auto", "auto", profile, layout=layout, host=host)
+
+    with opened(profile) as board:
+        rows, columns = board.camera.read().left.shape
+    with opened(replace(profile, picture_size=(2 * columns, 2 * rows))) as board:
+        assert board.profile.picture_size == (columns, rows)
+        assert board.profile.disparity_per_dioptre == profile.disparity_per_dioptre / 2
