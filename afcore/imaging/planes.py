@@ -115,6 +115,13 @@ def smoothed(plane: Plane, sigma: float) -> Plane:
     return np.asarray(cv2.pyrUp(small, dstsize=plane.shape[::-1]))
 
 
+def ring(radius: int) -> Pixels:
+    """A structuring element: the outline of a circle."""
+    outline = np.zeros((2 * radius + 1,) * 2, np.uint8)
+    cv2.circle(outline, (radius, radius), radius, 1)
+    return outline
+
+
 def filled(plane: Plane, trust: Plane) -> Plane:
     """The plane where `trust` is 1, and a smooth interpolation of that where it is 0."""
     if max(plane.shape) <= 2:

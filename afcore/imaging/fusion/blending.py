@@ -1,16 +1,14 @@
 """The weighted sum of the frames, touching only the tiles where each one counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
 
-from afcore.imaging.fusion.alpha import Layer, split_alpha
-from afcore.imaging.fusion.decision import Weights
+from afcore.imaging.fusion.alpha import Layer
 from afcore.imaging.fusion.exposure import toned
-from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.registration import Placement
-from afcore.imaging.fusion.survey import Survey
+from afcore.imaging.fusion.weights import Weights
 from afcore.imaging.planes import (
     Pixels,
     Plane,
@@ -72,24 +70,26 @@ class _Canvas:
         return np.asarray(self._mean[rows] * np.float32(1 / self._unit))
 
 
-def blend(frames: Frames, survey: Survey, placements: list[Placement], weights: Weights) -> Layer:
+def blend(
+    layers: Iterable[tuple[int, Layer]],
+    cell: int,
+    placements: list[Placement],
+    weights: Weights,
+    confidence: Plane,
+    is_unseen: Pixels,
+) -> Layer:
     """If no frame is moved, pixels where one frame alone counts are copied exactly."""
-    to_cell = np.linalg.inv(block_to_pixel(survey.cell))
-    most_alpha = None
-
-    def read(number: int) -> Layer:
-        return split_alpha(frames.read(number))
-
-    for number, layer in frames.each("blending", survey.order, read):
-        if number == survey.order[0]:
-            canvas = _Canvas(layer)
-        weight, alpha = weights[number], None
+    to_cell = np.linalg.inv(block_to_pixel(cell))
+    canvas, most_alpha = None, None
+    for number, layer in layers:
+        canvas = canvas or _Canvas(layer)
+        weight, alpha = weights(number), None
         if layer.alpha is not None:
             alpha = placed_alpha(layer.alpha, placements[number])
             most_alpha = alpha if most_alpha is None else np.maximum(most_alpha, alpha)
             # Along the edge of a matte, a pixel may be in none of the frames chosen for its cell.
-            weight += _RESERVE_SHARE * weights.is_unseen
-        for box in _boxes(weight, survey.cell):
+            weight = weight + _RESERVE_SHARE * is_unseen
+        for box in _boxes(weight, cell):
             part = placed(layer.colour, placements[number], box).astype(np.float32)
             share = warped(weight, shifted(to_cell, box[1].start, box[0].start), part.shape)
             if alpha is None:
@@ -99,12 +99,13 @@ def blend(frames: Frames, survey: Survey, placements: list[Placement], weights: 
         shape = layer.colour.shape
         del layer
 
+    assert canvas
     picture = np.empty(shape, canvas.kind)
     is_resampled = any(placement.is_moved for placement in placements)
     for rows, padded, inner in strips(len(picture), margin=1):
         values = canvas[padded]
         if is_resampled:  # that costs a little of the finest detail; put back what is not noise
-            share = warped(weights.confidence, shifted(to_cell, 0, padded.start), values.shape)
+            share = warped(confidence, shifted(to_cell, 0, padded.start), values.shape)
             if most_alpha is not None:
                 share *= cv2.erode(most_alpha[padded], np.ones((3, 3), np.uint8)) > 0
             values -= cv2.Laplacian(values, -1, scale=_RESTORED_DETAIL) * _per_channel(

@@ -1,20 +1,22 @@
 """The discs that highlights become when they are out of focus.
 
-A disc's rim is as sharp as any detail. But detail adds no light to its surroundings, and a disc
-does; and it has a core, a spot that is bright in every frame.
+A disc's rim is as sharp as any detail. But a disc adds light to its surroundings, and it has a
+core: a spot that is bright in every frame, and whose sharp edge this frame has lost.
 """
 
 import cv2
 import numpy as np
 
-from afcore.imaging.fusion.evidence import Evidence, View
-from afcore.imaging.planes import Pixels, Plane, smoothed
+from afcore.imaging.fusion.evidence import BLOCK_CELLS, Evidence, View
+from afcore.imaging.planes import Plane, ring, smoothed
 
 _CORE_RADII_CELLS = (4, 10)
 _LEAST_CORE = 0.05
-_DISC_CELLS = 49
+_LEAST_EDGE = 0.4  # in shares of the core's contrast
+_DISC_BLOCKS = 13
+_LOST_SHARE = 0.3
+_GAIN_RATIO = 3.0
 _MARGIN, _MARGIN_SHARE = 0.02, 0.1
-_GROUND_CELLS, _GROUND_GAIN = 2.9, 20.0
 
 
 class Bloom:
@@ -22,21 +24,25 @@ class Bloom:
 
     def __init__(self, evidence: Evidence) -> None:
         darkest, least = evidence.darkest, evidence.least_glow
-        around = np.minimum.reduce([cv2.dilate(darkest, _ring(r)) for r in _CORE_RADII_CELLS])
+        around = np.minimum.reduce([cv2.dilate(darkest, ring(r)) for r in _CORE_RADII_CELLS])
         core = np.minimum(darkest - around, smoothed(evidence.brightest - darkest, 2.0))
-        nearby = cv2.dilate(core, np.ones((_DISC_CELLS, _DISC_CELLS), np.uint8))
-        self._most = 3 * np.maximum(nearby - _LEAST_CORE, 0)
-        # What is lighter than its surroundings in every frame is a light object, not a disc.
-        lead = np.maximum(least - smoothed(least, _GROUND_CELLS), 0)
-        self._allowed = least + _MARGIN + _MARGIN_SHARE * np.abs(least) + _GROUND_GAIN * lead
+        edge = np.maximum(evidence.most_energy - evidence.plain_energy, 0)
+        self._cores = np.nonzero((core > _LEAST_CORE) & (edge > np.square(_LEAST_EDGE * core)))
+        self._most = 3 * (core[self._cores] - _LEAST_CORE)
+        self._lost_below = _LOST_SHARE * edge[self._cores]
+        self._least_light = evidence.least_light
+        self._allowed = least + _MARGIN + _MARGIN_SHARE * np.abs(least)
 
-    def in_view(self, view: View) -> Plane:
-        """In shares of white."""
-        bloom: Plane = np.minimum(np.maximum(view.glow - self._allowed, 0), self._most)
-        return bloom
-
-
-def _ring(radius: int) -> Pixels:
-    ring = np.zeros((2 * radius + 1,) * 2, np.uint8)
-    cv2.circle(ring, (radius, radius), radius, 1)
-    return ring
+    def in_view(self, view: View) -> Plane | None:
+        """In shares of white; None if the frame has lost no core."""
+        lost = view.energy[self._cores] < self._lost_below
+        if not lost.any():
+            return None
+        blocks = np.zeros(np.add(view.light.shape, 1), np.float32)
+        rows, columns = (index[lost] // BLOCK_CELLS for index in self._cores)
+        np.maximum.at(blocks, (rows, columns), self._most[lost])
+        most = cv2.dilate(blocks, np.ones((_DISC_BLOCKS, _DISC_BLOCKS), np.uint8))[:-1, :-1]
+        # A light object that is sharp here makes the frame no brighter as a whole.
+        most = np.minimum(most, _GAIN_RATIO * np.maximum(view.light - self._least_light, 0))
+        excess = np.maximum(view.glow - self._allowed, 0)
+        return np.asarray(np.minimum(excess, cv2.resize(most, excess.shape[::-1])))

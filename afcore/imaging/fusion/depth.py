@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from afcore.imaging.fusion.decision import Weights
 from afcore.imaging.fusion.evidence import Evidence
 from afcore.imaging.fusion.frames import Frames
+from afcore.imaging.fusion.weights import Weights
 from afcore.imaging.planes import GuidedFilter, Plane, block_to_pixel, smoothed, warped
 
 _FILL_REACHES = (1.5, 6.0, 24.0, 96.0)
@@ -19,7 +19,7 @@ def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -
     chosen, most, total, moment = (np.zeros_like(evidence.guide) for _ in range(4))
     for number in range(len(frames)):
         # A frame may have weight just for lacking a halo, so its detail has to speak too.
-        claim = smoothed(evidence.view(number).energy * (weights[number] + _UNCHOSEN_SHARE), 2.0)
+        claim = smoothed(evidence.view(number).energy * (weights(number) + _UNCHOSEN_SHARE), 2.0)
         chosen[claim > most] = number
         np.maximum(most, claim, out=most)
     # The detail in the frames on either side places the peak between frames.
@@ -32,7 +32,7 @@ def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -
 
     # Noise alone makes one frame look a little better than the rest.
     clarity = smoothed(evidence.most_energy / (evidence.least_energy + evidence.noise), 1.0)
-    trust = weights.confidence**4 * np.clip(clarity - _NOISE_CLARITY, 0, 1) + np.float32(1e-9)
+    trust = evidence.confidence**4 * np.clip(clarity - _NOISE_CLARITY, 0, 1) + np.float32(1e-9)
     known, support = trust * depth, trust.copy()
     for step, reach in enumerate(_FILL_REACHES):
         known += _FILL_SHARE**step * smoothed(trust * depth, reach)

@@ -6,14 +6,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from afcore.imaging.fusion.mending import Mender
 from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.fusion.survey import Survey
-from afcore.imaging.planes import Plane, block_to_pixel, covered, smoothed, warped
+from afcore.imaging.planes import Plane, block_to_pixel, covered, shrunk, smoothed, warped
 
 _WINDOW_CELLS = 0.6
-_GLOW_CELLS = 2.0
+BLOCK_CELLS = 4
+_GLOW_CELLS, _LIGHT_BLOCKS = 2.0, 2.0
 _NEARBY_CELLS = 4.0
 _LEAST_NOISE = 1e-7
+_NOISE_MARGIN, _SPILL_MARGIN = 2.5, 0.18
+_ROUNDING_ENERGY = 8e-5  # JPEG flattens the noise in some blocks and not in others
 _CLIPPED_SHARE = 0.98
 _DIMMED_GAIN = 0.9
 _LEAST_OPACITY = 0.01
@@ -25,6 +29,8 @@ class View(NamedTuple):
     luma: Plane
     glow: Plane
     """The luma smoothed, so that fine detail is gone from it but a bright disc is not."""
+    light: Plane
+    """The luma smoothed far more, in blocks of cells. Blur hardly changes it, unless it clips."""
     energy: Plane
     unseen: NDArray[np.bool_] | None
     """Where it shows nothing: past its borders, transparent, or clipped by a longer exposure."""
@@ -33,28 +39,35 @@ class View(NamedTuple):
 class Evidence:
     """The extremes over all frames of each cell's luma and detail energy."""
 
-    def __init__(self, survey: Survey, placements: list[Placement]) -> None:
-        self._survey, self._placements = survey, placements
-        self._white = abs(float(np.median(survey.peaks))) or 1.0
+    def __init__(
+        self, survey: Survey, placements: list[Placement], mender: Mender | None = None
+    ) -> None:
+        self._survey, self._placements, self._mender = survey, placements, mender
+        self._white = survey.white
         shape = survey.luma[0].shape
         lows = [np.full(shape, 1e9, np.float32) for _ in range(3)]
         self.least_energy, self.darkest, self.least_glow = lows
         self.most_energy, self.brightest = (np.full(shape, -1e9, np.float32) for _ in range(2))
         self.guide: Plane = np.zeros(shape, np.float32)
         """A first all-in-focus picture, whose edges the decision should follow."""
+        self.edge_energy: Plane = np.zeros(shape, np.float32)
+        """That of the strongest edge nearby."""
         self.edge_luma: Plane = np.zeros(shape, np.float32)
-        """The luma of the frame in which the strongest edge nearby is sharp."""
-        most_nearby = np.full(shape, -1, np.float32)
+        """The luma of the frame in which that edge is sharp."""
+
+        self.least_light: Plane = shrunk(self.darkest, BLOCK_CELLS)
 
         # A blank frame would be the darkest or the plainest everywhere, and so hide the others.
-        matched = [n for n in survey.order if placements[n].is_matched]
-        for number in matched or survey.order:
-            luma, glow, energy, unseen = self.view(number)
+        for number in survey.order:
+            if number in survey.blank and not placements[number].is_matched:
+                continue
+            luma, glow, light, energy, unseen = self.view(number)
             seen = None if unseen is None else (~unseen).view(np.uint8)
             _update(self.guide, luma, (energy > self.most_energy).view(np.uint8), seen)
+            np.minimum(self.least_light, light, out=self.least_light)
             nearby = smoothed(energy, _NEARBY_CELLS)
-            _update(self.edge_luma, luma, (nearby > most_nearby).view(np.uint8), seen)
-            highs = (self.most_energy, energy), (self.brightest, luma), (most_nearby, nearby)
+            _update(self.edge_luma, luma, (nearby > self.edge_energy).view(np.uint8), seen)
+            highs = (self.most_energy, energy), (self.brightest, luma), (self.edge_energy, nearby)
             for extreme, plane in highs:
                 _update(extreme, np.maximum(extreme, plane), seen)
             for extreme, plane in zip(lows, (energy, luma, glow), strict=True):
@@ -64,12 +77,20 @@ class Evidence:
         for extreme in (*lows, self.most_energy, self.brightest):
             extreme[never] = 0
         self.noise = _floor(self.least_energy, never) + _LEAST_NOISE
-        """The energy of a plain area."""
+        """The energy of a plain area, in its least noisy frame."""
+        self.plain_energy = _NOISE_MARGIN * self.noise + _ROUNDING_ENERGY
+        spill = smoothed(np.square(self.brightest - self.darkest), 1.0)
+        self.confidence: Plane = (self.most_energy - self.least_energy) / (
+            self.most_energy + self.plain_energy + _SPILL_MARGIN * spill
+        )
+        """From 0 to 1, how surely the frame with the most detail is the sharp one."""
 
     def view(self, number: int) -> View:
         """One frame's planes."""
         placement = self._placements[number]
         luma, detail = self._survey.luma[number], self._survey.detail[number]
+        if self._mender:
+            self._mender.cells(number, luma, detail)
         unseen = None
         opacity = self._survey.opacity.get(number)
         if placement.is_moved:
@@ -94,7 +115,13 @@ class Evidence:
             # The gain raises its detail, but should not pass its noise off as more detail.
             energy = np.maximum(energy * gain**2 - _floor(energy, unseen) * (gain**2 - 1), 0)
         luma *= 1 / self._white
-        return View(luma, smoothed(luma, _GLOW_CELLS), energy, unseen)
+        return View(
+            luma,
+            smoothed(luma, _GLOW_CELLS),
+            smoothed(shrunk(luma, BLOCK_CELLS), _LIGHT_BLOCKS),
+            energy,
+            unseen,
+        )
 
 
 def _floor(energy: Plane, unseen: NDArray[np.bool_] | None) -> float:

@@ -14,6 +14,7 @@ _CURVED_CHANGE = 0.1
 _LEAST_SAMPLES = 12
 _QUANTILES = np.array([0.25, 0.5, 0.75])
 _MOST_SCATTER = 0.03
+_BLOCKS, _MOST_SPOILT = 8, 0.15
 
 
 def unchanged(channels: int) -> Tone:
@@ -34,7 +35,9 @@ def tone_between(other: Plane, anchor: Plane, inside: NDArray[np.bool_]) -> Tone
     """
     pairs = zip(cv2.split(other), cv2.split(anchor), strict=True)
     fits = np.array([_channel_tone(source, target, inside) for source, target in pairs]).T
-    return unchanged(fits.shape[1]) if fits[2].mean() > 0.5 else fits[:2]
+    if fits[2].mean() > 0.5 or _is_local(other, anchor, inside, fits[:2]):
+        return unchanged(fits.shape[1])
+    return fits[:2]
 
 
 def evened(tones: list[Tone], order: list[int]) -> list[Tone | None]:
@@ -52,6 +55,21 @@ def toned(pixels: Pixels, tone: Tone | None) -> Pixels:
     if tone is None:
         return pixels
     return cv2.transform(pixels, np.column_stack([np.diag(tone[0]), tone[1]]))
+
+
+def _is_local(other: Plane, anchor: Plane, inside: NDArray[np.bool_], tone: Tone) -> bool:
+    """Whether the tone spoils parts that matched, as one fitted to a passing shadow does."""
+
+    def in_blocks(plane: Pixels) -> Pixels:
+        return cv2.resize(plane, (_BLOCKS, _BLOCKS), interpolation=cv2.INTER_AREA)
+
+    mask = inside.astype(np.float32)
+    target, before, after = (
+        in_blocks(np.atleast_3d(plane).mean(axis=2) * mask)
+        for plane in (anchor, other, toned(other, tone))
+    )
+    spoilt = np.abs(after - target) > 2 * np.abs(before - target) + _MOST_SCATTER * np.abs(target)
+    return bool(np.sum(spoilt * in_blocks(mask)) > _MOST_SPOILT * in_blocks(mask).sum())
 
 
 def _channel_tone(

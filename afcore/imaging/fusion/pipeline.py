@@ -10,17 +10,20 @@ import numpy as np
 
 from afcore.checks import check_choice, check_count
 from afcore.errors import InputError
-from afcore.imaging.fusion.alpha import join_alpha
+from afcore.imaging.fusion.alpha import Layer, join_alpha, split_alpha
 from afcore.imaging.fusion.blending import blend
-from afcore.imaging.fusion.decision import DecisionModel, Weights
+from afcore.imaging.fusion.decision import DecisionModel
+from afcore.imaging.fusion.defects import Defects, confirm, find_suspects
 from afcore.imaging.fusion.depth import depth_map
 from afcore.imaging.fusion.evidence import Evidence
 from afcore.imaging.fusion.frames import Frames, Progress, Source
+from afcore.imaging.fusion.mending import Mender
 from afcore.imaging.fusion.pyramid import fuse_pyramids
 from afcore.imaging.fusion.registration import Align, Placement, register
 from afcore.imaging.fusion.result import Fused, common_area
 from afcore.imaging.fusion.spool import Spool
 from afcore.imaging.fusion.survey import survey_frames
+from afcore.imaging.fusion.weights import pair_weights, stack_weights
 from afcore.io.atomic import PathLike
 
 
@@ -101,23 +104,45 @@ def _fuse(
             return stack.enter_context(Spool(scratch))
 
         survey = survey_frames(frames, new_spool)
-        placements, reference, notes = register(frames, survey, when, even_exposure, reference)
+        suspects = find_suspects(survey) if geometry or when is not Align.NEVER else Defects()
+        placements, reference, notes = register(
+            frames, survey, Mender(suspects, survey.cell), when, even_exposure, reference
+        )
         if geometry:
             placements = [
                 replace(g, tone=p.tone) for g, p in zip(geometry, placements, strict=True)
             ]
         area = common_area(placements if crop else [placements[reference]], frames.shape)
+        defects = confirm(suspects, survey, [placement.matrix for placement in placements])
+        mender = Mender(defects, survey.cell, survey.order[0])
+
+        def read(number: int) -> Layer:
+            colour, alpha = split_alpha(frames.read(number))
+            return Layer(mender.frame(number, colour), alpha)
+
         depths = None
         if depth or chosen is not Method.PYRAMID:
-            evidence = Evidence(survey, placements)
-            weights = Weights(frames, survey.order, evidence, new_spool(), model)
+            evidence = Evidence(survey, placements, mender)
+            numbers = frames.counted("deciding", survey.order)
+            if len(frames) == 2:
+                weights = pair_weights(numbers, evidence, model)
+            else:
+                weights = stack_weights(numbers, evidence, new_spool(), model)
             if depth:
                 depths = depth_map(frames, survey.cell, evidence, weights)[area]
+            confidence, is_unseen = evidence.confidence, evidence.is_unseen
             del evidence
         if chosen is Method.PYRAMID:
-            layer = fuse_pyramids(frames, survey.order, placements)
+            layer = fuse_pyramids(frames.counted("blending", survey.order), read, placements)
         else:
-            layer = blend(frames, survey, placements, weights)
+            layer = blend(
+                frames.each("blending", survey.order, read),
+                survey.cell,
+                placements,
+                weights,
+                confidence,
+                is_unseen,
+            )
     picture = layer.colour
     if picture.dtype == np.uint16:  # 10-bit data must still end at 1023
         np.minimum(picture, 2 ** int(survey.top).bit_length() - 1, out=picture)

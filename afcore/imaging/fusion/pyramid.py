@@ -4,14 +4,13 @@ Each size of detail comes from the frame where it is strongest, so that a hair a
 it can both be sharp at one place. It has no defence against halos.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import cv2
 import numpy as np
 
-from afcore.imaging.fusion.alpha import Layer, opaque, split_alpha
+from afcore.imaging.fusion.alpha import Layer, opaque
 from afcore.imaging.fusion.blending import placed, placed_alpha
-from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.registration import Placement
 from afcore.imaging.planes import Pixels, Plane, covered, in_type, strips
 
@@ -19,14 +18,16 @@ _COARSEST_SIDE = 16
 _WHOLE = (slice(0, None), slice(0, None))
 
 
-def fuse_pyramids(frames: Frames, order: list[int], placements: list[Placement]) -> Layer:
+def fuse_pyramids(
+    order: Iterable[int], read: Callable[[int], Layer], placements: list[Placement]
+) -> Layer:
     """The strongest detail of every level, on the mean of the frames' coarsest levels."""
     details: list[Pixels] = []
     strongest: list[Plane] = []
     bases, weights, most_alpha = [], [], None
-    for number in frames.counted("blending", order):
+    for number in order:
         placement = placements[number]
-        colour, alpha = split_alpha(frames.read(number))
+        colour, alpha = read(number)
         levels = _gaussian_pyramid(placed(colour, placement, _WHOLE))
         kind = colour.dtype
         del colour

@@ -16,6 +16,7 @@ from afcore.imaging.fusion import exposure
 from afcore.imaging.fusion.exposure import Tone
 from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.matching import Match, detail_levels, far_guess, match, misfit
+from afcore.imaging.fusion.mending import Mender
 from afcore.imaging.fusion.survey import Survey
 from afcore.imaging.planes import (
     Matrix,
@@ -87,12 +88,17 @@ class _Link(NamedTuple):
 
 
 def register(
-    frames: Frames, survey: Survey, align: Align, even_exposure: bool, reference: int | None
+    frames: Frames,
+    survey: Survey,
+    suspects: Mender,
+    align: Align,
+    even_exposure: bool,
+    reference: int | None,
 ) -> Registration:
     """Place every frame. One that cannot be matched stays where its neighbour is, with a note."""
     if align is Align.NEVER and not even_exposure:
         return Registration([Placement()] * len(frames), reference or 0, [])
-    chain = _Chain(frames, survey)
+    chain = _Chain(frames, survey, suspects)
     matrices = chain.matrices
     if align is Align.NEVER or (align is Align.AUTO and chain.is_still()):
         reference = reference or 0
@@ -128,8 +134,8 @@ def register(
 class _Chain:
     """Matches every frame as it is built."""
 
-    def __init__(self, frames: Frames, survey: Survey) -> None:
-        self._shape, self._survey = frames.shape, survey
+    def __init__(self, frames: Frames, survey: Survey, suspects: Mender) -> None:
+        self._shape, self._survey, self._suspects = frames.shape, survey, suspects
         small = survey.cell == 2 and math.prod(frames.shape) > 4 * _MOST_MATCHED_CELLS
         self._cell = survey.cell * (2 if small else 1)
         start, count = survey.order[0], len(frames)
@@ -179,6 +185,7 @@ class _Chain:
 
     def _levels(self, number: int) -> list[Plane]:
         luma = self._survey.luma[number] / np.float32(abs(self._survey.peaks[number]) or 1)
+        self._suspects.cells(number, luma)
         # Blur is even about an edge only in linear light, which squaring comes near.
         return detail_levels(shrunk(luma * luma, self._cell // self._survey.cell))
 

@@ -20,6 +20,7 @@ _MOST_CELLS = 1_100_000
 _THUMBNAIL_PIXELS = 6000
 _SOFTEN = np.array([0.125, 0.75, 0.125], np.float32)
 _COARSE_SHARE = 0.15
+_BLANK_SHARE = 0.2
 
 
 class _Glimpse(NamedTuple):
@@ -46,11 +47,18 @@ class Survey:
     """From 0 to 1. It holds only the frames that are not opaque all over."""
     order: list[int]
     """The frames from most detail to least. Working in it makes their direction irrelevant."""
+    blank: set[int]
+    """The frames with far less contrast than the others."""
     peaks: list[float]
     """Each frame's highest luma."""
     top: float
     """The highest value in any frame."""
     notes: list[str]
+
+    @property
+    def white(self) -> float:
+        """The highest luma of a typical frame."""
+        return abs(float(np.median(self.peaks))) or 1.0
 
 
 def survey_frames(frames: Frames, new_spool: Callable[[], Spool]) -> Survey:
@@ -75,7 +83,7 @@ def survey_frames(frames: Frames, new_spool: Callable[[], Spool]) -> Survey:
             *_luma_and_detail(pixels, cell), thumbnail, cover, kind, float(pixels.max())
         )
 
-    kinds, peaks, tops, amounts, notes = [], [], [], [], []
+    kinds, peaks, tops, amounts, contrasts, notes = [], [], [], [], [], []
     seen: dict[tuple[int, float], int] = {}
     for number, found in frames.each("reading", range(len(frames)), glimpse, workers=2):
         kinds.append(found.kind)
@@ -83,6 +91,7 @@ def survey_frames(frames: Frames, new_spool: Callable[[], Spool]) -> Survey:
         luma[number], detail[number], thumbnails[number] = found[:3]
         if found.opacity is not None and found.opacity.min() < 1:
             opacity[number] = found.opacity
+        contrasts.append(cv2.meanStdDev(found.thumbnail)[1].max())
         tops.append(found.top)
         peaks.append(float(found.luma.max()))
         amounts.append(cv2.norm(found.detail, cv2.NORM_L1))
@@ -90,8 +99,19 @@ def survey_frames(frames: Frames, new_spool: Callable[[], Spool]) -> Survey:
         if twin != number:
             notes.append(f"{frames.names[twin]} and {frames.names[number]} are the same picture")
     order = sorted(range(len(frames)), key=lambda number: -amounts[number])
+    blank = set(np.flatnonzero(contrasts < _BLANK_SHARE * np.median(contrasts)).tolist())
     return Survey(
-        cell, luma, detail, thumbnails, thumbnail_cell, opacity, order, peaks, max(tops), notes
+        cell,
+        luma,
+        detail,
+        thumbnails,
+        thumbnail_cell,
+        opacity,
+        order,
+        blank,
+        peaks,
+        max(tops),
+        notes,
     )
 
 

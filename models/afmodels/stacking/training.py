@@ -75,7 +75,7 @@ def example(seed: int) -> Example:
         survey = survey_frames(Frames.of(stack.frames), lambda: opened.enter_context(Spool(None)))
         evidence = Evidence(survey, [Placement()] * count)
         views = [evidence.view(number) for number in range(count)]
-    judge = Judge(evidence, count)
+    judge = Judge(evidence)
     scores = [judge.score(view) for view in views]
     features = np.array([judge.features(*both) for both in zip(views, scores, strict=True)], "f2")
     arrays = features, np.array(scores), np.array(stack.frames), stack.truth(0)

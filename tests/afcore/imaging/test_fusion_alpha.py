@@ -38,8 +38,8 @@ def test_a_matte_is_kept_and_is_sharp_up_to_its_edge(slope, rms, method, colour)
     whole = np.atleast_3d(fuse(stack.frames, method=method).picture)
     rim = matte > cv2.erode(matte, np.ones((9, 9)))
     assert np.array_equal(picture[..., -1], matte)
-    assert rms(picture[..., :-1], truth, matte > 0) < 1.2 * rms(whole, truth, matte > 0)
-    assert rms(picture[..., :-1], truth, rim) < 1.9 * rms(whole, truth, rim)
+    assert rms(picture[..., :-1], truth, matte > 0) < 1.15 * rms(whole, truth, matte > 0)
+    assert rms(picture[..., :-1], truth, rim) < 1.7 * rms(whole, truth, rim)
 
 
 def test_what_lies_under_transparent_pixels_changes_nothing(slope, method):
