@@ -9,8 +9,11 @@ from trials import fusion_metrics as metrics
 from trials.fusion import psnr_db, real_pairs, rendered_scene
 
 
-@pytest.mark.parametrize(("name", "least"), [("lytro", (0.762, 0.810)), ("mffw", (0.740, 0.775))])
-def test_real_pairs_score_as_the_best_published(data, name, least):
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("lytro", (0.762, 0.810)), ("mffw", (0.741, 0.785)), ("classic", (0.727, 0.772))],
+)
+def test_real_pairs_keep_their_scores(data, name, least):
     scores = []
     for pair in real_pairs(data / "multi-focus" / name):
         greys = [metrics.to_grey(picture) for picture in (*pair, fuse(pair, align="never").picture)]

@@ -28,13 +28,15 @@ def methods() -> dict[str, Callable[..., Fused]]:
 
 def pair_scores(name: str) -> list[str]:
     lines = []
-    for label, method in (methods() | {"select, aligned": partial(fuse, align="always")}).items():
+    for label, method in methods().items():
         scores = []
         for pair in real_pairs(DATA / "multi-focus" / name):
-            greys = [metrics.to_grey(picture) for picture in (*pair, method(pair).picture)]
+            # Both scores compare with the sources as they are, so nothing may be moved.
+            fused = method(pair, align="never").picture
+            greys = [metrics.to_grey(picture) for picture in (*pair, fused)]
             scores.append((metrics.q_abf(*greys), metrics.q_cb(*greys)))
         q_g, q_cb = np.mean(scores, axis=0)
-        lines.append(f"{name:6} {label:16} Q_G {q_g:.4f}  Q_CB {q_cb:.4f}")
+        lines.append(f"{name:8} {label:16} Q_G {q_g:.4f}  Q_CB {q_cb:.4f}")
     return lines
 
 
@@ -63,7 +65,7 @@ def procedural_error_px(seed: int) -> float:
 def main() -> None:
     scenes = find_rgbd([DATA / "middlebury"])
     with ProcessPoolExecutor(2) as pool:
-        pairs = pool.map(pair_scores, ("lytro", "mffw"))
+        pairs = pool.map(pair_scores, ("lytro", "mffw", "classic"))
         found, errors_px = zip(*pool.map(scene_scores, range(len(scenes)), scenes), strict=True)
         procedural_px = tuple(pool.map(procedural_error_px, range(12)))
     scores = np.array(found)

@@ -43,7 +43,7 @@ class Tile:
     clipped: Plane
     """1 where the true light may be more than the views show, otherwise 0."""
 
-    def misfit(self, fitted: Floats) -> Plane:
+    def residual(self, fitted: Floats) -> Plane:
         """The mean weighted square error about each pixel."""
         errors = np.square(self.views - fitted)
         weighted = (errors[0] + errors[1]) * self.say * (1 - self.clipped) / 2
@@ -51,7 +51,7 @@ class Tile:
 
 
 def deconvolved(tile: Tile, kernels: Floats, blur_px: float) -> tuple[Plane, Plane]:
-    """The sharp scene, and what it costs at each pixel in misfit and in prior."""
+    """The sharp scene, and what it costs at each pixel in residual and in prior."""
     views, size = tile.views.copy(), len(tile.say)
     blurs = _spectra(kernels, size)
     sparsity, curvature = (
@@ -73,15 +73,15 @@ def deconvolved(tile: Tile, kernels: Floats, blur_px: float) -> tuple[Plane, Pla
             limits = 1 / (_SLOPE_PULL_PER_SPARSITY * (_busyness(scene) + _FLAT_SLOPE))
             _rebalance(tile, fitted)
             if turn > 1:
-                weights = tile.say / (1 + tile.misfit(fitted) / _OUTLIER**2)
+                weights = tile.say / (1 + tile.residual(fitted) / _OUTLIER**2)
         if turn:  # the first is a Wiener filter
             _pull_views(views, fitted, weights, tile.clipped, targets, view_duals)
             _shrink_slopes(scene, limits, slopes, pushes)
         wishes = zip((*(targets - view_duals), pushes), to_scene, strict=True)
         spectrum = sum(cv2.mulSpectrums(cv2.dft(wish), gain, 0) for wish, gain in wishes)
         scene, fitted = _plane(spectrum), _blurred(spectrum, blurs)
-    misfit = _OUTLIER**2 * np.log1p(tile.misfit(fitted) / _OUTLIER**2)
-    return scene, misfit + _BUSY_COST * np.log1p(_busyness(scene) / _FLAT_SLOPE)
+    residual = _OUTLIER**2 * np.log1p(tile.residual(fitted) / _OUTLIER**2)
+    return scene, residual + _BUSY_COST * np.log1p(_busyness(scene) / _FLAT_SLOPE)
 
 
 def _rebalance(tile: Tile, fitted: Floats) -> None:

@@ -103,14 +103,14 @@ def _blur_per_disparity(left: Plane, right: Plane, survey: Survey, profile: Came
     def fitted(candidates: Floats, ratio: float) -> tuple[Floats, float]:
         costs = smoothed(matcher.costs(candidates, ratio), 2)
         places, lowest, _ = parabolas(costs, costs.argmin(axis=2))
-        misfit = np.log(lowest + 1e-4 * energy + 1e-20).mean()
-        return np.interp(places, range(len(candidates)), candidates), float(misfit)
+        residual = np.log(lowest + 1e-4 * energy + 1e-20).mean()
+        return np.interp(places, range(len(candidates)), candidates), float(residual)
 
     energy = smoothed(matcher.energy(), 2)
     found, _ = fitted(survey.candidates / survey.binning, _BLURS_PER_DISPARITY[0])
     low, high = np.percentile(found, (10, 90))
     spare = 0.3 * max(-low, high) + 0.02
     close = np.linspace(low - spare, high + spare, _PUPIL_TRIAL_CANDIDATES)
-    misfits = [fitted(close, ratio)[1] for ratio in _BLURS_PER_DISPARITY]
-    misfits[0] -= _PUPIL_PREFERENCE
-    return _BLURS_PER_DISPARITY[int(np.argmin(misfits))]
+    residuals = [fitted(close, ratio)[1] for ratio in _BLURS_PER_DISPARITY]
+    residuals[0] -= _PUPIL_PREFERENCE
+    return _BLURS_PER_DISPARITY[int(np.argmin(residuals))]

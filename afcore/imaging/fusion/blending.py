@@ -1,6 +1,6 @@
 """The weighted sum of the frames, touching only the tiles where each one counts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import cv2
 import numpy as np
@@ -16,7 +16,6 @@ from afcore.imaging.planes import (
     covered,
     in_type,
     shifted,
-    strips,
     warped,
 )
 
@@ -46,28 +45,47 @@ def placed_alpha(alpha: Pixels, placement: Placement) -> Pixels:
 
 
 class _Canvas:
-    """The weighted mean so far. That of 8-bit pixels is kept in fixed point, to save memory."""
+    """The weighted mean so far. That of 8-bit pixels is kept in fixed point, to save memory.
 
-    def __init__(self, like: Layer) -> None:
-        self.kind = like.colour.dtype
-        self._unit, self._depth = (256, cv2.CV_16U) if self.kind == np.uint8 else (1, cv2.CV_32F)
-        self._mean = np.zeros(like.colour.shape, np.uint16 if self._unit > 1 else np.float32)
-        self._weight = np.zeros(self._mean.shape[:2], np.float32)  # untouched without alpha
+    It is held in bands, a row of tiles each, which fit the memory that the decision has freed.
+    """
+
+    def __init__(self, like: Layer, cell: int) -> None:
+        self._shape, self._kind = like.colour.shape, like.colour.dtype
+        self._unit, self._depth = (256, cv2.CV_16U) if self._kind == "u1" else (1, cv2.CV_32F)
+        rows, *across = self._shape
+        self._tops = range(0, rows // cell * cell, _TILE_PX)
+        heights, kind = np.diff([*self._tops, rows]), "u2" if self._unit > 1 else "f4"
+        self._means = [np.zeros((height, *across), kind) for height in heights]
+        if like.alpha is not None:
+            self._weights = [np.zeros((height, across[0]), np.float32) for height in heights]
 
     def add(self, box: Box, part: Pixels, share: Plane) -> None:
         """For shares that will add up to 1."""
+        mean = self._means[box[0].start // _TILE_PX][:, box[1]]
         term = cv2.multiply(part, _per_channel(share, part), scale=self._unit, dtype=self._depth)
-        cv2.add(self._mean[box], term, self._mean[box])
+        cv2.add(mean, term, mean)
 
     def mix(self, box: Box, part: Pixels, weight: Plane) -> None:
         """For weights whose sum is not known."""
-        self._weight[box] += weight
-        share = _per_channel(weight / (self._weight[box] + 1e-30), part)
-        mean = self._mean[box] * (1 - share) + part * share * self._unit
-        self._mean[box] = in_type(mean, self._mean.dtype)
+        band = box[0].start // _TILE_PX
+        mean, total = self._means[band][:, box[1]], self._weights[band][:, box[1]]
+        total += weight
+        share = _per_channel(weight / (total + 1e-30), part)
+        mean[...] = in_type(mean * (1 - share) + part * share * self._unit, mean.dtype)
 
-    def __getitem__(self, rows: slice) -> Plane:
-        return np.asarray(self._mean[rows] * np.float32(1 / self._unit))
+    def picture(self, sharpening: Callable[[slice], Plane] | None) -> Pixels:
+        """`sharpening` gives the share of the Laplacian to subtract in some rows."""
+        picture, means = np.empty(self._shape, self._kind), self._means
+        for number, (top, mean) in enumerate(zip(self._tops, means, strict=True)):
+            above = means[number - 1][-1:] if number else mean[1:2]
+            below = means[number + 1][:1] if number + 1 < len(means) else mean[-2:-1]
+            padded = np.concatenate([above, mean, below]) * np.float32(1 / self._unit)
+            rows, values = slice(top, top + len(mean)), padded[1:-1]
+            if sharpening:
+                values -= cv2.Laplacian(padded, -1)[1:-1] * _per_channel(sharpening(rows), values)
+            picture[rows] = in_type(values, self._kind)
+        return picture
 
 
 def blend(
@@ -82,7 +100,7 @@ def blend(
     to_cell = np.linalg.inv(block_to_pixel(cell))
     canvas, most_alpha = None, None
     for number, layer in layers:
-        canvas = canvas or _Canvas(layer)
+        canvas = canvas or _Canvas(layer, cell)
         weight, alpha = weights(number), None
         if layer.alpha is not None:
             alpha = placed_alpha(layer.alpha, placements[number])
@@ -96,23 +114,21 @@ def blend(
                 canvas.add(box, part, share)
             else:
                 canvas.mix(box, part, share * alpha[box])
-        shape = layer.colour.shape
+        columns = layer.colour.shape[1]
         del layer
 
+    # A transparent neighbour has no colour to sharpen against.
+    inner = None if most_alpha is None else cv2.erode(most_alpha, np.ones((3, 3), np.uint8))
+
+    def sharpening(rows: slice) -> Plane:
+        """Resampling costs a little of the finest detail. Put back what is not noise."""
+        to_rows = shifted(to_cell, 0, rows.start)
+        share = _RESTORED_DETAIL * warped(confidence, to_rows, (rows.stop - rows.start, columns))
+        return np.asarray(share if inner is None else share * (inner[rows] > 0))
+
     assert canvas
-    picture = np.empty(shape, canvas.kind)
     is_resampled = any(placement.is_moved for placement in placements)
-    for rows, padded, inner in strips(len(picture), margin=1):
-        values = canvas[padded]
-        if is_resampled:  # that costs a little of the finest detail; put back what is not noise
-            share = warped(confidence, shifted(to_cell, 0, padded.start), values.shape)
-            if most_alpha is not None:
-                share *= cv2.erode(most_alpha[padded], np.ones((3, 3), np.uint8)) > 0
-            values -= cv2.Laplacian(values, -1, scale=_RESTORED_DETAIL) * _per_channel(
-                share, values
-            )
-        picture[rows] = in_type(values[inner], canvas.kind)
-    return Layer(picture, most_alpha)
+    return Layer(canvas.picture(sharpening if is_resampled else None), most_alpha)
 
 
 def _per_channel(plane: Plane, like: Pixels) -> Pixels:

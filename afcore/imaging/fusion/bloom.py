@@ -14,7 +14,7 @@ _CORE_RADII_CELLS = (4, 10)
 _LEAST_CORE = 0.05
 _LEAST_EDGE = 0.4  # in shares of the core's contrast
 _DISC_BLOCKS = 13
-_LOST_SHARE = 0.3
+_CREST_SHARE, _LOST_SHARE = 0.5, 0.3
 _GAIN_RATIO = 3.0
 _MARGIN, _MARGIN_SHARE = 0.02, 0.1
 
@@ -27,7 +27,10 @@ class Bloom:
         around = np.minimum.reduce([cv2.dilate(darkest, ring(r)) for r in _CORE_RADII_CELLS])
         core = np.minimum(darkest - around, smoothed(evidence.brightest - darkest, 2.0))
         edge = np.maximum(evidence.most_energy - evidence.plain_energy, 0)
-        self._cores = np.nonzero((core > _LEAST_CORE) & (edge > np.square(_LEAST_EDGE * core)))
+        # The flanks of a blurred edge are lost in the sharp frame, so only its crest counts.
+        crest = _CREST_SHARE * cv2.dilate(edge, np.ones((5, 5), np.uint8))
+        is_sharp = edge > np.maximum(np.square(_LEAST_EDGE * core), crest)
+        self._cores = np.nonzero((core > _LEAST_CORE) & is_sharp)
         self._most = 3 * (core[self._cores] - _LEAST_CORE)
         self._lost_below = _LOST_SHARE * edge[self._cores]
         self._least_light = evidence.least_light

@@ -71,12 +71,12 @@ class Judge:
 
     def correction(self, view: View, score: Plane, model: DecisionModel) -> Plane:
         """The model's, but only near trusted detail: elsewhere it would follow the noise."""
-        return model(self.features(view, score)) * self._near_detail
+        return np.asarray(model(self.features(view, score)) * self._near_detail)
 
     @cached_property
     def _near_detail(self) -> Plane:
         trusted = smoothed(np.square(self._evidence.confidence), _MODEL_REACH)
-        return np.square(np.minimum(trusted / _MODEL_TRUST, 1))
+        return np.asarray(np.square(np.minimum(trusted / _MODEL_TRUST, 1)))
 
     def features(self, view: View, score: Plane) -> Plane:
         """What a network sees of a frame, of shape (`FEATURES`, rows, columns)."""
@@ -99,7 +99,7 @@ class Judge:
 
 def _propagated(plane: Plane) -> Plane:
     """A blur whose tail falls as a power of distance, so that it reaches across any plain area."""
-    coarse = np.asarray(cv2.pyrDown(plane))
+    coarse: Plane = np.asarray(cv2.pyrDown(plane))
     if max(coarse.shape) > 2:
         coarse += _OCTAVE_DECAY * _propagated(coarse)
     return np.asarray(cv2.pyrUp(coarse, dstsize=plane.shape[::-1]))

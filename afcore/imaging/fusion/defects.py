@@ -146,12 +146,17 @@ def _dust(survey: Survey, sample: list[int]) -> tuple[Dust, ...]:
 
 
 def _darkening(luma: Plane, points: Points, radius: Pixels) -> tuple[Pixels, Pixels]:
-    """How much darker each spot is than its rim, and how uneven that is, in shares of the rim."""
-    core, rim = (_sampled(luma, points[:, None] + radius[:, None] * at) for at in (_CORE, _RING))
-    rim = (rim + np.roll(rim, len(_RING) // 2, axis=1)) / 2  # so that a slope is not uneven
+    """How much darker each spot is than its rim, and how uneven both are, in shares of the rim."""
+    core, *rings = (
+        _sampled(luma, points[:, None] + radius[:, None] * at) for at in (_CORE, _RING / 5, _RING)
+    )
+    # With opposite points averaged, a slope is not uneven.
+    inner, rim = ((one + np.roll(one, len(_RING) // 2, axis=1)) / 2 for one in rings)
     around = rim.mean(axis=1)
     light = np.abs(around) + 1e-9
-    return (around - core.mean(axis=1)) / light, rim.std(axis=1) / light
+    return (around - core.mean(axis=1)) / light, np.maximum(
+        rim.std(axis=1), inner.std(axis=1)
+    ) / light
 
 
 def _peaks(plane: Plane, allowed: NDArray[np.bool_]) -> Points:

@@ -6,7 +6,7 @@ import numpy as np
 from afcore.imaging.fusion.evidence import Evidence
 from afcore.imaging.fusion.frames import Frames
 from afcore.imaging.fusion.weights import Weights
-from afcore.imaging.planes import GuidedFilter, Plane, block_to_pixel, smoothed, warped
+from afcore.imaging.planes import GuidedFilter, Plane, smoothed
 
 _FILL_REACHES = (1.5, 6.0, 24.0, 96.0)
 _FILL_SHARE = 0.05
@@ -14,8 +14,8 @@ _NOISE_CLARITY = 3.0
 _UNCHOSEN_SHARE = 0.3
 
 
-def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -> Plane:
-    """In the frames' positions, at full size. Plain areas take the depth of what surrounds them."""
+def depth_map(frames: Frames, evidence: Evidence, weights: Weights) -> Plane:
+    """In the frames' positions, for each cell. Plain areas take the depth around them."""
     chosen, most, total, moment = (np.zeros_like(evidence.guide) for _ in range(4))
     for number in range(len(frames)):
         # A frame may have weight just for lacking a halo, so its detail has to speak too.
@@ -38,5 +38,4 @@ def depth_map(frames: Frames, cell: int, evidence: Evidence, weights: Weights) -
         known += _FILL_SHARE**step * smoothed(trust * depth, reach)
         support += _FILL_SHARE**step * smoothed(trust, reach)
     depth = GuidedFilter(evidence.guide, 2, 0.05)(known / support) + frames.positions[0]
-    depth = depth.clip(min(frames.positions), max(frames.positions))
-    return warped(depth, np.linalg.inv(block_to_pixel(cell)), frames.shape)
+    return depth.clip(min(frames.positions), max(frames.positions))

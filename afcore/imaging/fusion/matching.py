@@ -20,7 +20,7 @@ _TILES = 1200
 _MOST_STEPS = 12
 _SETTLED_PX = 0.12
 _LEAST_SIDE = 16
-_LEAST_LIKENESS = 0.3
+_LEAST_CORRELATION = 0.3
 _DOUBTFUL_PX, _LEAST_BETTERING, _MOST_WORSENING = 0.3, 0.98, 1.05
 
 
@@ -30,7 +30,7 @@ class Match:
 
     matrix: Matrix
     """From the anchor's pixels to the other picture's."""
-    likeness: float
+    correlation: float
     """The correlation of their detail, once matched."""
     error_px: float
     """The standard error at the corners, from the scatter of the tiles."""
@@ -62,11 +62,13 @@ def match(anchor: list[Plane], other: list[Plane], guess: Matrix) -> Match:
     best = NO_MATCH
 
     def worsening(level: int, matrix: Matrix) -> float:
-        return misfit(anchor, other, level, matrix) / (misfit(anchor, other, level, guess) + 1e-9)
+        return mismatch(anchor, other, level, matrix) / (
+            mismatch(anchor, other, level, guess) + 1e-9
+        )
 
     for level in reversed(range(len(anchor))):
         found = _refined(anchor[level], other[level], _rescaled(guess, 2.0**-level))
-        if found.likeness < _LEAST_LIKENESS:
+        if found.correlation < _LEAST_CORRELATION:
             continue
         matrix = _rescaled(found.matrix, 2.0**level)
         # The rims of a blur disc at two sizes fit together on one side, so a long step has to
@@ -77,12 +79,12 @@ def match(anchor: list[Plane], other: list[Plane], guess: Matrix) -> Match:
             or (best is not NO_MATCH and worsening(best.level, matrix) > _MOST_WORSENING)
         ):
             matrix = guess
-        best = Match(matrix, found.likeness, found.error_px * 2**level, level)
+        best = Match(matrix, found.correlation, found.error_px * 2**level, level)
         guess = matrix
     return best
 
 
-def misfit(anchor: list[Plane], other: list[Plane], level: int, matrix: Matrix) -> float:
+def mismatch(anchor: list[Plane], other: list[Plane], level: int, matrix: Matrix) -> float:
     """One minus the correlation of one level, under a matrix for the finest."""
     shape = anchor[level].shape
     inner = tuple(slice(n // 16, n - n // 16) for n in shape)

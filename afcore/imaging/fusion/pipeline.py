@@ -24,6 +24,7 @@ from afcore.imaging.fusion.result import Fused, common_area
 from afcore.imaging.fusion.spool import Spool
 from afcore.imaging.fusion.survey import survey_frames
 from afcore.imaging.fusion.weights import pair_weights, stack_weights
+from afcore.imaging.planes import block_to_pixel, warped
 from afcore.io.atomic import PathLike
 
 
@@ -129,7 +130,7 @@ def _fuse(
             else:
                 weights = stack_weights(numbers, evidence, new_spool(), model)
             if depth:
-                depths = depth_map(frames, survey.cell, evidence, weights)[area]
+                depths = depth_map(frames, evidence, weights)
             confidence, is_unseen = evidence.confidence, evidence.is_unseen
             del evidence
         if chosen is Method.PYRAMID:
@@ -143,6 +144,8 @@ def _fuse(
                 confidence,
                 is_unseen,
             )
+    if depths is not None:
+        depths = warped(depths, np.linalg.inv(block_to_pixel(survey.cell)), frames.shape)[area]
     picture = layer.colour
     if picture.dtype == np.uint16:  # 10-bit data must still end at 1023
         np.minimum(picture, 2 ** int(survey.top).bit_length() - 1, out=picture)

@@ -12,7 +12,7 @@ import numpy as np
 from afcore.imaging.fusion.alpha import Layer, opaque
 from afcore.imaging.fusion.blending import placed, placed_alpha
 from afcore.imaging.fusion.registration import Placement
-from afcore.imaging.planes import Pixels, Plane, covered, in_type, strips
+from afcore.imaging.planes import Pixels, covered, in_type, strips
 
 _COARSEST_SIDE = 16
 _WHOLE = (slice(0, None), slice(0, None))
@@ -23,7 +23,7 @@ def fuse_pyramids(
 ) -> Layer:
     """The strongest detail of every level, on the mean of the frames' coarsest levels."""
     details: list[Pixels] = []
-    strongest: list[Plane] = []
+    strongest: list[Pixels] = []
     bases, weights, most_alpha = [], [], None
     for number in order:
         placement = placements[number]
@@ -34,7 +34,7 @@ def fuse_pyramids(
         if not details:
             signed = np.int16 if kind == np.uint8 else np.float32
             details = [np.zeros(level.shape, signed) for level in levels[:-1]]
-            strongest = [np.full(level.shape[:2], -1, np.float32) for level in levels[:-1]]
+            strongest = [np.zeros(level.shape[:2], np.uint16) for level in levels[:-1]]
         # An unmatched frame may be blank, and would then dull the whole picture.
         weight = np.full(levels[-1].shape[:2], placement.is_matched + 1e-6)
         opacities: Sequence[Pixels | None] = [None] * len(levels)
@@ -77,7 +77,7 @@ def _expanded(coarse: Pixels, rows: slice, fine: Pixels) -> Pixels:
 
 
 def _merge(
-    fine: Pixels, coarse: Pixels, seen: Pixels, alpha: Pixels | None, detail: Pixels, best: Plane
+    fine: Pixels, coarse: Pixels, seen: Pixels, alpha: Pixels | None, detail: Pixels, best: Pixels
 ) -> None:
     for rows, padded, inner in strips(len(fine), margin=8):
         band = fine[padded].astype(np.float32)
@@ -86,6 +86,8 @@ def _merge(
         energy = cv2.GaussianBlur(power, (7, 7), 0)[inner]
         if alpha is not None:
             energy *= np.square(np.square(alpha[rows] * np.float32(1 / opaque(alpha.dtype))))
-        wins = ((energy > best[rows]) & seen[rows]).view(np.uint8)
-        cv2.copyTo(energy, wins, best[rows])
+        # The leading bits of a positive float keep its order, in half of the memory.
+        rank = (energy.view(np.uint32) >> 15).astype(np.uint16)
+        wins = ((rank > best[rows]) & seen[rows]).view(np.uint8)
+        cv2.copyTo(rank, wins, best[rows])
         cv2.copyTo(in_type(band[inner], detail.dtype), wins, detail[rows])

@@ -15,7 +15,7 @@ import numpy as np
 from afcore.imaging.fusion import exposure
 from afcore.imaging.fusion.exposure import Tone
 from afcore.imaging.fusion.frames import Frames
-from afcore.imaging.fusion.matching import Match, detail_levels, far_guess, match, misfit
+from afcore.imaging.fusion.matching import Match, detail_levels, far_guess, match, mismatch
 from afcore.imaging.fusion.mending import Mender
 from afcore.imaging.fusion.survey import Survey
 from afcore.imaging.planes import (
@@ -30,10 +30,11 @@ from afcore.imaging.planes import (
 )
 
 _MOST_MATCHED_CELLS = 150_000
-_SURE_LIKENESS = 0.7
-_ANCHOR_LIKENESS = 0.985
+_SURE_CORRELATION = 0.7
+_ANCHOR_CORRELATION = 0.985
 _MOST_ERROR = 0.5
 _NEGLIGIBLE_PX = 0.3
+_FAINT_GAIN = 1.045
 _LEAST_OPACITY = 0.9
 _MOST_APPARENT_PX, _MOST_APPARENT_SIGMAS = 3.0, 10
 _EVIDENT_GAIN, _EVIDENT_GAIN_OF_A_PAIR = 1.12, 1.4
@@ -145,7 +146,7 @@ class _Chain:
         self.tones, self.variances = [tone] * count, [0.0] * count
         self.matched: set[int] = set()
         self.breaks: list[tuple[int, int]] = []
-        self._misfit = np.zeros(2)
+        self._mismatch, self._drift = np.zeros(2), np.zeros(2)
 
         outwards = [*range(start + 1, count), *range(start - 1, -1, -1)]
         anchor = latest = previous = first
@@ -164,7 +165,8 @@ class _Chain:
             if base is previous and previous is not latest:
                 self.breaks.append((latest.number, previous.number))
             latest = previous = self._linked(base, number, levels, found)
-            anchor = base if found.likeness > _ANCHOR_LIKENESS else latest
+            self._drift += self._against(first, latest)
+            anchor = base if found.correlation > _ANCHOR_CORRELATION else latest
 
     def most_shift_px(self) -> float:
         """How far any pixel of any frame is from its place in the first anchor."""
@@ -174,14 +176,26 @@ class _Chain:
         """Whether the motion found is no more than a change of focus alone can feign.
 
         Lopsided blur shifts a picture by a pixel or two, most of all across a pair's one large
-        step. Undoing that shift barely improves the match, whereas undoing real motion does.
+        step, and rims that grow add up to more along a deep stack. Undoing that shift barely
+        improves the match, whereas undoing real motion does.
         """
         most_px = self.most_shift_px()
         gain = _EVIDENT_GAIN_OF_A_PAIR if len(self.matrices) == 2 else _EVIDENT_GAIN
-        unmoved, moved = self._misfit.tolist()
+        unmoved, moved = self._mismatch.tolist()
         apparent_px = max(_MOST_APPARENT_PX, _MOST_APPARENT_SIGMAS * max(self.variances) ** 0.5)
-        doubtful = most_px < apparent_px or moved > (1 - _SURE_LIKENESS) * (len(self.matrices) - 1)
-        return most_px < _NEGLIGIBLE_PX or (doubtful and unmoved < gain * moved)
+        doubtful = most_px < apparent_px or moved > (1 - _SURE_CORRELATION) * (
+            len(self.matrices) - 1
+        )
+        is_faint = all(
+            before < _FAINT_GAIN * after for before, after in (self._mismatch, self._drift)
+        )
+        return most_px < _NEGLIGIBLE_PX or is_faint or (doubtful and unmoved < gain * moved)
+
+    def _against(self, first: _Link, link: _Link) -> list[float]:
+        """The mismatch with the first anchor at a size that outlasts blur, unmoved and moved."""
+        to_pixel, level = block_to_pixel(self._cell), max(len(link.levels) - 2, 0)
+        moved = np.linalg.inv(to_pixel) @ link.matrix @ to_pixel
+        return [mismatch(first.levels, link.levels, level, m) for m in (np.eye(3), moved)]
 
     def _levels(self, number: int) -> list[Plane]:
         luma = self._survey.luma[number] / np.float32(abs(self._survey.peaks[number]) or 1)
@@ -193,11 +207,13 @@ class _Chain:
         to_pixel = block_to_pixel(self._cell)
         guess = np.linalg.inv(to_pixel) @ expected @ np.linalg.inv(base.matrix) @ to_pixel
         found = match(base.levels, levels, guess)
-        if found.likeness < _SURE_LIKENESS or found.level:
+        if found.correlation < _SURE_CORRELATION or found.level:
             far = far_guess(base.levels, levels)
             if corner_shift(far @ np.linalg.inv(found.matrix), levels[0].shape) > len(levels):
                 found = max(
-                    found, match(base.levels, levels, far), key=lambda m: m.likeness - m.level / 4
+                    found,
+                    match(base.levels, levels, far),
+                    key=lambda m: m.correlation - m.level / 4,
                 )
         return found if found.error_px < _MOST_ERROR else None
 
@@ -217,8 +233,8 @@ class _Chain:
         link = _Link(number, levels, step @ base.matrix, exposure.then(tone, base.tone), variance)
         self._keep(link)
         self.matched |= {base.number, number}
-        self._misfit += [
-            misfit(base.levels, levels, found.level, m) for m in (np.eye(3), found.matrix)
+        self._mismatch += [
+            mismatch(base.levels, levels, found.level, m) for m in (np.eye(3), found.matrix)
         ]
         return link
 

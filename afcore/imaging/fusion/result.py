@@ -7,7 +7,7 @@ import numpy as np
 from afcore.errors import InputError
 from afcore.imaging.fusion.frames import slices_to_fuse
 from afcore.imaging.fusion.registration import Placement
-from afcore.imaging.planes import Pixels, Plane, corners
+from afcore.imaging.planes import Pixels, Plane, corners, in_type, strips
 from afcore.io.atomic import PathLike
 from afcore.io.picture_metadata import Metadata, read_metadata
 from afcore.io.pictures import check_format, holds, opaque, read_picture, write_picture
@@ -63,8 +63,9 @@ class Fused:
         pixels: Pixels = self.depth
         if kind := depth_type(path):
             span = self.positions[-1] - self.positions[0]
-            shares = (self.depth - self.positions[0]) / (span or 1)
-            pixels = np.rint(shares.clip(0, 1) * np.iinfo(kind).max).astype(kind)
+            scale, pixels = np.iinfo(kind).max / (span or 1), np.empty(self.depth.shape, kind)
+            for rows, _, _ in strips(len(pixels), 0):  # to bound the memory
+                pixels[rows] = in_type((self.depth[rows] - self.positions[0]) * scale, pixels.dtype)
         metadata = Metadata(scale=self._metadata().scale)
         write_picture(path, pixels, metadata=metadata, inputs=self._files(), is_result=True)
 

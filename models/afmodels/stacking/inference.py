@@ -8,6 +8,7 @@ from afmodels.session import WEIGHTS, OnnxModel
 
 KIND = "fusion-1"
 _REACH_CELLS = 12
+_STRIP_CELLS = 48  # to bound the memory
 
 
 class FusionNetwork:
@@ -24,7 +25,7 @@ class FusionNetwork:
         if rows % 2 or columns % 2:
             features = np.pad(features, ((0, 0), (0, rows % 2), (0, columns % 2)), mode="edge")
         correction = np.empty(features.shape[1:], np.float32)
-        for band, padded, inner in strips(len(correction), _REACH_CELLS):  # to bound the memory
+        for band, padded, inner in strips(len(correction), _REACH_CELLS, _STRIP_CELLS):
             (found,) = self._model.run(features=np.ascontiguousarray(features[None, :, padded]))
             correction[band] = found[0, 0, inner]
         return correction[:rows, :columns]

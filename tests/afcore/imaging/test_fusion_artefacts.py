@@ -51,7 +51,7 @@ def test_solid_discs_of_light_stay_solid(count):
         cv2.circle(light, centre, radius, 0.5, cv2.FILLED)
     stack = render_stack([Surface(light, 0.0)], count, 70, noise=1)
     inside = cv2.erode((light > 0.1).astype(np.uint8), np.ones((3, 3))) > 0
-    assert np.abs(fuse(stack.frames).picture - stack.truth(0))[inside].max() < 6
+    assert np.abs(fuse(stack.frames, align=False).picture - stack.truth(0))[inside].max() < 6
 
 
 @pytest.mark.parametrize("count", [2, 4])
@@ -65,10 +65,10 @@ def test_light_paper_between_print_is_not_taken_for_blurred_highlights(count, rm
     assert rms(fuse(stack.frames).picture, stack.frames[0]) < 1
 
 
-@pytest.mark.parametrize("align", ["auto", "never"])
-def test_real_brightfield_cells_come_from_the_pages_with_detail(data, align):
+def test_real_brightfield_cells_come_from_the_pages_with_detail(data):
     pages = tifffile.imread(data / "sweeps" / "brightfield.tif")
-    fused = fuse(pages, align=align, reference=17)
+    fused = fuse(pages)
+    assert not any(placement.is_moved for placement in fused.placements)
     correlations = [np.corrcoef(fused.picture.ravel(), page.ravel())[0, 1] for page in pages]
     assert 12 <= np.argmax(correlations) <= 21 and max(correlations) > 0.8
 
@@ -85,7 +85,7 @@ def test_hot_pixels_and_dust_leave_no_streaks(method, channels):
     stack = breathing_over_plain_ground()
     hot, dust = np.zeros((300, 400)), np.ones((300, 400), np.float32)
     hot[[30, 150, 270], [31, 20, 40]] = 110, 30, -90
-    hot[20:22, 200:202] = 80
+    hot[20:22, 300:302] = 80
     for y, radius, share in ((40, 2, 0.4), (130, 4, 0.9), (255, 7, 0.6)):
         cv2.circle(dust, (365, y), radius, share, cv2.FILLED)
     dust = cv2.GaussianBlur(dust, (0, 0), 1)

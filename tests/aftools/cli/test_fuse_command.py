@@ -130,11 +130,13 @@ def test_a_terminal_shows_progress_and_nothing_heavy_is_loaded(afcore):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_twelve_megapixels_fit_in_400_mb(tmp_path, frames):
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["select", "network", "pyramid"])
+def test_twelve_megapixels_fit_in_400_mb(tmp_path, frames, method):
     for number, frame in enumerate(frames):
         write_picture(tmp_path / f"{number}.jpg", cv2.resize(np.dstack([frame] * 3), (4000, 3000)))
     command = [sys.executable, "-m", "aftools", "fuse", ".", "-o", "out.jpg", "--depth", "d.png"]
-    assert 100 < cost_of(command, tmp_path).peak_mb < 400
+    assert 100 < cost_of([*command, "--method", method], tmp_path).peak_mb < 400
 
 
 @pytest.fixture
