@@ -1,4 +1,4 @@
-"""Training the focus-stacking network: `python -m afmodels.training.fusion OUT.onnx`.
+"""Training the focus-stacking network: `python -m afmodels.stacking.training OUT.onnx`.
 
 It learns a correction to the classical score from procedural stacks, by the error of the picture
 that the corrected scores would blend.
