@@ -43,7 +43,10 @@ def atomic_path(
     except FileExistsError:
         raise InputError(f"will not write over {path}, which another job has just made") from None
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+        cause = error.strerror or str(error)
+        if " requested and " in cause:  # numpy's words for a write that was cut short
+            cause = "the disk is full"
+        raise InputError(f"cannot write {path}: {cause}") from error
 
 
 @contextmanager

@@ -155,6 +155,8 @@ def _write_exr(path: Path, pixels: NDArray[Any], labels: Labels) -> None:
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
     try:
         OpenEXR.File(header, {"R" if pixels.ndim == 2 else "RGB": pixels}).write(str(path))
+    except (TypeError, ValueError) as error:
+        raise OSError("OpenEXR needs a path that is valid UTF-8") from error
     except RuntimeError as error:
         raise OSError(str(error).rpartition('". ')[2]) from error
 

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,13 @@ def test_a_name_of_our_own_choosing_never_replaces_even_in_a_race(monkeypatch, h
     with pytest.raises(InputError, match="will not write over"):
         write(NewPath("a.txt"))
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("a.txt", "new")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_path_that_a_library_cannot_take_gets_a_clear_error():
+    Path("caf\udce9").mkdir()
+    with pytest.raises(InputError, match="valid UTF-8"):
+        write_picture("caf\udce9/a.exr", np.zeros((8, 8), np.float32))
 
 
 def test_an_unused_name_is_free_for_its_companions_too():
