@@ -140,6 +140,25 @@ def test_focus_runs_beside_a_programs_callback_captures_and_mode_switch():
     assert focus.loop.lens.closed
 
 
+def test_attribute_controls_reach_afcore_and_the_metadata_is_true():
+    modes = libcamera.controls.AfModeEnum
+    with open_picamera2(lens=StandInLens, prefer="far") as (picam2, focus):
+        picam2.start(picam2.create_preview_configuration(VGA))
+        picam2.controls.AfMode = modes.Manual
+        picam2.controls.LensPosition = 2.0
+        focus.wait(60)
+        assert focus.lens_position == 2.0
+        with picam2.controls as controls:
+            controls.LensPosition = 4.0
+            controls.FrameRate = 30
+        picam2.drop_frames(20)
+        metadata = picam2.capture_metadata()
+        assert metadata["AfState"] == libcamera.controls.AfStateEnum.Idle
+        assert (metadata["LensPosition"], focus.error) == (4.0, None)
+        with pytest.raises(RuntimeError, match="not advertised"):
+            picam2.controls.Brightnes = 0.5
+
+
 def test_an_encoder_gets_every_frame_that_focus_does(tmp_path):
     from picamera2.encoders import Encoder
 
