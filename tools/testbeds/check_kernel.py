@@ -24,6 +24,7 @@ from afdrivers.lenses.i2c import I2cLens
 from afdrivers.pixels.decoder import Layout
 from afdrivers.v4l2 import controls, media
 from afdrivers.v4l2.controls import ControlId
+from afdrivers.v4l2.negotiation import negotiate
 from afdrivers.v4l2.stream import Stream
 
 HOST, SIZE, PATIENCE_S = Host(), (320, 180), 20
@@ -113,6 +114,21 @@ def test_a_damaged_buffer_is_skipped_and_a_stall_restarts_the_stream(vivid):
         assert camera.faults.counts["stall"] >= 1
         set_vivid(vivid[0], "Percentage of Dropped Buffers", 0)
         assert camera.read(PATIENCE_S).index > last.index
+
+
+def test_buffers_from_a_dma_heap_hold_the_same_picture(vivid):
+    faults, pictures = FaultLog(), []
+    with HOST.open(vivid[0]) as node, HOST.open("/dev/dma_heap/system") as heap:
+        kind, _ = negotiate(node, SIZE, "GREY")
+        for source in (heap, None):
+            with Stream(node, kind, 1, faults, source) as stream:
+                assert bool(stream._imported) == (source is heap)
+                for _ in range(2):  # a restart keeps the buffers
+                    stream.start()
+                    pictures += [stream.newest(PATIENCE_S).data.copy() for _ in range(6)]
+                    stream.stop()
+    assert pictures[0].std() > 20 and not faults.counts
+    assert all(np.array_equal(picture, pictures[-1]) for picture in pictures)
 
 
 def test_a_metadata_node_streams_and_a_64_bit_control_reads(vivid):
