@@ -86,6 +86,7 @@ class BridgedCamera:
         """For its `mode`, `state` and `pause`."""
         self.controls.set_default_window(controller.settings.window)
         self._assembler = FrameAssembler()
+        self._was_answered = False  # whether the last frame reached the controller
         self._exposed_at = self._start
         self._index = -profile.latency_frames - 1  # the lens has arrived by the first frame
         self._place(min(max(self._start, self._travel[0]), self._travel[1]))
@@ -114,11 +115,14 @@ class BridgedCamera:
             if mode := message.mode:
                 self._assembler.mode = mode
                 self.controls.set_field((mode.x, mode.y, mode.width, mode.height))
-            if message.timing and message.timing.late and self.frames:
+            if message.timing and message.timing.late and self._was_answered:
                 self.late_frames += 1
                 self._timeline.note_late(self._index + 1)
-            if ready and (frame := self._assembler.assemble(message)):
+            frame = self._assembler.assemble(message) if ready else None
+            if frame:
                 self._step(frame)
+            if message.timing:
+                self._was_answered = frame is not None
             self.changed.notify_all()
             state, pause_state = self.controls.metadata.values()
             code, position = self._lens.scale.code(self.lens_position), self.lens_position

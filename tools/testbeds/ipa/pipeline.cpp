@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <deque>
 #include <iostream>
 #include <sstream>
 
@@ -222,6 +223,8 @@ int main(int, char **arguments)
 		return 1;
 	}
 	std::map<int, std::unique_ptr<Camera>> cameras;
+	// The IPA aborts if it is destroyed while its white-balance thread is busy, so that waits a while.
+	std::deque<std::unique_ptr<Camera>> closed;
 	for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
 		std::istringstream in(line);
 		int number;
@@ -234,6 +237,9 @@ int main(int, char **arguments)
 		else if (verb == "frame")
 			cameras.at(number)->frame(in);
 		else
-			cameras.erase(number);
+			closed.push_back(std::move(cameras.extract(number).mapped()));
+		if (closed.size() > 4)
+			closed.pop_front();
 	}
+	_exit(0);
 }

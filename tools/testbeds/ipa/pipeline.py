@@ -138,7 +138,7 @@ class Camera:
         return answer
 
     def close(self) -> None:
-        """Destroy the instance."""
+        """Be done with the instance."""
         self._pipeline.ask(self._number, "close")
         for file in self._files:
             file.unlink()

@@ -23,6 +23,7 @@ MOST_OF_STOCKS_FRAMES = {True: 0.5, False: 0.25}  # with phase, and without
 _SPEEDS = ("normal", "fast")
 _GAINS = (-0.008, -0.012, -0.016, -0.022, -0.03)
 _SQUELCHES = (0.125, 0.03)  # the step, in dioptres, under which its phase loop stops
+_FINALISTS = 6  # these are tried again on four times as many episodes
 _TUNING_SEEDS = 1_000_000  # the first of those that choose stock's settings; none is scored
 
 
@@ -63,14 +64,16 @@ class Row(NamedTuple):
 
     def best_stock(self, pipeline: Pipeline, episodes: int) -> Stock:
         """The settings that are most often sharp and, of those, the quickest."""
-        seeds = range(_TUNING_SEEDS, _TUNING_SEEDS + episodes)
+        if not self.phase:
+            return Stock("fast", gain=0.0)  # its quickest; the shipped speed is its surest
 
-        def rank(stock: Stock) -> tuple[float, float]:
-            score = self.score(pipeline, seeds, stock)
+        def rank(stock: Stock, count: int) -> tuple[float, float]:
+            score = self.score(pipeline, range(_TUNING_SEEDS, _TUNING_SEEDS + count), stock)
             return -score.success, score.mean_frames or 0
 
-        settings = itertools.product(_SPEEDS, *((_GAINS, _SQUELCHES) if self.phase else [[0.0]]))
-        return min(itertools.starmap(Stock, settings), key=rank)
+        settings = itertools.product(_SPEEDS, _GAINS, _SQUELCHES)
+        ranked = sorted(itertools.starmap(Stock, settings), key=lambda each: rank(each, episodes))
+        return min(ranked[:_FINALISTS], key=lambda each: rank(each, 4 * episodes))
 
 
 def cell(score: Score) -> str:
@@ -82,8 +85,8 @@ def cell(score: Score) -> str:
 def main() -> int:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=100)
-    parser.add_argument("--tuning-episodes", type=int, default=15)
+    parser.add_argument("--episodes", type=int, default=50)
+    parser.add_argument("--tuning-episodes", type=int, default=12)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--isps", nargs="+", choices=ISPS, default=ISPS)
     parser.add_argument("--fps", nargs="+", type=int, choices=CONDITIONS, default=list(CONDITIONS))
@@ -94,7 +97,7 @@ def main() -> int:
     given = parser.parse_args()
     pictures, timeline = Pictures.held_out(), Timeline(pipeline_frames=given.pipeline_frames)
     seeds, missed = range(given.seed, given.seed + given.episodes), False
-    tuned: dict[tuple[int, str | None], Stock] = {}
+    tuned: dict[tuple[int, str], Stock] = {}
 
     print(f"{given.episodes} searches each, on {pictures}")
     print("| IPA | fps | evidence | afcore | stock | stock, best | its settings | misses |")
@@ -105,7 +108,7 @@ def main() -> int:
                 row = Row(isp, CONDITIONS[rate], kind == "phase", pictures, timeline)
                 cells, stock, misses = ["-"] * 4, [], []
                 if given.only != "afcore":
-                    key = (rate, None if row.phase else isp)  # both IPAs get the same phase
+                    key = (rate, kind)  # both IPAs get the same phase
                     if key not in tuned:
                         tuned[key] = row.best_stock(theirs, given.tuning_episodes)
                     best = tuned[key]
