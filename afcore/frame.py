@@ -127,6 +127,8 @@ class Frame:
     gain: float | None = None
     readout_us: float | None = None
     range: RangeMap | None = None
+    contrast_is_late: bool = False
+    """Whether `contrast` is of the frame before this one, as a Pi 4's is."""
 
     def __post_init__(self) -> None:
         for name in ("index", "timestamp_ns", "lens_position"):

@@ -18,15 +18,15 @@ from afcore.window import Window
 
 PERIOD_NS = 33_333_333
 
-_TOLERANCE_SLICES = 0.6
 _LEAST_WINDOW_PX = 128
 
 
 class StackLens(Lens):
-    """Takes any position within the stack's range. The camera shows the nearest slice."""
+    """Takes any position within the stack's range, and goes to the nearest slice."""
 
-    def __init__(self, limits: tuple[float, float], position: float) -> None:
-        self._limits, self._position = limits, position
+    def __init__(self, positions: Sequence[float], position: float) -> None:
+        self._positions, self._position = np.array(positions, float), position
+        self._limits = min(positions), max(positions)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -35,12 +35,13 @@ class StackLens(Lens):
 
     @property
     def position(self) -> float:
-        """Where it was last told to be."""
+        """That of the slice nearest to where it was last told to be."""
         return self._position
 
     def move(self, dioptres: float) -> None:
         """Go there, within `limits`."""
-        self._position = clamp_number("lens command", dioptres, self._limits)
+        wanted = clamp_number("lens command", dioptres, self._limits)
+        self._position = float(self._positions[np.abs(self._positions - wanted).argmin()])
 
     def close(self) -> None:
         """There is nothing to park."""
@@ -64,7 +65,7 @@ class StackCamera(Camera):
         self._positions, self._read_slice = np.array(positions, float), read_slice
         self.shown = check_count("the start slice", start_slice, 0, len(positions) - 1)
         """The slice in the last frame."""
-        self.lens = StackLens((min(positions), max(positions)), positions[start_slice])
+        self.lens = StackLens(positions, positions[start_slice])
         waiting = check_count("latency_frames", latency_frames, 1, MAX_LATENCY_FRAMES) - 1
         self._in_flight = deque([self.lens.position] * waiting)
         self._views: tuple[Pixels, ...] = ()
@@ -149,7 +150,12 @@ def fit_to_stack(
         first_frame_shortfall=0.0,
         hysteresis_dioptres=0.0,
     )
-    # No lens position does better than the nearest slice, so that much has to count as sharp.
-    spacing_px = float(np.median(np.diff(np.unique(positions)))) * profile.blur_px_per_dioptre
-    sharp_px = max(profile.tuning.sharp_blur_px, _TOLERANCE_SLICES * spacing_px)
-    return replace(profile, tuning=replace(profile.tuning, sharp_blur_px=sharp_px)), list(positions)
+    tuning = replace(
+        profile.tuning,
+        lens_step=float(np.median(np.diff(np.unique(positions)))),
+        timing_fault_probability=0.0,
+        late_probability=0.0,
+        moving_probability=0.0,
+        overrun_probability=0.0,  # an end slice that is the sharpest is the answer
+    )
+    return replace(profile, tuning=tuning), list(positions)

@@ -46,6 +46,14 @@ class Window(NamedTuple):
             _span(self.x, self.width, shape[1], least),
         )
 
+    def following(self, zoom: float) -> "Window":
+        """Moved to stay on its content when the picture grows by `zoom` about its centre."""
+        x, y = (
+            min(max(start + (start + size / 2 - 0.5) * (zoom - 1), 0.0), 1 - size)
+            for start, size in ((self.x, self.width), (self.y, self.height))
+        )
+        return self if zoom == 1 else Window(x, y, self.width, self.height)
+
     def overlap(self, other: "Window") -> float:
         """The area that both cover, as a share of the larger one's."""
         width = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)

@@ -5,14 +5,11 @@ import numpy as np
 from afcore.calibration.step_response import StepResponse
 from afcore.checks import check_count
 from afcore.control.settings import Settings
+from afcore.control.statistics import Meter
 from afcore.devices import Camera, Lens
 from afcore.frame import Frame
-from afcore.measure.contrast import Bands
 from afcore.profile import CameraProfile
 from afcore.profile.keys import MAX_LATENCY_FRAMES
-from afcore.search.instruments import Instruments
-from afcore.search.lens_model import LensModel
-from afcore.search.view import View
 
 _STOPS = (0.0, 0.3, 0.6, 0.9, 0.45, 0.15, 0.75, 1.0)  # as shares of the travel
 _SETTLED_FRAMES = 4
@@ -31,14 +28,12 @@ def measure_latency(
         max(lens.limits[0], profile.lens_range[0]),
         min(lens.limits[1], profile.lens_range[1]),
     )
-    instruments, start = Instruments(profile, None, None), lens.position
+    meter, start = Meter(profile), lens.position
 
     def signature(frame: Frame) -> tuple[float, float]:
-        view = View(frame, profile, Settings(), (far, near), LensModel(), instruments)
-        contrast = view.contrast
-        if isinstance(contrast, Bands):
-            contrast = contrast.contrast()[0][:, 1:3]
-        defocus = view.groups[0].value if view.groups else np.nan
+        found = meter.measure(frame, Settings())
+        contrast = None if found.contrast is None else found.contrast[0, :, -3:][:, :2]
+        defocus = found.depths[0].value if found.depths else np.nan
         return defocus, np.nan if contrast is None else float(contrast.sum())
 
     frame = camera.read()

@@ -1,45 +1,54 @@
 """The controller: frames in, lens positions out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
+import numpy as np
+
 from afcore.checks import check_count, check_number, clamp_number
+from afcore.control.camera import LearnedCamera
 from afcore.control.decision import Decision, Mode, State, Strategy
+from afcore.control.depths import pick_subject, rivals
+from afcore.control.hold import Hold
+from afcore.control.moment import Moment
+from afcore.control.policy import Policy
+from afcore.control.posterior import Posterior
+from afcore.control.readings import Sample
+from afcore.control.search import Search
 from afcore.control.settings import Prefer, Settings
+from afcore.control.setup import Setup
+from afcore.control.statistics import ContrastMeasure, Meter, Statistics
+from afcore.control.timing import LensModel, timing_prior
 from afcore.errors import InputError
-from afcore.frame import Frame
+from afcore.frame import Frame, PhaseMap
 from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
-from afcore.search.acquisition import Acquisition
-from afcore.search.contrast_search import ContrastSearch
-from afcore.search.contrast_watch import ContrastWatch
-from afcore.search.instruments import ContrastMeasure, Instruments
-from afcore.search.lens_model import LensModel
-from afcore.search.outcome import Outcome
-from afcore.search.phase_trust import PhaseTrust
-from afcore.search.ranging import Ranging
-from afcore.search.subject_filter import SubjectFilter
-from afcore.search.tracking import Tracking
-from afcore.search.view import View
 from afcore.window import Window
 
 _BUDGET_FRAMES, _BUDGET_ROUND_TRIPS = 30, 6
 _SAME_SUBJECT_OVERLAP = 0.5
+_FRESH_RANGE_S = 0.25  # rangers often run slower than the camera
 
 
 @dataclass
 class Memory:
     """All that the controller remembers, as plain data: a copy of it resumes exactly."""
 
-    subject: SubjectFilter
+    camera: LearnedCamera
     lens: LensModel = field(default_factory=LensModel)
-    trust: PhaseTrust = field(default_factory=PhaseTrust)
-    stage: Acquisition | Tracking | None = None
-    outcome: Outcome | None = None
+    stage: Search | Hold | None = None
+    decision: Decision | None = None
     paused: bool = False
     locked: bool = False
-    ranging: Ranging = field(default_factory=Ranging)
+    unchecked_s: float = 0.0
+    """Since the last search began."""
+    window_set_at: float | None = None
+    """The lens position at which the ROI was set, from which its content breathes."""
+    range: tuple[float, float] | None = None
+    """The last outside range of the subject and its sigma, in dioptres, while it is fresh."""
+    range_age_s: float = 0.0
 
 
 class Autofocus:
@@ -47,7 +56,8 @@ class Autofocus:
 
     `window` is x, y, width and height as shares of the frame; None is the centre. `limits` narrows
     the lens's travel, in dioptres. `prefer` picks among several depths in the window.
-    `contrast_measure` replaces the built-in bands by one figure for the window's pixels.
+    `contrast_measure` replaces the built-in bands by one focus value for the window's pixels.
+    `learned` is what `Autofocus.learned` gave in an earlier run on the same camera and profile.
     """
 
     def __init__(
@@ -61,6 +71,7 @@ class Autofocus:
         limits: Sequence[float] | None = None,
         prefer: Prefer | str = Prefer.NEAR,
         contrast_measure: ContrastMeasure | None = None,
+        learned: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(profile, CameraProfile):
             raise InputError(f"profile must be a CameraProfile, not {type(profile).__name__}")
@@ -68,8 +79,15 @@ class Autofocus:
             raise InputError(f"estimator must be an object such as AnccDefocus, not {estimator!r}")
         self.profile, self.estimator, self.contrast_measure = profile, estimator, contrast_measure
         self.settings = Settings()
-        self.memory = Memory(SubjectFilter.for_profile(profile))
-        self._instruments = Instruments(profile, estimator, contrast_measure)
+        self.memory = Memory(
+            LearnedCamera.from_profile(profile)
+            if learned is None
+            else LearnedCamera.from_table(learned, profile)
+        )
+        self._meter, self._posterior = (
+            Meter(profile, estimator, contrast_measure),
+            Posterior(profile),
+        )
         self._change(strategy=strategy, window=window, limits=limits, prefer=prefer)
         self.set_mode(mode)
 
@@ -81,46 +99,62 @@ class Autofocus:
     @property
     def state(self) -> State:
         """How focus stands after the last frame or control."""
-        outcome = self.memory.outcome
-        if isinstance(self.memory.stage, Acquisition) and not self._frozen:
+        if isinstance(self.memory.stage, Search) and not self._frozen:
             return State.SCANNING
-        return outcome.state if outcome else State.IDLE
+        return self.memory.decision.state if self.memory.decision else State.IDLE
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """What searches have shown of this camera, as JSON data to keep for its next run."""
+        return self.memory.camera.to_table()
 
     def step(self, frame: Frame) -> Decision:
         """Take in a frame, and say where to send the lens now."""
         if not isinstance(frame, Frame):
             raise InputError(f"step takes a Frame, not {type(frame).__name__}")
-        memory, limits = self.memory, self.limits
-        self._instruments.prepare(frame)
-        memory.lens.note_frame(frame, self.profile)
-        view = View(frame, self.profile, self.settings, limits, memory.lens, self._instruments)
-        memory.ranging.observe(view)
-        if memory.stage is not None and not self._frozen:
-            memory.outcome = self._run_stage(view, memory.stage)
-        outcome = memory.outcome or Outcome(memory.lens.resting, State.IDLE)
-        return Decision(
-            lens_position=memory.lens.send(float(outcome.target), self.profile, limits),
-            state=outcome.state,
-            subject=outcome.subject,
-            sigma=outcome.sigma,
-            defocus=view.defocus,
-            sharpness=view.sharpness,
-            failure=outcome.failure,
-        )
+        memory, lens, limits = self.memory, self.memory.lens, self.limits
+        self._meter.prepare(frame)
+        _load_kernels()
+        lens.note_frame(frame, self.profile)
+        memory.unchecked_s += lens.elapsed_s
+        memory.range_age_s += lens.elapsed_s
+        measured: dict[str, Any] = {}
+        if memory.stage is not None and not (self._frozen and isinstance(memory.stage, Search)):
+            if memory.window_set_at is None:
+                memory.window_set_at = lens.resting
+            statistics = self._meter.measure(
+                frame, self.settings, lens.resting - memory.window_set_at
+            )
+            memory.decision = self._run(memory.stage, statistics, frame.range is not None)
+            defocus = statistics.depths[0].value if statistics.depths else None
+            measured = {"defocus": defocus, "sharpness": statistics.sharpness}
+        decision = memory.decision or Decision(lens.resting, State.IDLE)
+        command = lens.send(float(decision.lens_position), self.profile, limits)
+        return replace(decision, lens_position=command, **measured)
 
-    def _run_stage(self, view: View, stage: Acquisition | Tracking) -> Outcome:
-        memory = self.memory
-        memory.subject.advance(view.lens.elapsed_s, self.profile)
-        if isinstance(stage, Tracking):
-            if outcome := stage.step(view, memory.subject, memory.trust, memory.ranging):
-                return outcome
+    def _run(self, stage: Search | Hold, statistics: Statistics, has_range: bool) -> Decision:
+        memory, profile = self.memory, self.profile
+        if has_range or memory.range_age_s > _FRESH_RANGE_S:
+            depths = rivals(
+                statistics.ranges, profile.tuning.least_subject_share, profile.focus_tolerance
+            )
+            memory.range = pick_subject(depths, self.settings.prefer)[:2] if depths else None
+            memory.range_age_s = 0.0
+        ranged = memory.range and (memory.range[0] + memory.camera.range_offset, memory.range[1])
+        now = Moment(
+            statistics, memory.lens, memory.camera, profile, self.settings, self.limits, ranged
+        )
+        if isinstance(stage, Hold):
+            free = self.settings.mode is Mode.CONTINUOUS and not self._frozen
+            if decision := stage.step(now, free=free):
+                return decision
             stage = self._begin(stage.seed)
-        outcome = stage.step(view, memory.subject, memory.trust, memory.ranging)
-        if outcome.state is not State.SCANNING:
-            continuous = self.settings.mode is Mode.CONTINUOUS
-            tracking = Tracking(outcome, stage.by_phase, by_range=stage.by_range)
-            memory.stage = tracking if continuous else None
-        return outcome
+            now = now._replace(camera=memory.camera)
+        decision = stage.step(now, self._posterior)
+        memory.camera = stage.camera or memory.camera
+        if decision.state is not State.SCANNING:
+            memory.stage = stage.hold
+        return decision
 
     def trigger(self, seed: float | None = None, max_frames: int | None = None) -> None:
         """Start a search, ending any pause. Ignored in manual mode and while locked.
@@ -138,7 +172,7 @@ class Autofocus:
     def cancel(self) -> None:
         """Stop where the lens is and go idle. Continuous mode starts again on `trigger`."""
         self.memory.stage = None
-        self._hold()
+        self._stop_lens()
 
     def pause(self) -> None:
         """Hold the lens until `resume` or `trigger`."""
@@ -167,7 +201,7 @@ class Autofocus:
         target = check_number("lens position", dioptres)
         if not self.memory.locked:
             self.set_mode(Mode.MANUAL)
-            self.memory.outcome = Outcome(target, State.IDLE)
+            self.memory.decision = Decision(target, State.IDLE)
 
     def set_mode(self, mode: Mode | str) -> None:
         """Change mode. Continuous starts by itself; the others wait."""
@@ -195,6 +229,8 @@ class Autofocus:
         """Replace the profile's latency, for example by a measured one."""
         if frames != self.profile.latency_frames:
             self.profile = replace(self.profile, latency_frames=frames)
+            timing = tuple(timing_prior(self.profile).tolist())
+            self.memory.camera = replace(self.memory.camera, latency_frames=frames, timing=timing)
             self._restart()
 
     def set_window(self, window: Sequence[float] | None) -> None:
@@ -202,15 +238,16 @@ class Autofocus:
         before = self.settings.window or Window.centre()
         if not self._change(window=window):
             return
-        stage = self.memory.stage
+        memory = self.memory
+        memory.window_set_at = None
         jumped = before.overlap(self.settings.window or Window.centre()) < _SAME_SUBJECT_OVERLAP
-        if isinstance(stage, Tracking):
-            stage.watch = ContrastWatch()  # other pixels have other contrast, in focus or not
-            stage.window_jumped |= jumped
+        if isinstance(memory.stage, Hold):
+            memory.stage.watch.restart()  # other pixels have other contrast, in focus or not
+            memory.stage.window_jumped |= jumped
         elif jumped:
             self._restart()
         if jumped:
-            self.memory.ranging.dioptres = None
+            memory.range = None
             self._drop_verdict()
 
     @property
@@ -232,33 +269,53 @@ class Autofocus:
         self.settings = after
         return after != before
 
-    def _begin(self, seed: float | None = None, max_frames: int | None = None) -> Acquisition:
+    def _begin(self, seed: float | None = None, max_frames: int | None = None) -> Search:
+        memory = self.memory
         budget = max_frames or _BUDGET_FRAMES + _BUDGET_ROUND_TRIPS * self.profile.latency_frames
-        self.memory.subject.forget_subject()
-        self.memory.stage = stage = Acquisition(budget, ContrastSearch(seed=seed))
+        memory.camera, memory.unchecked_s = (
+            memory.camera.aged(memory.unchecked_s, self.profile),
+            0.0,
+        )
+        memory.stage = stage = Search(budget, seed, extensible=max_frames is None)
         return stage
 
     def _restart(self) -> None:
-        """Search again, if a search or tracking was under way."""
+        """Search again, if a search was under way or continuous mode was following one."""
         stage = self.memory.stage
-        if isinstance(stage, Tracking):
+        if isinstance(stage, Search):
+            self._begin(stage.seed, None if stage.extensible else stage.max_frames)
+        elif stage is not None and self.settings.mode is Mode.CONTINUOUS:
             self._begin(stage.seed)
-        elif stage is not None:
-            self._begin(stage.contrast.seed, stage.max_frames)
 
     def _drop_verdict(self) -> None:
         """A `focused` that no longer describes the window or the lens must not stand."""
-        if self.memory.outcome and self.memory.outcome.state is State.FOCUSED:
-            self._hold()
+        if self.memory.decision and self.memory.decision.state is State.FOCUSED:
+            self._stop_lens()
+        if isinstance(self.memory.stage, Hold) and self.settings.mode is not Mode.CONTINUOUS:
+            self.memory.stage = None
 
     def _freeze(self) -> None:
-        outcome = self.memory.outcome
-        if isinstance(self.memory.stage, Acquisition) or (
-            outcome and outcome.state is State.SCANNING
-        ):
-            self._hold()
+        if isinstance(self.memory.stage, Search):
+            self._stop_lens()
 
-    def _hold(self) -> None:
-        target, outcome = self.memory.lens.target, self.memory.outcome
-        if outcome is None or outcome.state is not State.IDLE:  # keep a manual move
-            self.memory.outcome = None if target is None else Outcome(target, State.IDLE)
+    def _stop_lens(self) -> None:
+        target, decision = self.memory.lens.target, self.memory.decision
+        if decision is None or decision.state is not State.IDLE:  # keep a manual move
+            self.memory.decision = None if target is None else Decision(target, State.IDLE)
+
+
+@cache
+def _load_kernels() -> None:
+    """Load the posterior's kernels by taking in one made-up frame, so that no later frame waits."""
+    profile, one = CameraProfile(), np.ones((1, 1))
+    frame, lens = Frame(0, 0, 0.0, phase=PhaseMap(one, one), contrast=one), LensModel()
+    lens.note_frame(frame, profile)
+    statistics, camera = (
+        Meter(profile).measure(frame, Settings()),
+        LearnedCamera.from_profile(profile),
+    )
+    now = Moment(statistics, lens, camera, profile, Settings(), profile.lens_range, None)
+    setup, samples = Setup.over(now.limits, now, None), [Sample.of(now, 0.0, None)]
+    policy = Policy(now, setup, samples, Posterior(profile).belief(setup, samples, None), False)
+    policy.risk(1)
+    policy.marginal.unseen(policy.seen, now.limits, policy.step, 0.0)

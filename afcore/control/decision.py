@@ -29,6 +29,14 @@ class State(StrEnum):
     FAILED = "failed"
 
 
+class Evidence(StrEnum):
+    """A source of evidence about focus. A network's estimate counts as phase."""
+
+    PHASE = "phase"
+    CONTRAST = "contrast"
+    RANGE = "range"
+
+
 class Failure(StrEnum):
     """Why a search failed."""
 
@@ -54,3 +62,12 @@ class Decision:
     sharpness: float | None = None
     """This frame's contrast in the window, when it was measured."""
     failure: Failure | None = None
+    evidence: Evidence | None = None
+    """The source that `subject` and the state rest on most."""
+
+
+def limit_failure(subject: float, limits: tuple[float, float], tolerance: float) -> Failure | None:
+    """The failure, if any, for a subject at that position."""
+    if subject < limits[0] - tolerance:
+        return Failure.FAR_LIMIT
+    return Failure.NEAR_LIMIT if subject > limits[1] + tolerance else None

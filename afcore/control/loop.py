@@ -75,6 +75,7 @@ class FocusLoop:
         self.camera, self.lens, self.controller = camera, lens, controller
         self.observers = list(observers)
         self.timeline = LensTimeline(lens.position, controller.profile.latency_frames)
+        self._sent = lens.position
         self._timeout_s, self._retries = timeout_s, retries
         self._controls: SimpleQueue[Control] = SimpleQueue()
         self._applied: list[Control] = []
@@ -144,6 +145,7 @@ class FocusLoop:
 
     def _move(self, dioptres: float) -> None:
         dioptres = clamp_number("lens command", dioptres, self.lens.limits)
-        if dioptres != self.timeline.last_command:
+        if dioptres != self._sent:
             self.lens.move(dioptres)
-            self.timeline.note_command(dioptres, self.camera.clock_ns())
+            self._sent = dioptres
+            self.timeline.note_command(self.lens.position, self.camera.clock_ns())

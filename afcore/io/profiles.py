@@ -5,8 +5,6 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import tomli_w
-
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike, atomic_path
 from afcore.io.small_files import read_small_file
@@ -27,6 +25,8 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 
 def write_toml(path: PathLike, table: Mapping[str, Any], inputs: Iterable[PathLike] = ()) -> None:
     """Write a table atomically, with each row of numbers on one line, and never over `inputs`."""
+    import tomli_w  # the controller needs only numpy and numba
+
     text = _NUMBERS_ON_LINES.sub(
         lambda row: f"[{' '.join(row[1].split()).rstrip(',')}]", tomli_w.dumps(table)
     )

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,10 +17,11 @@ _LAPLACIAN_GAIN, _CORNER_GAIN = 20.0, 36.0  # what each filter does to white noi
 _MIDDLE_TWO_GAIN = 0.298
 _BAND_NOISE = _LAPLACIAN_GAIN / 4.0 ** np.arange(BANDS)
 _ENERGY_SCATTER = 1.9  # an energy's relative error times the root of its count of samples
+_NOISE_MARGIN = 1.5  # for the sensor's own pattern, which a calibration leaves out
 _CLIP_SHARE = 0.97
 _SOFT_SIGMAS = 2.5
 _FAINTEST_DETAIL = 2e-5  # less is shading, or the sensor's own pattern
-_OCTAVES_DOWN = np.array([0.55, 1.0])  # factors on the least fineness
+_HEAVY_BLUR_RATIO = 0.14  # power falls as the cube of frequency, by 8 an octave
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +50,25 @@ class Bands:
         scale = 1 / self.level**2 if self.level > 1e-15 else 0.0
         return signal * scale, _ENERGY_SCATTER * np.sqrt(variance) * scale
 
+    def with_noise(self, shot: float, read: float) -> "Bands":
+        """With the noise held near a calibrated variance per level, and sigma in the dark."""
+        most = _NOISE_MARGIN * _MIDDLE_TWO_GAIN * (shot * self.brightness + read**2)
+        return replace(self, noise=np.minimum(self.noise, most))
+
+    def joined(self, other: "Bands") -> "Bands":
+        """The mean of this view and another, which has twice the samples."""
+        mean = {name: (value + vars(other)[name]) / 2 for name, value in vars(self).items()}
+        return Bands(**mean | {name: 2 * mean[name] for name in ("samples", "finest_samples")})
+
     @property
     def level(self) -> float:
         """The mean level above black."""
         return float(self.brightness.sum()) / self.brightness.size
 
-    def looks_soft(self, tiles: Floats, least_fineness: float) -> bool:
-        """Whether the tiles weighted clearly lack the fine detail of a picture in focus."""
-        fineness, error = self.fineness(tiles)
-        # Heavy blur leaves nothing to measure fineness on, so look one and two octaves down too.
-        pooled, doubt = self._pooled(tiles)
-        blurred = (pooled[:2] + doubt[:2] < _OCTAVES_DOWN * least_fineness * pooled[2:]).any()
-        return bool(blurred or fineness + _SOFT_SIGMAS * error < least_fineness)
-
-    def looks_sharp(self, tiles: Floats, least_fineness: float) -> bool:
-        """Whether the tiles weighted clearly have the detail that heavy blur would have removed."""
-        pooled, doubt = self._pooled(tiles)
-        least = _OCTAVES_DOWN * least_fineness * np.maximum(pooled[2:], 0)
-        return bool((pooled[:2] - doubt[:2] > least * (1, 2)).any())
+    def looks_blurred(self) -> bool:
+        """Whether contrast falls from band to band as steeply as only heavy blur makes it."""
+        pooled, doubt = self._pooled(np.ones(self.noise.size))
+        return bool(pooled[1] + doubt[1] < _HEAVY_BLUR_RATIO * pooled[2])
 
     def looks_blank(self) -> bool:
         """Whether no band stands clear of the noise."""
@@ -77,14 +79,6 @@ class Bands:
         """Each band's contrast over the tiles weighted, and how far noise could have moved it."""
         contrast, errors = self.contrast()
         return tiles @ contrast, _SOFT_SIGMAS * np.sqrt(tiles**2 @ errors**2)
-
-    def soft_share(self, least_fineness: float) -> float:
-        """Of the tiles with clear coarse detail, the share that clearly lack the finest."""
-        contrast, error = self.contrast()
-        detailed = contrast[:, 2] > np.maximum(4 * error[:, 2], 0.01 * contrast[:, 2].max())
-        coarse = self.energy[:, 1] - self.noise * _BAND_NOISE[1]
-        soft = detailed & (self.finest + self._finest_error < least_fineness * coarse)
-        return int(soft.sum()) / max(int(detailed.sum()), 1)
 
     @property
     def _finest_error(self) -> Floats:

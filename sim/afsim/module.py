@@ -205,4 +205,5 @@ class SimulatedModule:
         far, near = self.profile.lens_range
         search_px = abs(self.true_gain / self.spec.optics.gain_factor) * (near - far) * 1.3
         found = masked_pixel_phase(left[masked], right[masked], grid, along, search_px)
+        found = PhaseMap(found.disparity + self.spec.sensor.masked_offset_px, found.confidence)
         return PhaseMap(found.disparity.T, found.confidence.T) if vertical else found

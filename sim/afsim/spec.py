@@ -105,6 +105,8 @@ class SensorSpec:
     phase_grid: tuple[int, int] = (12, 16)
     masked_pitch_px: tuple[int, int] = (8, 2)
     """The spacing of masked pixel pairs, across the split and along it."""
+    masked_offset_px: float = 0.0
+    """Disparity in focus of the masked pixels alone, which leaves the picture as it is."""
     contrast_grid: tuple[int, int] = (8, 8)
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from afsim import HandSpec, ModuleSpec, Timeline
+from afsim import HandSpec, ModuleSpec, Output, Timeline
 
 Trouble = Callable[[ModuleSpec, np.random.Generator], ModuleSpec]
 
@@ -66,8 +66,10 @@ def settling(spec: ModuleSpec, rng: np.random.Generator, start: float) -> Module
 
 
 def disparity_offset(spec: ModuleSpec, rng: np.random.Generator) -> ModuleSpec:
-    """The views are 1 px apart in focus, either way."""
+    """Phase reads 1 px in focus, either way. A plain picture is still sharpest in focus."""
     offset_px = float(rng.choice([-1, 1]))
+    if Output.PAIR not in spec.outputs:
+        return replace(spec, sensor=replace(spec.sensor, masked_offset_px=offset_px))
     return replace(spec, optics=replace(spec.optics, disparity_offset_px=offset_px))
 
 

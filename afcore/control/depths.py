@@ -10,6 +10,7 @@ from afcore.frame import DefocusMap, Floats
 from afcore.measure.consensus import consensus
 
 _MOST_GROUPS = 4
+_TRIAL_DEPTHS = 96
 LEAST_TILES = 1.4  # fewer may be chance, or the blend at a depth edge
 _GAIN_SPREAD = 0.08  # over the field, beyond what the profile says
 
@@ -87,3 +88,26 @@ def pick_subject(candidates: list[Group], prefer: Prefer, nearer_sign: int = 1) 
     """The preferred of `rivals`. `nearer_sign` is that of a nearer value, or 0 if unknown."""
     direction = {Prefer.NEAR: 1, Prefer.FAR: -1, Prefer.LARGEST: 0}[prefer] * nearer_sign
     return max(candidates, key=lambda group: direction * group.value)
+
+
+def contrast_groups(
+    values: Floats, positions: Floats, width: float, tolerance: float
+) -> list[Group]:
+    """The depths at which the tiles' focus values, `values[sample, tile]`, peak.
+
+    Each tile's curve is correlated with a peak of that `width` at every depth.
+    """
+    logs = np.log(np.maximum(values, 0) + 0.02 * np.abs(values).max(axis=0) + 1e-30)
+    depths = np.linspace(positions.min() - width, positions.max() + width, _TRIAL_DEPTHS)
+    peaks = np.log((1 + ((positions[:, None] - depths) / width) ** 2) ** -1.5 + 0.02)
+    logs, peaks = logs - logs.mean(axis=0), peaks - peaks.mean(axis=0)
+    sizes = np.outer((logs**2).sum(axis=0), (peaks**2).sum(axis=0))
+    explained = np.maximum(logs.T @ peaks, 0) ** 2 / (sizes + 1e-30)
+    likelihood = (1.01 - explained) ** (1 - min(positions.size, 12) / 2)
+    likelihood /= likelihood.sum(axis=1, keepdims=True)
+    means = likelihood @ depths
+    sigmas = np.sqrt(np.maximum(likelihood @ depths**2 - means**2, 0) + (tolerance / 2) ** 2)
+    # Blur that spills in from next door gives a blank tile a false peak, but a faint one.
+    detail = np.ptp(values, axis=0)
+    votes = detail / (detail + 0.02 * detail.max() + 1e-300) / (1 + (sigmas / width) ** 4)
+    return find_groups(means, sigmas, votes, np.full(means.size, tolerance / 2))

@@ -1,0 +1,102 @@
+"""The contrast curve as it was measured, which the posterior's model of it must not contradict."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from afcore.control.posterior import Belief
+from afcore.control.readings import Sample
+from afcore.control.timing import BLEND, DELAY
+from afcore.frame import Floats
+
+_SIGMAS = 2.5
+_PLATEAU = 0.1  # in the logarithm: a sample that has fallen less is not yet on a slope
+
+
+class Visits(NamedTuple):
+    """Where the lens is for each sample of a search, by the likeliest timing, in dioptres."""
+
+    positions: Floats
+    sigmas: Floats
+    seen: int
+    """The first so many have been seen, and the rest are in flight."""
+    next_start: float
+    """Where the lens will be when the next command reaches it."""
+
+    @classmethod
+    def of(cls, samples: list[Sample], path: Floats, latency_frames: int, timing: int) -> Self:
+        """`path` is the lens model's, and `timing` one of its hypotheses."""
+        late = samples[-1].contrast_lens is not samples[-1].lens
+        steps = range(1 - late, latency_frames + int(DELAY[timing]))
+        lenses = [sample.contrast_lens for sample in samples] + [path[:, n : n + 2] for n in steps]
+        (before, after), (_, sigmas) = np.array([lens[..., timing] for lens in lenses]).T.swapaxes(
+            0, 1
+        )
+        blend, move = BLEND[timing], before - after
+        sigmas = sigmas + math.sqrt(blend * (1 - blend)) * np.abs(move)
+        return cls(after + blend * move, sigmas, len(samples), float(after[-1]))
+
+
+class Curve(NamedTuple):
+    """What the finest clear band shows. Positions are in dioptres."""
+
+    best: float
+    """Where contrast was highest."""
+    bracket: tuple[float, float]
+    """The nearest position on each side with clearly less; infinite where there is none."""
+    beaten: bool
+    """Whether the last sample had clearly less."""
+    plateau: float
+    """The width over which contrast was about its highest."""
+    half_width: float | None
+    """From the peak to where contrast has fallen half way, if samples on a slope show that."""
+    foreign: Floats
+    """True for each sample beyond the foot of the peak, which may show another object."""
+
+    @classmethod
+    def of(cls, belief: Belief, visits: Visits) -> Self | None:
+        """None unless contrast has a clear peak."""
+        if not belief.readings or not belief.peaked:
+            return None
+        indices = np.array(list(belief.readings))
+        values, sigmas, drifts, exposures = np.array(
+            [(r.value, r.sigma, r.drift, r.exposure) for r in belief.readings.values()]
+        ).T
+        positions, steady = visits.positions[indices], visits.sigmas[indices] < belief.width / 4
+        steady |= not steady.any()
+        top = int(np.where(steady, values, -np.inf).argmax())
+        noise = np.hypot(sigmas, drifts)
+        noise = np.hypot(np.hypot(noise, noise[top]), belief.noise)
+        falls, away = values[top] - values, positions - positions[top]
+        margins = _SIGMAS * (noise + np.abs(exposures - exposures[top]))
+        lower = (falls > margins) & (np.abs(away) > belief.width / 20)
+        bracket = (
+            positions[steady & lower & (away < 0)].max(initial=-math.inf),
+            positions[steady & lower & (away > 0)].min(initial=math.inf),
+        )
+        flat = positions[steady & (falls + 2 * sigmas < min(_PLATEAU, np.ptp(values) / 5))]
+        half_width, own = slopes(away, falls, lower)
+        foreign = np.zeros(visits.seen, bool)
+        foreign[indices] = np.logical_not(own)
+        beaten = bool(values.max() - values[-1] > margins[-1] and indices[-1] == visits.seen - 1)
+        plateau = float(np.ptp(flat)) if flat.size else 0.0
+        return cls(float(positions[top]), bracket, beaten, plateau, half_width, foreign)
+
+
+def slopes(away: Floats, falls: Floats, lower: Floats) -> tuple[float | None, Floats]:
+    """The half width by a Lorentzian through each slope, and which samples are of this peak."""
+    floor = 0.9 * math.exp(-falls.max())
+    heights = np.clip((np.exp(-falls) - floor) / (1 - floor), 0.03, 0.97)
+    widths, own = [], np.ones(away.size, bool)
+    for side in (-1, 1):
+        slope = np.flatnonzero(side * away > 0)
+        slope = slope[np.argsort(side * away[slope], kind="stable")]
+        least = np.minimum.accumulate(heights[slope])
+        past = np.flatnonzero((heights[slope] > least + 0.1)[1:] | (least[:-1] < 0.25))
+        if past.size:
+            own[slope[past[0] + 1 :]] = False
+        if (slope := slope[own[slope] & lower[slope]]).size:
+            half = slope[np.abs(heights[slope] - 0.5).argmin()]
+            widths.append(abs(away[half]) / math.sqrt(1 / heights[half] - 1))
+    return (math.prod(widths) ** (1 / len(widths)) if widths else None), own

@@ -1,0 +1,177 @@
+"""After a verdict: check it on every frame, follow the subject, and know when it is gone."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from afcore.control.decision import Decision, Evidence, Failure, State, limit_failure
+from afcore.control.depths import LEAST_TILES, Group, pick_subject, rivals
+from afcore.control.moment import Moment
+from afcore.control.timing import BLEND, DELAY
+from afcore.control.track import Track
+from afcore.control.watch import ContrastWatch
+
+_GONE_S = 0.12  # seeing something farther means that the subject has left, not been hidden
+_RETRY_S = 10.0
+_DEAD_BAND = 0.4  # of the tolerance
+_SLACK = 1.25  # tolerances: a lock that has been proved is kept a little longer than it is given
+
+
+@dataclass
+class Hold:
+    """Only continuous mode moves the lens. Auto mode goes idle while its lock is in doubt."""
+
+    held: Decision
+    """The verdict, or the last decision that had evidence."""
+    track: Track | None
+    """None where neither phase nor a range can follow the subject."""
+    watch: ContrastWatch
+    unsettled_s: float = 0.0
+    """How long the evidence has said that something is wrong."""
+    rival_s: float = 0.0
+    """How long a preferred object has shared the ROI with the subject."""
+    unseen_s: float = 0.0
+    age_s: float = 0.0
+    noise_factor: float = 1.0
+    """How much noisier readings have proved than their sigmas say, as a ratio of variances."""
+    errors: list[float] = field(default_factory=list)
+    """Of the last reading, if any."""
+    window_jumped: bool = False
+
+    @property
+    def seed(self) -> float | None:
+        """Where the next search should look first."""
+        return self.held.lens_position if self.held.state is State.FOCUSED else None
+
+    def step(self, now: Moment, *, free: bool) -> Decision | None:
+        """Take in a frame. None asks for a new search. The lens moves only if it is `free`."""
+        statistics, seconds, profile = now.statistics, now.lens.elapsed_s, now.profile
+        seen = statistics.phase is not None or statistics.contrast is not None
+        self.age_s, self.unseen_s = self.age_s + seconds, 0.0 if seen else self.unseen_s + seconds
+        if self.window_jumped and (self.track or not self.watch.looks_as_sharp(statistics)):
+            return None if free else Decision(self.held.lens_position, State.IDLE)
+        self.window_jumped, readings = False, self._readings(now)
+        if self.track:
+            acceleration = profile.tuning.subject_acceleration_px / now.camera.blur_px_per_dioptre
+            self.track.advance(seconds, acceleration, 0.05 * now.tolerance)
+        if self.track and readings:
+            patience_s = self._follow(now, self.track, readings, free)
+        else:
+            patience_s = self._watch(now)
+        if patience_s is None:
+            self.unsettled_s = 0.0
+            return self.held
+        # Hold on through what may be a passer-by or a bad frame, but stop claiming focus.
+        waited, self.unsettled_s = self.unsettled_s > 0, self.unsettled_s + seconds
+        if free and waited and self.unsettled_s > patience_s:
+            return None
+        if self.held.state is State.FAILED:
+            return self.held
+        return replace(self.held, state=State.SCANNING if free else State.IDLE)
+
+    def _readings(self, now: Moment) -> list[Group]:
+        """The depths that the leading source shows, as lens positions."""
+        if self.held.evidence is Evidence.RANGE:
+            return [Group(*now.sure_range, LEAST_TILES, np.ones(1))] if now.sure_range else []
+        position, sigma = now.lens_position()
+        found = [now.camera.defocus(depth.value, depth.sigma) for depth in now.statistics.depths]
+        return [
+            depth._replace(value=position + defocus, sigma=math.hypot(doubt, sigma))
+            for depth, (defocus, doubt) in zip(now.statistics.depths, found, strict=True)
+        ]
+
+    def _follow(self, now: Moment, track: Track, readings: list[Group], free: bool) -> float | None:
+        """Returns how long to wait before a new search, or None if all is well."""
+        tuning, tolerance, prefer = (
+            now.profile.tuning,
+            now.tolerance,
+            now.settings.prefer,
+        )
+        inflation = math.sqrt(self.noise_factor)
+        junk = tuning.outlier_probability / np.ptp(now.profile.lens_range)
+        odds = [track.densities(r.value, r.sigma * inflation).sum() / junk for r in readings]
+        best = max(range(len(odds)), key=lambda i: odds[i] * readings[i].support)
+        reading, preferred = (
+            readings[best],
+            pick_subject(rivals(readings, tuning.least_subject_share, tolerance), prefer),
+        )
+        # A stray tile is no proof that a still subject is there.
+        stray = reading.support < LEAST_TILES and best > 0 and not track.moving
+        outranked = (
+            odds[best] < 1 or stray or pick_subject([reading, preferred], prefer) is not reading
+        )
+        self.rival_s = self.rival_s + now.lens.elapsed_s if outranked else 0.0
+        if odds[best] < 1 or stray:
+            return tuning.crossing_s if stray or preferred.value > track.position() else _GONE_S
+        if free and self.rival_s > tuning.crossing_s:
+            return 0.0
+        self._gauge_noise(reading.value - track.position(), reading.sigma)
+        track.update(reading.value, reading.sigma * inflation)
+
+        subject, target = track.position(), self.held.lens_position
+        if free and track.moving:
+            latency = now.profile.latency_frames + np.dot(now.camera.timing, DELAY + BLEND)
+            target = now.reachable(track.position(latency * now.lens.period_s))
+        elif free and abs(subject - target) > max(_DEAD_BAND * tolerance, 2 * track.sigma):
+            target = now.reachable(subject)
+        if track.moving or abs(target - self.held.lens_position) > tolerance:
+            self.watch.restart()
+        state, failure = State.FOCUSED, limit_failure(subject, now.limits, _SLACK * tolerance)
+        if failure:
+            state = State.FAILED
+        elif (
+            min(
+                now.lens_within(subject, _SLACK * tolerance),
+                now.lens_within(reading.value, _SLACK * tolerance + 3 * reading.sigma * inflation),
+            )
+            < 0.75
+            or track.sigma > 1.5 * tolerance
+        ):
+            state = State.SCANNING if free else State.IDLE
+        self.held = Decision(
+            target, state, subject, track.sigma, failure=failure, evidence=self.held.evidence
+        )
+        if state is not State.FOCUSED or track.moving:
+            return None
+        # The picture has the last word: against a range once it shows anything, and against phase
+        # once it has gone soft.
+        self.watch.observe(now.statistics, tuning.contrast_change)
+        if self.held.evidence is Evidence.RANGE:
+            bands = now.statistics.bands
+            woke = now.statistics.depths or (
+                self.watch.changed and not (bands and bands.looks_blank())
+            )
+            return tuning.crossing_s if woke else None
+        return tuning.crossing_s if self.watch.softer else None
+
+    def _gauge_noise(self, error: float, sigma: float) -> None:
+        """Noise makes errors jump about from frame to frame, which motion does not."""
+        for last in self.errors:
+            ratio = min((error - last) ** 2 / 2 / sigma**2, 9 * self.noise_factor)
+            self.noise_factor = max(1.0, self.noise_factor + 0.08 * (ratio - self.noise_factor))
+        self.errors = [error]
+
+    def _watch(self, now: Moment) -> float | None:
+        """As `_follow`, where only a picture that looks as it did can vouch for the verdict."""
+        statistics, tuning, failure = now.statistics, now.profile.tuning, self.held.failure
+        # Without pixels, a subject that arrives far from focus changes nothing that we can see.
+        unseeing = failure is Failure.NO_DETAIL and statistics.bands is None
+        if (unseeing or failure is Failure.OUT_OF_FRAMES) and self.age_s > _RETRY_S:
+            return 0.0
+        if self.held.evidence is Evidence.RANGE:
+            return tuning.crossing_s
+        if failure is Failure.NO_DETAIL and now.sure_range:
+            return 0.0
+        if (
+            self.unseen_s
+        ):  # statistics often skip frames, but a verdict cannot outlive them for long
+            return tuning.crossing_s if self.unseen_s > tuning.crossing_s else None
+        if statistics.contrast is None:
+            return tuning.crossing_s if self.track or statistics.depths else None
+        if now.lens_within(self.held.lens_position, now.tolerance) < 0.9:
+            return None
+        unproved = self.track is not None and not self.watch.frames
+        if not unproved:
+            self.watch.observe(statistics, tuning.contrast_change)
+        return tuning.crossing_s if unproved or self.watch.changed else None

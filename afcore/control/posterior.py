@@ -1,0 +1,173 @@
+"""The posterior over the lens's timing and the subject's position, given a search's samples.
+
+It is a function of `Setup` and the samples alone, so it is no part of the controller's memory.
+Each sample is taken in once, and all are taken in again whenever the setup changes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from afcore.control import regimes
+from afcore.control.camera import LearnedCamera
+from afcore.control.filters import Reading, Source
+from afcore.control.readings import Contrast, Sample, contrast_readings, phase_reading
+from afcore.control.regimes import Phase
+from afcore.control.setup import Setup
+from afcore.frame import Floats
+from afcore.profile import CameraProfile
+
+_FIRST_SIGMA, _CLEAR_SIGMA = 0.22, 0.15  # of a band's logarithm: to be read at all, and to steer by
+_FOREIGN_SIGMA = 0.7
+_LOG_SPREAD = 6.0  # over which a junk focus value may fall
+
+
+class Belief(NamedTuple):
+    """What the policy needs of the posterior."""
+
+    joint: Floats
+    """[timing, cell]."""
+    timing: Floats
+    """The probability of each."""
+    phase: Floats
+    """The probability of each regime of phase. All are 0 without a reading."""
+    detail: float
+    """The probability that contrast answers to the lens."""
+    readings: dict[int, Reading]
+    """Of the finest clear band, by sample since `first_contrast`. So are the next four."""
+    width: float
+    """Of its peak, in dioptres; infinite if no band is clear."""
+    noise: float
+    """Of its logarithm, beyond what each frame shows."""
+    irregular: float
+    """The probability that its curve is not one plain peak."""
+    peaked: bool
+    """Whether it is surely highest in focus."""
+    phase_outlier: float | None
+    """The probability that this frame's phase is junk. None without a reading."""
+    contrast_outlier: float | None
+    late: float
+    """The probability that this frame still shows the lens where it was before."""
+
+    @property
+    def phase_trust(self) -> float:
+        """The probability that phase alone can find focus."""
+        return float(self.phase[: Phase.OFFSET].sum())
+
+    @property
+    def phase_responds(self) -> float:
+        """The probability that phase answers to the lens."""
+        return float(self.phase[: Phase.UNRELATED].sum())
+
+
+class Posterior:
+    """See the module. One serves every search of a controller."""
+
+    def __init__(self, profile: CameraProfile) -> None:
+        self._profile = profile
+        self._phase = Source(regimes.phase_regimes(profile, LearnedCamera.from_profile(profile)))
+        self._bands = [Source(band) for band in regimes.BAND_REGIMES]
+        self._values = [Source(regimes.VALUE_REGIMES)]
+        self._setup: Setup | None = None
+
+    def _reset(self, setup: Setup) -> None:
+        profile, camera = self._profile, setup.camera
+        if self._setup is None or camera is not self._setup.camera:
+            self._phase_regimes = regimes.phase_regimes(profile, camera)
+        self._setup, self._count = setup, 0
+        self._joint = np.outer(camera.timing, setup.prior).astype(np.float32)
+        self._phase.reset(self._phase_regimes, (0, 0, 0), 2 * np.ptp(profile.lens_range))
+        by_bands = setup.subject.contrast is Contrast.BANDS
+        self._curves = self._bands if by_bands else self._values
+        value_width = (
+            regimes.VALUE_WIDTH_PX if profile.has_optics else regimes.NOMINAL_HALF_WIDTH_PX / 1.5
+        )
+        widths = regimes.BAND_WIDTHS_PX if by_bands else (value_width,)
+        self._widths = [width / camera.blur_px_per_dioptre for width in widths]
+        for source, width in zip(self._curves, widths, strict=True):
+            source.reset(
+                source.regimes,
+                [width * dip for dip in regimes.DIP_WIDTHS],
+                _LOG_SPREAD,
+                camera.blur_px_per_dioptre,
+            )
+        self._waiting: list[list[Reading]] = [[] for _ in widths]
+        self._readings: list[dict[int, Reading]] = [{} for _ in widths]
+        self._last: Sample | None = None
+        self._best = [-math.inf for _ in widths]
+
+    def belief(self, setup: Setup, samples: list[Sample], likelihood: Floats | None) -> Belief:
+        """After all of `samples`, and a `likelihood` for each cell from outside the picture."""
+        if setup is not self._setup:
+            self._reset(setup)
+        for index in range(self._count, len(samples)):
+            self._take(setup, samples, index)
+        self._count, joint = len(samples), self._joint
+        if likelihood is not None:
+            joint = (joint * likelihood).astype(np.float32)
+            joint /= joint.sum()
+
+        band: tuple[dict[int, Reading], float, float, float, bool] = {}, math.inf, 0.0, 1.0, False
+        blank = 1.0
+        for source, width, readings in zip(self._curves, self._widths, self._readings, strict=True):
+            if not source.readings or (band[0] and blank < 1e-3):
+                continue
+            shares = source.probabilities(joint)
+            blank = min(blank, shares[0])
+            clear = shares[0] < 0.3 or (len(self._curves) == 1 and not self._profile.has_optics)
+            if not band[0] and clear and min(r.sigma for r in readings.values()) < _CLEAR_SIGMA:
+                noise, irregular, sign = (shares @ source.traits).tolist()
+                band = readings, width, noise, irregular, sign > 0.9
+        phase = self._phase.probabilities(joint) if self._phase.readings else np.zeros(len(Phase))
+        late = self._profile.tuning.late_probability
+        odds = (
+            math.prod(s.late / (1.001 - s.late) / late for s in self._spoke) * late if late else 0
+        )
+        curves = [s.outlier for s in self._spoke if s is not self._phase]
+        return Belief(
+            joint, joint.sum(axis=1, dtype=float), phase, 1 - float(blank), *band,
+            self._phase.outlier if self._phase in self._spoke else None,
+            float(np.mean(sorted(curves)[-2:])) if curves else None,
+            odds / (1 + odds),
+        )  # fmt: skip
+
+    def phase_coefficients(self, belief: Belief, regime: int) -> tuple[Floats, Floats]:
+        """The posterior mean and sigma of the terms of one regime of phase."""
+        return self._phase.coefficients(belief.joint, regime)
+
+    def _take(self, setup: Setup, samples: list[Sample], index: int) -> None:
+        sample = samples[index]
+        self._spoke: list[Source] = []
+        if index >= setup.first_phase and (
+            reading := phase_reading(sample, setup.subject, self._profile)
+        ):
+            self._update(self._phase, setup, reading)
+        if index < setup.first_contrast:
+            return
+        first = samples[setup.first_contrast]
+        readings = contrast_readings(sample, setup.subject, first, self._last)
+        self._last = sample if readings else self._last
+        for band, reading in enumerate(readings):
+            self._readings[band][index - setup.first_contrast] = reading
+            if index in setup.foreign:
+                reading = reading._replace(sigma=math.hypot(reading.sigma, _FOREIGN_SIGMA))
+            source, waiting = self._curves[band], self._waiting[band]
+            waiting.append(reading)
+            # An upper bound says nothing until some reading has set the height of the curve.
+            if (
+                source.readings
+                or self._readings[band][index - setup.first_contrast].sigma < _FIRST_SIGMA
+            ):
+                self._best[band] = best = max(self._best[band], reading.value)
+                while waiting:
+                    reading = waiting.pop()
+                    self._update(source, setup, reading._replace(stretch=best - reading.value))
+
+    def _update(self, source: Source, setup: Setup, reading: Reading) -> None:
+        tuning = self._profile.tuning
+        source.update(
+            self._joint, setup.grid, reading, tuning.outlier_probability, tuning.late_probability
+        )
+        if source not in self._spoke:
+            self._spoke.append(source)

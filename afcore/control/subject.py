@@ -1,0 +1,130 @@
+"""Choosing the subject among the ROI's tiles, and how their contrast is read."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from afcore.control.depths import Group, contrast_groups, pick_subject, rivals
+from afcore.control.moment import Moment
+from afcore.control.readings import Contrast, Sample, Subject
+from afcore.control.regimes import BAND_WIDTHS_PX, VALUE_WIDTH_PX
+from afcore.frame import Floats
+from afcore.measure.contrast import Bands
+from afcore.profile import CameraProfile
+
+_LAMP_SWELL = 2.0  # the growth in saturated area that tells of lamps,
+_LAMP_LIGHT = 1.15  # and that in light
+_CRISP = 1.5  # times the least fineness
+_SAME_TILES = 0.6
+_LEAST_POSITIONS = 4
+
+
+def with_contrast_kind(
+    subject: Subject, samples: Sequence[Sample], profile: CameraProfile
+) -> Subject:
+    """The subject, read in the way that suits these samples. Unchanged if it already is."""
+    newest = samples[-1].statistics
+    if newest.contrast is None:
+        return subject
+    kind = Contrast.BANDS if newest.bands and profile.has_optics else Contrast.VALUE
+    saturated: tuple[int, ...] = ()
+    if newest.bands and (newest.bands.clipped.any() or subject.saturated):
+        shape = newest.bands.clipped.shape
+        seen = [b for s in samples if (b := s.statistics.bands) and b.clipped.shape == shape]
+        clipped = np.array([bands.clipped for bands in seen])
+        areas, saturated = clipped.mean(axis=1), tuple(np.flatnonzero(clipped.any(axis=0)).tolist())
+        if areas.max() > _LAMP_SWELL * areas.min() > 0:
+            # Blur spreads a lamp's light out of saturation, so part of the picture brightens.
+            small, large = seen[areas.argmin()], seen[areas.argmax()]
+            elsewhere = np.quantile(large.brightness / (small.brightness + 1e-30), 0.25)
+            kind = Contrast.LAMPS if large.level > _LAMP_LIGHT * elsewhere * small.level else kind
+    if kind is subject.contrast and (saturated == subject.saturated or kind is Contrast.LAMPS):
+        return subject
+    return replace(subject, contrast=kind, saturated=saturated)
+
+
+def _curves(samples: Sequence[Sample]) -> tuple[list[int], Floats]:
+    """The samples whose contrast is like the last one's, and its fine bands as [sample, tile]."""
+    found = [sample.statistics.contrast for sample in samples]
+    if (last := found[-1]) is None:
+        return [], np.zeros((0, 0))
+    alike = {
+        i: each for i, each in enumerate(found) if each is not None and each.shape == last.shape
+    }
+    return list(alike), np.array(list(alike.values()))[:, 0, :, :2] @ (1.0, 0.3)[: last.shape[2]]
+
+
+def stray_share(samples: Sequence[Sample]) -> float:
+    """The share of tiles whose contrast changes with the lens, but not as the ROI's does."""
+    values = _curves(samples)[1]
+    if len(values) < _LEAST_POSITIONS:
+        return 0.0
+    logs = np.log(np.maximum(values, 0) + 0.002 * np.abs(values).max() + 1e-300)
+    logs -= logs.mean(axis=0)
+    spread, common = np.sqrt((logs**2).mean(axis=0)), np.median(logs, axis=1)
+    correlation = common @ logs / (len(logs) * spread * common.std() + 1e-300)
+    return float(((correlation < 0.7) & (spread > 0.15)).mean())
+
+
+def looks_focused(bands: Bands, subject: Subject, least_fineness: float) -> bool:
+    """False for a picture that is clearly soft, as stripes are at a false peak, or is all noise."""
+    weights = subject.weights(bands.noise.size)
+    fineness, error = bands.fineness(weights)
+    fine, middle, coarse, _ = weights @ bands.contrast()[0]
+    return bool(fineness + error > _CRISP * least_fineness and min(fine, middle) < coarse)
+
+
+def contrast_depths(samples: Sequence[Sample], positions: Floats, now: Moment) -> list[Group]:
+    """The depths that the tiles' contrast shows, given the `positions` of the samples."""
+    if len(samples) < _LEAST_POSITIONS:
+        return []
+    scale, tolerance = now.camera.blur_px_per_dioptre, now.tolerance
+    alike, values = _curves(samples)
+    if values.shape[1] < 3:
+        return []
+    if np.unique(np.round(positions[alike] / tolerance / 2)).size < _LEAST_POSITIONS:
+        return []
+    width = VALUE_WIDTH_PX if samples[-1].statistics.bands is None else 1.2 * BAND_WIDTHS_PX[0]
+    return contrast_groups(values, positions[alike], width / scale, tolerance)
+
+
+def with_preferred_tiles(
+    subject: Subject, now: Moment, views: Sequence[list[Group]], sign: int, margin: float
+) -> Subject:
+    """The subject narrowed to the preferred depth, or widened again if there is only one.
+
+    `views` are the depths of the last few frames. One counts if it lies `margin` from the largest,
+    and shows in most of them. `sign` is that of a nearer depth, or 0 if unknown.
+    """
+    found = [
+        rivals(depths, now.profile.tuning.least_subject_share, margin) for depths in views if depths
+    ]
+    if not found:
+        return subject
+    steady = [
+        (age, group)
+        for age, candidates in enumerate(found[::-1])
+        for group in candidates
+        if len(candidates) > 1
+        and 2
+        * sum(
+            len(others) > 1 and any(_alike(group.tiles, other.tiles, 0.4) for other in others)
+            for others in found
+        )
+        > len(found)
+    ]
+    newest = [group for age, group in steady if age == steady[0][0]]
+    tiles = pick_subject(newest, now.settings.prefer, sign).tiles if newest else None
+    if tiles is None and len(found[-1]) == 1 and len(views[-1]) > 1 and subject.tiles is not None:
+        tiles = found[-1][0].tiles  # the other depth is too small to take, and is still left out
+    if tiles is None or subject.tiles is None:
+        return subject if tiles is subject.tiles else replace(subject, tiles=tiles)
+    return subject if _alike(tiles, subject.tiles, _SAME_TILES) else replace(subject, tiles=tiles)
+
+
+def _alike(one: Floats, other: Floats, least: float) -> bool:
+    """Whether two sets of tiles have at least that share of their union in common."""
+    return one.size == other.size and bool(
+        np.minimum(one, other).sum() > least * np.maximum(one, other).sum()
+    )
