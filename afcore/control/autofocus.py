@@ -306,7 +306,7 @@ class Autofocus:
 
 @cache
 def _load_kernels() -> None:
-    """Load the posterior's kernels by taking in one made-up frame, so that no later frame waits."""
+    """Load the posterior's kernels on one made-up frame, so that no later frame waits."""
     profile, one = CameraProfile(), np.ones((1, 1))
     frame, lens = Frame(0, 0, 0.0, phase=PhaseMap(one, one), contrast=one), LensModel()
     lens.note_frame(frame, profile)
