@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
+from afcore.calibration.breathing import fit_breathing
 from afcore.calibration.dynamics import fit_dynamics
 from afcore.calibration.evidence import Evidence
+from afcore.calibration.flat_field import fit_flat_field
 from afcore.calibration.lens_fits import LensScale, fit_hysteresis, fit_lens_map
 from afcore.calibration.noise import fit_noise
 from afcore.calibration.phase_fit import fit_phase
-from afcore.calibration.picture_fits import fit_breathing, fit_flat_field
 from afcore.calibration.results import Estimate, Fit, UnsupportedError
 from afcore.profile import CameraProfile
 

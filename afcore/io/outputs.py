@@ -114,7 +114,12 @@ def _check_replaceable(path: Path, inputs: list[Path], serial_number: str | None
 def _calibrated_unit(path: Path) -> str | None:
     if path.stat().st_size <= _MOST_PROFILE_BYTES:
         with suppress(OSError, ValueError, RecursionError):  # it is no profile
-            serial_number = tomllib.loads(path.read_text("utf-8-sig")).get("serial_number")
+            from afcore.io.eeprom import MAGIC, decode_image
+
+            data = path.read_bytes()
+            is_image = data.startswith(MAGIC)
+            table = decode_image(data) if is_image else tomllib.loads(data.decode("utf-8-sig"))
+            serial_number = table.get("serial_number")
             return str(serial_number) if serial_number else None
     return None
 

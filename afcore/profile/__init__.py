@@ -12,7 +12,7 @@ from afcore.checks import check_keys, check_version
 from afcore.errors import InputError
 from afcore.frame import Floats, Split
 from afcore.io.atomic import PathLike
-from afcore.io.profiles import read_toml, write_toml
+from afcore.io.profiles import read_profile_table, write_profile_table
 from afcore.profile.keys import CHECKS, FieldMap
 from afcore.profile.ray_table import RayTable
 from afcore.tuning import Tuning
@@ -204,15 +204,15 @@ class CameraProfile:
 
     @staticmethod
     def load(path: PathLike, base: "CameraProfile | None" = None) -> "CameraProfile":
-        """Read a TOML profile. With `base`, the file's keys overlay that profile."""
-        table = read_toml(path)
+        """Read a TOML profile or an EEPROM image. With `base`, its keys overlay that profile."""
+        table = read_profile_table(path)
         try:
             return CameraProfile.from_table(table, base)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
     def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-        """Write this profile as TOML, atomically, and never over `inputs`.
+        """Write TOML, or for `.bin` an EEPROM image, atomically and never over `inputs`.
 
         Tuning left at its default stays out, to follow later releases. So does an unmeasured key at
         its default, which would otherwise hide the model's own value when the file overlays it.
@@ -229,4 +229,4 @@ class CameraProfile:
         }
         if self.traced:
             kept["traced"] = self.traced.to_table()
-        write_toml(path, kept, inputs)
+        write_profile_table(path, kept, inputs)

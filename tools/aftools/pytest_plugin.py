@@ -25,6 +25,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture(scope="session")
 def afcore_bench(pytestconfig: pytest.Config) -> Iterator["Bench"]:
     """The bench, opened once. Tests should ask for `rig`, which also tidies up after each."""
+    if (hil := pytestconfig.pluginmanager.get_plugin("afcore-hil")) is not None:
+        yield hil.bench  # `afcore hil` is running these tests, on the bench that it has open
+        return
     if (source := pytestconfig.getoption("rig")) is None:
         pytest.skip("needs a bench: pass --rig FILE, or --rig sim")
 

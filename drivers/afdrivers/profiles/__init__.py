@@ -31,6 +31,12 @@ def find_profile(choice: ProfileChoice, base: CameraProfile | None = None) -> Ca
     return CameraProfile.load(path, base)
 
 
+def built_in_model(profile: CameraProfile) -> str | None:
+    """The built-in profile that this one is, or was calibrated from, going by its name."""
+    names = {CameraProfile.load(path).name: model for model, path in BUILT_IN.items()}
+    return names.get(profile.name)
+
+
 def profile_of_model(model: str, chip: str | None = None) -> CameraProfile:
     """The profile for a sensor's name, and for the lens chip that the kernel found beside it."""
     if model not in SENSOR_MODELS:

@@ -45,6 +45,11 @@ def test_a_file_saved_on_windows_reads_with_its_profile_beside_it(tmp_path):
         ("[limits]\nmtf50 = nan", "limits.mtf50 must be a finite number"),
         ("[light]\ncontrol = 'spindle'", r"no \[stage\]"),
         ("[lens]\ndriver = 'optotune'", "lens.port"),
+        ("[camera]\nsource = 'sim'\n[lens]\ndriver = 'optotnue'", "no lens.driver 'optotnue'"),
+        ("[camera]\nprofile = 'imx708'", "no profile 'imx708'"),
+        ("[tests]\nrequire = []", "tests.require is empty"),
+        ("[tests.limits]\nflare = { low = 2, high = 1 }", "low below its high"),
+        ("[tests.limits]\nflare = 2", "tests.limits.flare must be a table"),
     ],
 )
 def test_mistakes_are_named_before_anything_opens(tmp_path, text, message):

@@ -16,9 +16,9 @@ from aftools.rig.bench import Bench
 from aftools.rig.calibrating import Job
 from aftools.rig.opening import open_bench
 from aftools.rig.rig_file import read_rig
-from aftools.rig.session import run_session
+from aftools.rig.session import Options, run_session
 from aftools.rig.settings import LightSettings, TargetSettings
-from aftools.rig.simulation import production_unit
+from aftools.rig.simulated_units import production_unit
 from aftools.rig.suite import TESTS
 
 SIM = read_rig("sim")
@@ -42,7 +42,7 @@ def test_hil_exits_1_for_a_bad_module_and_2_for_a_missing_device(afcore_command,
     text = SIM.path.read_text()
     (tmp_path / "bad.toml").write_text(text + '[sim]\nfault = "extra-latency"\n')
     done = afcore_command("hil", "--rig", "bad.toml", "--test", "step-response")
-    assert done.returncode == 1 and "latency error 1 frames" in done.stdout
+    assert done.returncode == 1 and "latency 3 frames, expected 2" in done.stdout
     done = afcore_command("hil", "--rig", "bad.toml", "--junit", "bad.toml")
     assert done.returncode == 2 and "the input" in done.stderr
     (tmp_path / "gone.toml").write_text(f'[camera]\nsource = "{tmp_path}/video0"\n')
@@ -92,10 +92,10 @@ def mishap(monkeypatch):
 def test_a_mishap_stops_the_stage_and_keeps_the_results(mishap, tmp_path, action, error, message):
     benches = mishap(action)
     with pytest.raises(error):
-        run_session(SIM, tests=["step_response", "accuracy", "tracking"], folder=tmp_path)
+        run_session(SIM, Options(tests=["step_response", "accuracy", "tracking"], folder=tmp_path))
     assert not benches[0].simulation.stage.is_moving
     (junit,) = tmp_path.glob("SIM-0000/*/junit.xml")
-    done, broken, unreached = ElementTree.parse(junit).iter("testcase")
+    done, *_, broken, unreached = ElementTree.parse(junit).iter("testcase")
     assert [child.tag for child in done] == ["properties"]
     assert message in broken.find("error").get("message")
     assert unreached.find("skipped") is not None

@@ -1,12 +1,14 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from afcore import State
+from afcore import Failure, State
 from afcore.errors import InputError
 from afsim import Output, Scene, SimulatedModule
 from afsim.emulators.raspberry_pi import RaspberryPi
 from aftools.rig.chart import draw_chart
+from aftools.rig.diagnosis import diagnose
 from aftools.rig.opening import open_bench
 from aftools.rig.rig_file import read_rig
 from aftools.rig.settings import (
@@ -18,7 +20,7 @@ from aftools.rig.settings import (
     SimSettings,
     TargetSettings,
 )
-from aftools.rig.simulation import production_unit
+from aftools.rig.simulated_units import FAULTS, production_unit
 from aftools.rig.suite import TESTS, run_tests
 
 SIM = read_rig("sim")
@@ -34,19 +36,14 @@ def with_status(found, status):
     return {name for name, outcome in found.items() if outcome.status == status}
 
 
-@pytest.mark.parametrize(
-    ("fault", "test"),
-    [
-        ("sticky-coil", "hysteresis"),
-        ("tilted-sensor", "field_tilt"),
-        ("swapped-views", "phase_polarity"),
-        ("extra-latency", "step_response"),
-        ("wrong-gain", "phase_gain"),
-    ],
-)
-def test_each_fault_fails_its_own_module_test_and_no_other(fault, test):
-    found = outcomes(replace(SIM, sim=SimSettings(seed=3, fault=fault)), MODULE_TESTS)
-    assert with_status(found, "failed") == {test}
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_is_named_as_the_only_cause(fault):
+    tests = [*MODULE_TESTS, "accuracy" if fault == "shifted-infinity" else "time_to_focus"]
+    found = outcomes(replace(SIM, sim=SimSettings(seed=3, fault=fault)), tests)
+    (cause,) = diagnose(list(found.values()))
+    assert cause.code == fault and with_status(found, "failed") == {cause.test, *cause.effects}
+    test = cause.test
     if fault == "tilted-sensor":  # one soft side shows in the regions' sweeps
         right, bottom = (metric.value for metric in found[test].findings.metrics[1:])
         assert (right, bottom) == pytest.approx((-0.4, -0.1), abs=0.03)
@@ -134,3 +131,20 @@ def test_a_rig_opens_a_boards_own_camera_and_lens():
     options = {"host": RaspberryPi(module), "operator": lambda _: None}
     found = outcomes(rig, ["hysteresis", "repeatability"], **options)
     assert with_status(found, "passed") == set(found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["camera-module-3", "camera-module-3-wide"])
+def test_a_good_unit_of_a_built_in_model_passes_and_a_swapped_one_does_not(model):
+    assert with_status(outcomes(SIM, MODULE_TESTS, profile=model), "passed") == set(MODULE_TESTS)
+    swapped = replace(SIM, sim=SimSettings(fault="swapped-views"))
+    assert with_status(outcomes(swapped, ["phase_polarity"], profile=model), "failed")
+
+
+def test_a_failed_search_gives_its_reason():
+    with open_bench(SIM) as bench:
+        run = run_tests(bench, ["step_response", "time_to_focus"])
+        next(run)
+        bench.simulation.module.scene = Scene.flat(np.ones((8, 8)), 4.0)
+        notes = next(run).findings.notes
+    assert len(notes) == 8 and all(any(str(why) in note for why in Failure) for note in notes)

@@ -23,12 +23,13 @@ app = typer.Typer(
 )
 
 # Each module of `commands` holds a function, or a group of them, of its own name.
+# A trailing underscore allows a keyword.
 for module in pkgutil.iter_modules(commands.__path__):
     command = getattr(import_module(f"aftools.cli.commands.{module.name}"), module.name)
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=module.name, no_args_is_help=True)
     else:
-        app.command(module.name)(expand_groups(command))
+        app.command(module.name.removesuffix("_"))(expand_groups(command))
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from afcore.io.atomic import atomic_path
 from afcore.io.tables import format_csv
 from aftools.common.options import print_json, print_notes
 from aftools.evaluation.plan import Plan
+from aftools.evaluation.ranking import rankings
 from aftools.evaluation.scores import Scores
 from aftools.evaluation.sources import Source
 from aftools.evaluation.tables import format_tables
@@ -39,6 +40,10 @@ def publish(
         )
         raise InputError(f"nothing could be scored{hint}")
     summary = {"stacks": scores.stacks, "patches": scores.patches, "scores": rows}
+    summary["ranking"] = {
+        str(problem): [each._asdict() for each in ranked]
+        for problem, ranked in rankings(scores).items()
+    }
     summary |= {"notes": scores.notes, "unreadable": scores.unreadable}
     hand_over(rows, summary if json else format_tables(scores), csv, inputs())
     if html:

@@ -28,7 +28,6 @@ MATCHERS = (MOBILENET, "ancc", "zncc", MOBILENET_PLAIN)
 """They give each slice a disparity or a blur. The last sees a plain picture, so gives no sign."""
 CONTROLLERS = (*map(str, Strategy), "libcamera", "libcamera_fast")
 STEERED_BY_CLASSICAL = tuple(f"cdaf:{name}" for name in CONTRAST_MEASURES)
-OURS = (*map(str, Strategy), MOBILENET, "ancc", MOBILENET_PLAIN, BAND_CONTRAST)
 NEED_PAIRS = frozenset({*AGREEMENT_MEASURES, *MATCHERS, "pdaf"}) - {MOBILENET_PLAIN}
 
 _METHODS = {

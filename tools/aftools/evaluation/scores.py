@@ -1,17 +1,18 @@
-"""Scoring measured stacks against the truth, in memory that does not grow with their number."""
+"""Scoring measured stacks against the truth. Memory grows by a few numbers for each scene."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from afcore.control.decision import State
-from aftools.evaluation.measuring import PatchResult, StackResult
+from aftools.evaluation.measuring import PatchResult, Search, StackResult
 from aftools.evaluation.phase_solver import Calibration, Line, UnsignedLine
-from aftools.evaluation.plan import MOBILENET_PLAIN, OURS, Plan, Problem
+from aftools.evaluation.plan import MOBILENET_PLAIN, Plan, Problem
 from aftools.evaluation.sources import Source
 from aftools.evaluation.truth import Truth
 
@@ -19,7 +20,7 @@ WITHIN_SLICES = (0, 1, 2, 4)
 SHARP_SLICES = 1
 FALSE_LOCK_SLICES = 2
 
-_WORST_CASES = 6
+_WORST_CASES = 4
 _TRACED_STACKS = 30
 
 Results = Callable[[], Iterable[tuple[Source, StackResult]]]
@@ -36,6 +37,8 @@ class Tally:
     """How often each frame, counted from 0, got the verdict."""
     successes: int = 0
     false_locks: int = 0
+    by_scene: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """The total loss, and the count of answers. A loss is an error, or in the loop a miss."""
 
     def within(self, slices: int) -> float:
         """The share of answers that were off by at most so many slices."""
@@ -64,12 +67,23 @@ class Case:
     measured: PatchResult
     truth: int
     picked: int
-    """The worst answer of the featured method."""
+    """A method's worst answer."""
+    search: Search | None = None
+    """The search that gave it, in the closed loop."""
 
     @property
     def error(self) -> int:
         """In slices."""
         return abs(self.picked - self.truth)
+
+    @property
+    def severity(self) -> tuple[bool, bool, int]:
+        """A false lock is worst, then any other search without success, then a larger error."""
+        if self.search is None:
+            return False, False, self.error
+        is_focused = self.search["state"] == State.FOCUSED
+        is_miss = not is_focused or self.error > SHARP_SLICES
+        return is_focused and self.error > FALSE_LOCK_SLICES, is_miss, self.error
 
 
 @dataclass
@@ -82,9 +96,8 @@ class Scores:
     notes: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why, by stack."""
-    featured: Task | None = None
-    """The task whose `worst` cases are kept: ours, in the loop if that was run."""
-    worst: list[Case] = field(default_factory=list)
+    worst: dict[Task, list[Case]] = field(default_factory=dict)
+    """Each task's worst patches, the worst first. An exact answer is never among them."""
     samples: list[Case] = field(default_factory=list)
     """The middle patch of each of the first stacks."""
 
@@ -107,17 +120,18 @@ def score(plan: Plan, results: Results, near_m: float | None, labels: Mapping[st
         scores.patches += len(result["patches"])
         for note in result["notes"]:
             noted[note].append(source.name)
-        cases = []
-        for measured in result["patches"]:
+        for number, measured in enumerate(result["patches"]):
             right = truth.slice_for(source, result, measured)
-            answers = dict(_answers(plan, calibration, source, result, measured))
-            for task, picks in answers.items():
-                _count(scores.tallies[task], picks, right, measured, task[1])
-            scores.featured = scores.featured or min(answers, key=_interest, default=None)
-            if scores.featured in answers:
-                picked = max(answers[scores.featured], key=lambda pick: abs(pick - right))
-                cases.append(Case(source, measured, right, picked))
-        _keep_cases(scores, cases)
+            for task, picks in _answers(plan, calibration, source, result, measured):
+                searches = measured["searches"].get(task[1], ())
+                cases = [
+                    Case(source, measured, right, pick, search)
+                    for pick, search in zip_longest(picks, searches)
+                ]
+                _count(scores.tallies[task], cases, f"{source.group}/{source.scene}")
+                _keep_worst(scores.worst.setdefault(task, []), cases)
+            if number == len(result["patches"]) // 2 and len(scores.samples) < _TRACED_STACKS:
+                scores.samples.append(Case(source, measured, right, right))
 
     scores.tallies = {task: tally for task, tally in scores.tallies.items() if tally.errors}
     scores.notes = truth.notes + [
@@ -159,27 +173,26 @@ def _answers(
             )
 
 
-def _count(tally: Tally, picks: list[int], truth: int, measured: PatchResult, method: str) -> None:
-    tally.errors.update(abs(pick - truth) for pick in picks)
-    for search in measured["searches"].get(method, ()):
-        tally.frames[len(search["trace"]) - 1] += 1
-        if search["state"] == State.FOCUSED:
-            tally.successes += abs(search["best"] - truth) <= SHARP_SLICES
-            tally.false_locks += abs(search["best"] - truth) > FALSE_LOCK_SLICES
+def _count(tally: Tally, cases: list[Case], scene: str) -> None:
+    loss, count = tally.by_scene.get(scene, (0.0, 0))
+    for case in cases:
+        is_false_lock, is_miss, error = case.severity
+        tally.errors[error] += 1
+        loss += error if case.search is None else is_miss
+        if case.search is not None:
+            tally.frames[len(case.search["trace"]) - 1] += 1
+            tally.successes += not is_miss
+            tally.false_locks += is_false_lock
+    if cases:
+        tally.by_scene[scene] = (loss, count + len(cases))
 
 
-def _interest(task: Task) -> tuple[bool, bool]:
-    return task[1] not in OURS, task[0] is not Problem.CLOSED_LOOP
-
-
-def _keep_cases(scores: Scores, cases: list[Case]) -> None:
-    if not cases:
-        return
-    scores.worst.append(max(cases, key=lambda case: case.error))
-    scores.worst.sort(key=lambda case: -case.error)
-    del scores.worst[_WORST_CASES:]
-    if len(scores.samples) < _TRACED_STACKS:
-        scores.samples.append(cases[len(cases) // 2])
+def _keep_worst(kept: list[Case], cases: list[Case]) -> None:
+    worst = max(cases, key=lambda case: case.severity, default=None)
+    if worst is not None and any(worst.severity):
+        kept.append(worst)
+        kept.sort(key=lambda case: case.severity, reverse=True)
+        del kept[_WORST_CASES:]
 
 
 def _quantile(counts: Counter[int], share: float) -> int | None:

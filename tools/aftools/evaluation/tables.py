@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from aftools.evaluation.plan import Problem
+from aftools.evaluation.ranking import describe_winner, rankings
 from aftools.evaluation.scores import WITHIN_SLICES, Scores
 
 _OPEN_LOOP = {
@@ -19,17 +20,16 @@ _CLOSED_LOOP = {
 
 
 def problem_tables(scores: Scores) -> Iterator[tuple[Problem, list[str], list[list[str]]]]:
-    """Each problem that was run, with a header and a row for each method."""
-    for problem in Problem:
+    """Each problem that was run, with a header and a row for each method, the best first."""
+    for problem, ranked in rankings(scores).items():
         columns = {"cases": ("cases", "d")} | _OPEN_LOOP
         columns |= _CLOSED_LOOP if problem is Problem.CLOSED_LOOP else {}
+        metrics = {each.method: scores.tallies[problem, each.method].metrics() for each in ranked}
         rows = [
-            [row["method"], *(format(row[key], style) for key, (_, style) in columns.items())]
-            for row in scores.rows()
-            if row["problem"] == problem
+            [method, *(format(row[key], style) for key, (_, style) in columns.items())]
+            for method, row in metrics.items()
         ]
-        if rows:
-            yield problem, ["method", *(title for title, _ in columns.values())], rows
+        yield problem, ["method", *(title for title, _ in columns.values())], rows
 
 
 def format_tables(scores: Scores) -> str:
@@ -38,7 +38,7 @@ def format_tables(scores: Scores) -> str:
     for problem, header, rows in problem_tables(scores):
         table = [[str(problem), *header[1:]], *([f"  {row[0]}", *row[1:]] for row in rows)]
         lines += ["", *aligned(table)]
-    return "\n".join(lines)
+    return "\n".join([*lines, "", *(describe_winner(*each) for each in rankings(scores).items())])
 
 
 def aligned(table: list[list[str]]) -> Iterator[str]:

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from afcore.io.atomic import PathLike, atomic_path
 
@@ -12,6 +12,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DOTS_PER_INCH = 130
+
+Tone = bool | Literal["warning"] | None
+"""Green, red, amber or no colour."""
+_CLASSES: dict[Tone, str] = {True: "passed", False: "failed", "warning": "warning", None: ""}
+
+
+class Link(NamedTuple):
+    """A table's cell that leads to the heading with that anchor."""
+
+    text: str
+    anchor: str
 
 
 def new_figure(width_in: float = 9.0, height_in: float = 3.5) -> "Figure":
@@ -28,17 +39,22 @@ class HtmlReport:
         self._title, self._subtitle = title, subtitle
         self._blocks: list[dict[str, Any]] = []
 
-    def heading(self, text: str) -> None:
+    def heading(self, text: str, anchor: str = "") -> None:
         """Start a section."""
-        self._blocks.append({"kind": "heading", "text": text})
+        self._blocks.append({"kind": "heading", "text": text, "anchor": anchor})
 
     def text(self, text: str) -> None:
         """Add a paragraph."""
         self._blocks.append({"kind": "text", "text": text})
 
-    def verdict(self, text: str, passed: bool) -> None:
-        """Add a green or red banner."""
-        self._blocks.append({"kind": "verdict", "text": text, "passed": passed})
+    def items(self, items: Iterable[str]) -> None:
+        """Add a bulleted list, unless it is empty."""
+        if entries := list(items):
+            self._blocks.append({"kind": "items", "entries": entries})
+
+    def verdict(self, text: str, passed: Tone) -> None:
+        """Add a coloured banner."""
+        self._blocks.append({"kind": "verdict", "text": text, "tone": _CLASSES[passed]})
 
     def facts(self, facts: Mapping[str, object]) -> None:
         """Add a list of names and values."""
@@ -48,16 +64,20 @@ class HtmlReport:
         self,
         header: Sequence[str],
         rows: Iterable[Sequence[object]],
-        passed: Sequence[bool | None] = (),
+        passed: Sequence[Tone] = (),
     ) -> None:
-        """Add a table. `passed` tints each row green, red or not at all."""
-        cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+        """Add a table. `passed` tints each row."""
+        cells = [
+            [c if isinstance(c, Link) else Link("" if c is None else str(c), "") for c in row]
+            for row in rows
+        ]
         numeric = [
-            all(row[column].lstrip("+-±")[:1] in "0123456789" for row in cells)
+            all(row[column].text.lstrip("+-±")[:1] in "0123456789" for row in cells)
             for column in range(len(header))
         ]
+        tones = [_CLASSES[tone] for tone in passed]
         self._blocks.append(
-            {"kind": "table", "header": header, "rows": cells, "numeric": numeric, "passed": passed}
+            {"kind": "table", "header": header, "rows": cells, "numeric": numeric, "tones": tones}
         )
 
     def figure(self, figure: "Figure", caption: str) -> None:

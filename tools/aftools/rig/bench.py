@@ -12,7 +12,7 @@ from afcore.calibration.probe import LensProbe
 from afcore.calibration.samples import Sampler
 from afcore.checks import check_number
 from afcore.control.autofocus import Autofocus
-from afcore.control.decision import State
+from afcore.control.decision import Failure, State
 from afcore.control.loop import FocusLoop
 from afcore.devices import Camera, Lens
 from afcore.errors import InputError
@@ -21,6 +21,7 @@ from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
 from afdrivers.serial import GrblStage
 from aftools.rig.judge import EdgeJudge
+from aftools.rig.outcomes import Metric
 from aftools.rig.prompts import Operator
 from aftools.rig.settings import Rig
 
@@ -39,6 +40,7 @@ class Focusing(NamedTuple):
     frames: int
     position: float
     """The lens's, in dioptres."""
+    failure: Failure | None = None
 
 
 @dataclass(eq=False)
@@ -62,13 +64,15 @@ class Bench:
         self.subjects: Sequence[float] = self._choose_subjects()
         """The distances to test at, in rising dioptres."""
         self.can_dim = self.rig.light.control != "none"
+        self.measurements: list[Metric] = []
+        """What `measure` has been given."""
         self._placed: float | None = math.nan
         self._light = math.nan if self.rig.light.control == "spindle" else 1.0
 
     @property
     def serial_number(self) -> str | None:
         """The module's, if its profile has one or it is simulated."""
-        simulated = None if self.simulation is None else f"SIM-{self.rig.sim.seed:04}"
+        simulated = None if self.simulation is None else self.simulation.serial_number
         return self.profile.serial_number or simulated
 
     def place(self, dioptres: float | None) -> None:
@@ -119,8 +123,9 @@ class Bench:
         self.probe.settle_at(self.lens.position if start is None else start)
         loop, indices = self.loop(**options), []
         loop.observers.append(lambda step: indices.append(step.frame.index))
-        state = loop.focus().decision.state
-        return Focusing(state, indices[-1] - indices[0] + 1, self.lens.position)
+        decision = loop.focus().decision
+        frames = indices[-1] - indices[0] + 1
+        return Focusing(decision.state, frames, self.lens.position, decision.failure)
 
     def settled_frame(self) -> Frame:
         """A frame that shows the last move. It is valid until the next is read."""
@@ -130,6 +135,35 @@ class Bench:
     def mtf50(self) -> float:
         """The chart's edges' sharpness now, in cycles per pixel. NaN if they are lost in blur."""
         return self.judge(self.settled_frame())
+
+    def measure(
+        self,
+        name: str,
+        value: float,
+        unit: str = "",
+        *,
+        low: float | None = None,
+        high: float | None = None,
+        expected: float | None = None,
+    ) -> None:
+        """Add a measurement to the reports, and fail the calling test if it is outside its limits.
+
+        Limits under that name in the rig file replace `low` and `high`.
+        """
+        __tracebackhide__ = True
+        low, high, expected = (
+            None if each is None else check_number(f"a limit of {name}", each, -1e300, 1e300)
+            for each in (low, high, expected)
+        )
+        metric = self.limited(Metric(str(name), float(value), str(unit), low, high, expected))
+        self.measurements.append(metric)
+        if not metric.passed:
+            raise AssertionError(str(metric))
+
+    def limited(self, metric: Metric) -> Metric:
+        """The measurement under any limits that `[tests.limits]` has for it."""
+        limits = self.rig.tests.limits.get(metric.name)
+        return metric if limits is None else metric._replace(low=limits.low, high=limits.high)
 
     def _skip_frames(self, count: int) -> None:
         for _ in self.probe.play([self.lens.position] * count):

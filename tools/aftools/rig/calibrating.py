@@ -51,11 +51,11 @@ class Job:
     def on_bench(self, rig: Rig) -> dict[str, Any]:
         """Measure a live module. If that is cut short, what it had goes to `.partial` files."""
         from aftools.rig.opening import open_bench
-        from aftools.rig.session import describe, input_files
+        from aftools.rig.provenance import describe, input_files
 
         evidence, bench = Evidence(files=set(input_files(rig, self.profile))), None
         try:
-            with open_bench(rig, self.profile) as opened:
+            with open_bench(rig, self.profile, serial_number=self.serial_number) as opened:
                 self._checked_names(evidence.files, self.serial_number or opened.serial_number)
                 bench = opened
                 gather(evidence, bench.camera, bench.lens, bench.profile, bench)
@@ -110,6 +110,9 @@ class Job:
         facts: dict[str, str],
         lens_path: str | None = None,
     ) -> dict[str, Any]:
+        if self.serial_number and profile.serial_number not in (None, self.serial_number):
+            # What was measured of another unit is merely nominal for this one.
+            profile = replace(profile, uncertainty={})
         profile = replace(profile, serial_number=self.serial_number or profile.serial_number)
         with uninterrupted():  # measuring again would take minutes
             result = calibrate(evidence, profile, lens_path=lens_path)

@@ -23,11 +23,12 @@ def time_to_focus(survey: Survey) -> Findings:
     starts, searches = zip(*survey.searches, strict=True)
     frames, limit = [search.frames for search in searches], survey.limits.focus_frames
     metrics = (
-        Metric("slowest", max(frames), limit, "frames"),
+        Metric("slowest", max(frames), "frames", high=limit),
         Metric("median", float(np.median(frames)), unit="frames"),
         _unfocused(searches),
     )
-    return Findings(metrics, (Plot(_START, "frames", (Series("", starts, frames),), (limit,)),))
+    plot = Plot(_START, "frames", (Series("", starts, frames),), (limit,))
+    return Findings(metrics, (plot,), _failures(starts, searches))
 
 
 def repeatability(survey: Survey) -> Findings:
@@ -35,8 +36,9 @@ def repeatability(survey: Survey) -> Findings:
     starts, searches = zip(*survey.searches, strict=True)
     ends = np.array([search.position for search in searches])
     limit = survey.limit(survey.limits.repeatability_dioptres, 1.5)
-    metrics = (Metric("spread", float(np.ptp(ends)), limit, "D"), _unfocused(searches))
-    return Findings(metrics, (Plot(_START, "end (dioptres)", (Series("", starts, ends),)),))
+    metrics = (Metric("spread", float(np.ptp(ends)), "D", high=limit), _unfocused(searches))
+    plot = Plot(_START, "end (dioptres)", (Series("", starts, ends),))
+    return Findings(metrics, (plot,), _failures(starts, searches))
 
 
 def low_light(survey: Survey) -> Findings:
@@ -50,12 +52,12 @@ def low_light(survey: Survey) -> Findings:
     errors = np.array([search.position for search in searches]) - best
     limit = survey.limit(survey.limits.low_light_dioptres, 2.0)
     metrics = (
-        Metric("worst error", float(np.abs(errors).max()), limit, "D"),
+        Metric("worst error", float(np.abs(errors).max()), "D", high=limit),
         Metric("slowest", max(search.frames for search in searches), unit="frames"),
         _unfocused(searches),
     )
     plot = Plot(_START, "error (dioptres)", (Series("", starts, errors),), (-limit, limit))
-    return Findings(metrics, (plot,))
+    return Findings(metrics, (plot,), _failures(starts, searches))
 
 
 def hunting(survey: Survey) -> Findings:
@@ -65,7 +67,8 @@ def hunting(survey: Survey) -> Findings:
     positions = [survey.bench.lens.position]
     positions += [loop.step().decision.lens_position for _ in range(_HUNTING_FRAMES)]
     travel = float(np.abs(np.diff(positions)).sum())
-    metric = Metric("lens travel", travel, survey.limit(survey.limits.hunting_dioptres, 2.0), "D")
+    limit = survey.limit(survey.limits.hunting_dioptres, 2.0)
+    metric = Metric("lens travel", travel, "D", high=limit, expected=0)
     series = Series("", np.arange(len(positions)), positions, "-")
     return Findings((metric,), (Plot("frame", "lens (dioptres)", (series,)),))
 
@@ -75,25 +78,30 @@ def accuracy(survey: Survey) -> Findings:
     bench, limits = survey.bench, survey.limits
     subjects: Sequence[float | None] = bench.subjects or [survey.chart[0]]
     searches, bests, shares = [], [], []
-    for number, subject in enumerate(subjects):
+    starts = [bench.lens.limits[number % 2 == 0] for number in range(len(subjects))]
+    for start, subject in zip(starts, subjects, strict=True):
         bests.append(survey.best_position(subject))
         bench.place(subject)
-        searches.append(bench.focus(start=bench.lens.limits[number % 2 == 0]))
+        searches.append(bench.focus(start))
         if survey.has_edges:
             shares.append(bench.mtf50() / np.nanmax(survey.sweep(subject).sharpness))
     errors = np.array([search.position for search in searches]) - bests
     limit = survey.limit(limits.accuracy_dioptres, 1.0)
-    metrics = [Metric("worst error", float(np.abs(errors).max()), limit, "D"), _unfocused(searches)]
+    metrics = [
+        Metric("worst error", float(np.abs(errors).max()), "D", high=limit),
+        _unfocused(searches),
+    ]
     x, axis = [subject or 0.0 for subject in subjects], "subject (dioptres)"
     plots = [Plot(axis, "error (dioptres)", (Series("", x, errors),), (-limit, limit))]
     if shares:
         least = limits.mtf50_share
-        metrics.append(Metric("share of best MTF50", float(np.min(shares)), least, at_least=True))
+        metrics.append(Metric("share of best MTF50", float(np.min(shares)), low=least))
         plots.append(Plot(axis, "share of best MTF50", (Series("", x, shares),), (least,)))
     if bench.subjects and bench.profile.has_optics:
-        scale_error = float(np.abs(np.subtract(bests, x)).max())
-        metrics.append(Metric("lens scale error", scale_error, limits.scale_error_dioptres, "D"))
-    return Findings(tuple(metrics), tuple(plots))
+        scale_error = float(max(np.subtract(bests, x), key=abs))
+        limit = limits.scale_error_dioptres
+        metrics.append(Metric.error("lens scale error", scale_error, "D", limit))
+    return Findings(tuple(metrics), tuple(plots), _failures(starts, searches))
 
 
 def tracking(survey: Survey) -> Findings:
@@ -125,7 +133,7 @@ def tracking(survey: Survey) -> Findings:
     error = float(np.sqrt(np.mean((lens - wanted) ** 2)))
     seconds = (times_ns - times_ns[0]) / 1e9
     metrics = (
-        Metric("RMS error", error, survey.limit(survey.limits.tracking_dioptres, 1.5), "D"),
+        Metric("RMS error", error, "D", high=survey.limit(survey.limits.tracking_dioptres, 1.5)),
         Metric("subject's speed", float(np.ptp(wanted) / np.ptp(marked_ns) * 1e9), unit="D/s"),
     )
     series = (Series("sharpest", seconds, wanted, "-"), Series("lens", seconds, lens, "."))
@@ -133,12 +141,26 @@ def tracking(survey: Survey) -> Findings:
 
 
 def _unfocused(searches: Sequence[Focusing]) -> Metric:
-    return Metric("searches that failed", sum(s.state is not State.FOCUSED for s in searches), 0)
+    count = sum(search.state is not State.FOCUSED for search in searches)
+    return Metric("searches that failed", count, high=0)
+
+
+def _failures(starts: Sequence[float], searches: Sequence[Focusing]) -> tuple[str, ...]:
+    return tuple(
+        f"The search from {start:.2f} D stopped at {search.position:.2f} D after "
+        f"{search.frames} frames: {search.failure or 'it was still scanning'}."
+        for start, search in zip(starts, searches, strict=True)
+        if search.state is not State.FOCUSED
+    )
 
 
 def _focused_loop(survey: Survey) -> FocusLoop:
     survey.probe.settle_at(survey.bench.lens.position)
     loop = survey.bench.loop(mode="continuous")
-    if not any(loop.step().decision.state is State.FOCUSED for _ in range(_MOST_ACQUIRING_FRAMES)):
-        raise UnsupportedError(f"it did not focus within {_MOST_ACQUIRING_FRAMES} frames")
-    return loop
+    failure = None
+    for _ in range(_MOST_ACQUIRING_FRAMES):
+        if (decision := loop.step().decision).state is State.FOCUSED:
+            return loop
+        failure = decision.failure or failure
+    reason = failure or "it was still scanning"
+    raise UnsupportedError(f"it did not focus within {_MOST_ACQUIRING_FRAMES} frames: {reason}")

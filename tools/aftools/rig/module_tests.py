@@ -5,8 +5,8 @@ import numpy as np
 from afcore.calibration.lens_fits import LensScale, fit_hysteresis, through_focus_plot
 from afcore.calibration.phase_fit import fit_phase
 from afcore.calibration.regression import fit_plane
-from afcore.calibration.results import FieldPlot, Fit, Plot, Series, UnsupportedError
-from aftools.rig.outcomes import Findings, Metric, NotApplicableError
+from afcore.calibration.results import FieldPlot, Fit, Plot, Series
+from aftools.rig.outcomes import FaultError, Findings, Metric, NotApplicableError
 from aftools.rig.survey import Survey
 
 _NYQUIST = 0.5
@@ -16,10 +16,11 @@ def step_response(survey: Survey) -> Findings:
     """The lens answers after as many frames as its profile says, and settles in time."""
     fit, limits = survey.timing, survey.limits
     latency, expected = fit.estimates["latency_frames"].value, survey.bench.profile.latency_frames
+    settling_ms = fit.estimates["settling_time_ms"].value
     metrics = (
-        Metric("latency", latency, unit="frames"),
-        Metric("latency error", abs(latency - expected), limits.latency_error_frames, "frames"),
-        Metric("settling time", fit.estimates["settling_time_ms"].value, limits.settling_ms, "ms"),
+        Metric("latency", latency, "frames", expected=expected),
+        Metric.error("latency error", latency - expected, "frames", limits.latency_error_frames),
+        Metric("settling time", settling_ms, "ms", high=limits.settling_ms),
     )
     return Findings(metrics, fit.plots)
 
@@ -29,7 +30,7 @@ def hysteresis(survey: Survey) -> Findings:
     gap = _hysteresis(survey)
     limit = survey.limit(survey.limits.hysteresis_dioptres, 1.0)
     plot = through_focus_plot(survey.reference, "MTF50" if survey.has_edges else "contrast")
-    return Findings((Metric("hysteresis", gap, limit, "D"),), (plot,))
+    return Findings((Metric("hysteresis", gap, "D", high=limit),), (plot,))
 
 
 def field_tilt(survey: Survey) -> Findings:
@@ -40,9 +41,9 @@ def field_tilt(survey: Survey) -> Findings:
     middle, right, bottom = fit_plane(peaks).coefficients
     limit = survey.limit(survey.limits.tilt_dioptres, 1.0)
     metrics = (
-        Metric("tilt, middle to edge", float(np.hypot(right, bottom)), limit, "D"),
-        Metric("right edge", right, unit="D"),
-        Metric("bottom edge", bottom, unit="D"),
+        Metric("tilt, middle to edge", float(np.hypot(right, bottom)), "D", high=limit),
+        Metric("right edge", right, "D", expected=0),
+        Metric("bottom edge", bottom, "D", expected=0),
     )
     return Findings(
         metrics, (FieldPlot("sharpest position less the middle's (D)", peaks - middle),)
@@ -53,8 +54,16 @@ def phase_polarity(survey: Survey) -> Findings:
     """Disparity runs the way that the profile says, so the views are not swapped."""
     fit, nominal = _phase(survey)
     gain = fit.estimates["disparity_per_dioptre"].value
-    agreement = Metric("sign against the profile's", np.sign(gain * nominal), 1, at_least=True)
-    return Findings((agreement,), fit.plots[:1])
+    agreement = Metric("sign against the profile's", np.sign(gain * nominal), low=1, expected=1)
+    metrics, (line, *_) = (
+        (agreement, Metric("signed gain", gain, "px/D", expected=nominal)),
+        fit.plots,
+    )
+    if isinstance(line, Plot):
+        defocus = np.asarray(line.series[-1].x)
+        expected = Series("expected", defocus, nominal * defocus, "--")
+        line = line._replace(series=(*line.series, expected))
+    return Findings(metrics, (line,))
 
 
 def phase_gain(survey: Survey) -> Findings:
@@ -62,14 +71,13 @@ def phase_gain(survey: Survey) -> Findings:
     (fit, nominal), limits = _phase(survey), survey.limits
     gain = fit.estimates["disparity_per_dioptre"].value
     metrics = [
-        Metric("gain", gain, unit="px/D"),
-        Metric("gain error", abs(abs(gain / nominal) - 1), limits.gain_error),
+        Metric("gain", abs(gain), "px/D", expected=abs(nominal)),
+        Metric.error("gain error", 100 * (abs(gain / nominal) - 1), "%", 100 * limits.gain_error),
     ]
     if offset := fit.estimates.get("disparity_offset"):
-        error = abs((offset.value - survey.bench.profile.disparity_offset) / gain)
-        metrics.append(
-            Metric("offset error", error, survey.limit(limits.offset_dioptres, 1.0), "D")
-        )
+        error = (offset.value - survey.bench.profile.disparity_offset) / gain
+        limit = survey.limit(limits.offset_dioptres, 1.0)
+        metrics.append(Metric.error("offset error", error, "D", limit))
     return Findings(tuple(metrics), fit.plots[1:])
 
 
@@ -86,13 +94,13 @@ def sharpness(survey: Survey) -> Findings:
         shown = curve.frequency <= 1.5 * _NYQUIST
         series.append(Series(f"edge {number}", curve.frequency[shown], curve.response[shown], "-"))
     worst = min(curve.mtf50 for curve in curves)
-    metric = Metric("MTF50", worst, survey.limits.mtf50, "cycles/px", at_least=True)
+    metric = Metric("MTF50", worst, "cycles/px", low=survey.limits.mtf50)
     return Findings((metric,), (Plot("cycles per pixel", "MTF", tuple(series), (0.5,)),))
 
 
 def _hysteresis(survey: Survey) -> float:
     if survey.reference.hysteresis is None:
-        raise UnsupportedError("focus shows in only one direction of travel: is the lens sticking?")
+        raise FaultError("sticky-coil", "focus shows in only one direction of travel")
     return fit_hysteresis([survey.reference]).estimates["hysteresis_dioptres"].value
 
 

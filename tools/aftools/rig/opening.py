@@ -1,12 +1,14 @@
 """Opening the devices that a rig names, and leaving them safe."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from afcore.checks import clamp_number
 from afcore.devices import Camera, Lens
+from afcore.errors import DeviceError
 from afcore.io.atomic import PathLike
 from afcore.profile import CameraProfile
 from afdrivers.lenses.ports import EXTERNAL
@@ -26,48 +28,104 @@ if TYPE_CHECKING:
     from afsim import ModuleSpec
 
 
+class Station:
+    """A bench that stays open while modules come and go. Use `open_station` to get one."""
+
+    def __init__(self, rig: Rig, operator: Operator, host: "Host | None", stack: ExitStack) -> None:
+        self.rig, self.operator = rig, operator
+        self.stage: GrblStage | None = None
+        """Opened and homed with the first module, so that a missing camera shows at once."""
+        self._host, self._stack, self._fixture = host, stack, None
+        if rig.camera.source == "sim":
+            from aftools.rig.simulation import SimulatedFixture
+
+            self._fixture = SimulatedFixture(rig, stack)
+
+    @contextmanager
+    def load(
+        self,
+        profile: ProfileChoice = None,
+        *,
+        serial_number: str | None = None,
+        spec: "ModuleSpec | None" = None,
+        noise_seed: int = 0,
+    ) -> Iterator[Bench]:
+        """Open the module that is on the bench. On any way out, the stage stops and the lens parks.
+
+        `profile` replaces the one that the rig names. The other arguments are for a simulated
+        bench, where the serial number picks the unit unless `spec` gives one.
+        """
+        rig, profile = self.rig, profile or self.rig.camera.profile
+        camera: Camera
+        with ExitStack() as stack:
+            board = simulation = None
+            if self._fixture is not None:
+                from aftools.rig.simulated_units import loaded_unit
+                from aftools.rig.simulation import Simulation
+
+                unit = loaded_unit(rig.sim, profile, serial_number, noise_seed)
+                camera = simulation = Simulation(
+                    self._fixture, spec or unit.spec, unit.serial_number, unit.noise_seed, stack
+                )
+                stack.enter_context(simulation)
+                rig, lens_path = simulation.rig, EXTERNAL
+                in_use = find_profile(profile, simulation.profile).for_lens_path(lens_path)
+                lens = stack.enter_context(open_serial_lens(rig.lens, stack, in_use))
+            else:
+                board = stack.enter_context(_open_board(rig, profile, self._host, stack))
+                camera, lens, in_use = board.camera, board.lens, board.profile
+                lens_path = board.lens_path
+            if rig.stage and self.stage is None:
+                self.stage = self._stack.enter_context(_open_stage(rig.stage))
+                if not rig.stage.homing:
+                    self._stack.enter_context(_back_at_zero(self.stage))
+            stack.callback(self._stop_stage)
+            in_use = _with_code_map(in_use, lens)
+            bench = Bench(
+                rig, camera, lens, in_use, lens_path, self.stage, self.operator, board, simulation
+            )
+            bench.set_light(1.0)
+            yield bench
+
+    def check_stage(self) -> None:
+        """Raise `DeviceError` if the stage no longer moves, as after an alarm."""
+        if self.stage is not None:
+            self.stage.move_to(
+                clamp_number("stage", self.stage.position_mm(), self.stage.limits_mm)
+            )
+
+    def _stop_stage(self) -> None:
+        if self.stage is not None:
+            with suppress(DeviceError):  # closing it tries again
+                self.stage.stop()
+
+
+@contextmanager
+def open_station(
+    rig: Rig, *, operator: Operator = ask_at_terminal, host: "Host | None" = None
+) -> Iterator[Station]:
+    """Open a bench for one module after another."""
+    with ExitStack() as stack:
+        yield Station(rig, operator, host, stack)
+
+
 @contextmanager
 def open_bench(
     source: Rig | PathLike,
     profile: ProfileChoice = None,
     *,
     operator: Operator = ask_at_terminal,
+    serial_number: str | None = None,
     spec: "ModuleSpec | None" = None,
     host: "Host | None" = None,
 ) -> Iterator[Bench]:
-    """Open a rig, a rig file or `sim`. On any way out, the stage stops and the lens parks.
-
-    `profile` replaces the one that the rig names. `spec` replaces a simulated unit.
-    """
+    """Open a rig, a rig file or `sim`, with one module on it. See `Station.load`."""
     rig = source if isinstance(source, Rig) else read_rig(source)
-    profile = profile or rig.camera.profile
-    camera: Camera
-    with ExitStack() as stack:
-        board = simulation = None
-        if rig.camera.source == "sim":
-            from aftools.rig.simulation import designed_unit, simulate
-
-            spec = spec or designed_unit(rig, profile)
-            camera = simulation = stack.enter_context(simulate(rig, spec))
-            rig, lens_path = simulation.rig, EXTERNAL
-            in_use = find_profile(profile, simulation.profile).for_lens_path(lens_path)
-            lens = stack.enter_context(open_serial_lens(rig.lens, stack, in_use))
-        else:
-            board = stack.enter_context(_open_board(rig, profile, host, stack))
-            camera, lens, in_use, lens_path = (
-                board.camera,
-                board.lens,
-                board.profile,
-                board.lens_path,
-            )
-        stage = stack.enter_context(_open_stage(rig.stage)) if rig.stage else None
-        in_use = _with_code_map(in_use, lens)
-        bench = Bench(rig, camera, lens, in_use, lens_path, stage, operator, board, simulation)
-        bench.set_light(1.0)
-        with (
-            _back_at_zero(stage) if stage and rig.stage and not rig.stage.homing else nullcontext()
-        ):
-            yield bench
+    with (
+        open_station(rig, operator=operator, host=host) as station,
+        station.load(profile, serial_number=serial_number, spec=spec) as bench,
+    ):
+        yield bench
 
 
 @contextmanager

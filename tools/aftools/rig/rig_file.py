@@ -9,6 +9,7 @@ from afcore.checks import check_keys, check_version
 from afcore.errors import InputError
 from afcore.io.atomic import PathLike
 from afcore.io.profiles import read_toml
+from afdrivers.profiles import find_profile
 from aftools.rig.settings import Rig
 
 FORMAT_VERSION = 1
@@ -23,11 +24,14 @@ def read_rig(source: PathLike) -> Rig:
     try:
         check_version("rig", table.pop("version", FORMAT_VERSION), FORMAT_VERSION)
         rig: Rig = _build(Rig, table, "")
+        if (profile := rig.camera.profile) and not Path(profile).suffix:
+            find_profile(profile)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    if (profile := rig.camera.profile) and Path(profile).suffix:
+    if profile and Path(profile).suffix:
         rig = replace(rig, camera=replace(rig.camera, profile=str(path.parent / profile)))
-    return replace(rig, path=path, name=rig.name or path.stem)
+    tests = replace(rig.tests, pytest=tuple(str(path.parent / each) for each in rig.tests.pytest))
+    return replace(rig, tests=tests, path=path, name=rig.name or path.stem)
 
 
 def _build(settings: Any, table: Any, prefix: str) -> Any:
@@ -50,6 +54,10 @@ def _value(kind: Any, value: Any, name: str) -> Any:
             if str(choice).lower() == str(value).lower():
                 return choice
         raise InputError(f"{name} must be one of {', '.join(map(str, members))}, not {value!r}")
+    if get_origin(kind) is dict:
+        if not isinstance(value, dict):
+            raise InputError(f"{name} must be a table, not {value!r}")
+        return {key: _value(members[1], item, f"{name}.{key}") for key, item in value.items()}
     if get_origin(kind) is tuple:
         if not isinstance(value, list):
             raise InputError(f"{name} must be a list, not {value!r}")

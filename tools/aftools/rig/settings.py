@@ -12,9 +12,20 @@ from aftools.boards.serial_lenses import LensSettings
 from aftools.rig.chart import EDGE_WINDOWS
 
 Fault = Literal[
-    "none", "sticky-coil", "tilted-sensor", "swapped-views", "extra-latency", "wrong-gain"
+    "none",
+    "sticky-coil",
+    "tilted-sensor",
+    "swapped-views",
+    "extra-latency",
+    "wrong-gain",
+    "phase-offset",
+    "slow-coil",
+    "shifted-infinity",
+    "dead-lens",
+    "any",
 ]
 MAX_DISTANCES = 100
+_EMULATED_LENSES = ("bus-pirate", "optotune", "scf4")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,13 +146,42 @@ class Limits:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OwnLimits:
+    """One entry of `[tests.limits]`."""
+
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        given = [check_number("tests.limits", x) for x in (self.low, self.high) if x is not None]
+        if not given or given != sorted(given):
+            raise InputError("each of tests.limits needs a low, a high, or a low below its high")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteSettings:
+    """`[tests]`."""
+
+    require: tuple[str, ...] | None = None
+    """The tests without which a module has not passed. None is all of them."""
+    pytest: tuple[str, ...] = ()
+    limits: dict[str, OwnLimits] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.require == ():
+            raise InputError("tests.require is empty; name a test, or leave it out to require all")
+
+
+@dataclass(frozen=True, kw_only=True)
 class SimSettings:
     """`[sim]`, for a camera whose source is `sim`."""
 
     seed: int = 0
     fault: Fault = "none"
+    fault_share: float = 1.0
 
     def __post_init__(self) -> None:
+        check_number("sim.fault_share", self.fault_share, 0, 1)
         check_count("sim.seed", self.seed, 0, 2**32)
 
 
@@ -157,10 +197,16 @@ class Rig:
     light: LightSettings = field(default_factory=LightSettings)
     collimator: CollimatorSettings | None = None
     limits: Limits = field(default_factory=Limits)
+    tests: SuiteSettings = field(default_factory=SuiteSettings)
     sim: SimSettings = field(default_factory=SimSettings)
     path: Path | None = field(default=None, metadata={"is_key": False})
 
     def __post_init__(self) -> None:
+        if self.camera.source == "sim" and self.lens.driver not in ("auto", *_EMULATED_LENSES):
+            raise InputError(
+                f"a simulated bench has no lens.driver {self.lens.driver!r}; "
+                f"it emulates {', '.join(_EMULATED_LENSES)}"
+            )
         if self.light.control == "spindle" and self.stage is None:
             raise InputError("light.control is spindle, but there is no [stage]")
         if self.stage is not None:

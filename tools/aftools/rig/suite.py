@@ -2,18 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from afcore.calibration.results import UnsupportedError
 from afcore.errors import InputError
 from aftools.rig import focus_tests, module_tests
 from aftools.rig.bench import Bench
-from aftools.rig.outcomes import Findings, NotApplicableError, Outcome, Status
+from aftools.rig.outcomes import FaultError, Findings, NotApplicableError, Outcome, Status
 from aftools.rig.survey import Survey
 
 RigTest = Callable[[Survey], Findings]
 
-# Those that move the chart come last, which spares an operator's legs.
-TESTS: dict[str, RigTest] = {
+MODULE_TESTS: dict[str, RigTest] = {
     test.__name__: test
     for test in (
         module_tests.step_response,
@@ -22,6 +23,12 @@ TESTS: dict[str, RigTest] = {
         module_tests.phase_polarity,
         module_tests.phase_gain,
         module_tests.sharpness,
+    )
+}
+# Those that move the chart come last, which spares an operator's legs.
+FOCUS_TESTS: dict[str, RigTest] = {
+    test.__name__: test
+    for test in (
         focus_tests.time_to_focus,
         focus_tests.repeatability,
         focus_tests.hunting,
@@ -30,30 +37,43 @@ TESTS: dict[str, RigTest] = {
         focus_tests.tracking,
     )
 }
+TESTS = MODULE_TESTS | FOCUS_TESTS
 
 
-def choose_tests(names: Sequence[str] = ()) -> list[str]:
-    """The named tests in running order, or all of them."""
-    wanted = {part.strip().lower().replace("-", "_") for name in names for part in name.split(",")}
-    if unknown := wanted - TESTS.keys():
-        raise InputError(f"there is no rig test {min(unknown)!r}; choose from {', '.join(TESTS)}")
-    return [name for name in TESTS if name in wanted or not wanted]
+def choose_tests(names: Sequence[str] = (), own: Sequence[str] = ()) -> list[str]:
+    """The named tests in running order, or all of them. `own` are the user's.
+
+    A test with parameters is chosen whole by its bare name.
+    """
+    known, chosen = [*TESTS, *own], set()
+    for part in (part for name in names for part in ([name] if name in own else name.split(","))):
+        found = {name for name in known if _key(part) in (_key(name), _key(name.split("[")[0]))}
+        if not found:
+            raise InputError(f"there is no rig test {part!r}; choose from {', '.join(known)}")
+        chosen |= found
+    return [name for name in known if name in chosen or not names]
 
 
 def run_tests(bench: Bench, names: Sequence[str] = ()) -> Iterator[Outcome]:
     """Each test's outcome as it ends. A fault of the bench is raised, and ends the run."""
     survey = Survey(bench)
     for name in choose_tests(names):
-        started_s, findings = time.monotonic(), Findings(())
         bench.set_light(1.0)
-        try:
-            findings = TESTS[name](survey)
-            failed = [metric for metric in findings.metrics if not metric.passed]
-            status = Status.FAILED if failed else Status.PASSED
-            limited = [metric for metric in findings.metrics if metric.limit is not None]
-            message = "; ".join(map(str, failed or limited[:1]))
-        except NotApplicableError as reason:
-            status, message = Status.SKIPPED, str(reason)
-        except UnsupportedError as reason:  # a module that cannot be measured has not passed
-            status, message = Status.FAILED, str(reason)
-        yield Outcome(name, status, message, findings, time.monotonic() - started_s)
+        yield attempt(name, partial(TESTS[name], survey))
+
+
+def attempt(name: str, test: Callable[[], Findings]) -> Outcome:
+    """Run one test and judge what it finds."""
+    started_s = time.monotonic()
+    try:
+        outcome = Outcome.judged(name, test())
+    except NotApplicableError as reason:
+        outcome = Outcome(name, Status.SKIPPED, str(reason))
+    except UnsupportedError as reason:  # a module that cannot be measured has not passed
+        cause = reason.cause if isinstance(reason, FaultError) else None
+        outcome = Outcome(name, Status.FAILED, str(reason), cause=cause)
+    return replace(outcome, seconds=time.monotonic() - started_s)
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().replace("-", "_")

@@ -11,7 +11,7 @@ from afcore.calibration.step_response import StepResponse
 from afcore.calibration.sweeps import Sweep
 from afcore.frame import Frame
 from aftools.rig.bench import Bench, Focusing
-from aftools.rig.outcomes import NotApplicableError
+from aftools.rig.outcomes import FaultError, NotApplicableError
 
 _START_SHARES = (0.0, 1.0, 0.1, 0.9, 0.2, 0.8, 0.4, 0.6)  # of the lens's travel
 
@@ -32,7 +32,7 @@ class Survey:
         try:
             return find_chart(self.probe, self.bench)
         except UnsupportedError as error:  # kept, or every test would search again
-            return error
+            return FaultError("dead-lens", str(error))
 
     @property
     def chart(self) -> tuple[float | None, float]:

@@ -1,0 +1,1 @@
+"""A calibration or a recording, in the forms that firmware needs."""

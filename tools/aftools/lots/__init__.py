@@ -1,0 +1,1 @@
+"""Lots: testing unit after unit, and the statistics of their results."""
