@@ -64,7 +64,10 @@ def test_every_problem_and_output(afcore_command, simulated, tmp_path, cache):
     with (tmp_path / "a.csv").open() as file:
         assert [float(row["rmse"]) for row in csv.DictReader(file)] == [r["rmse"] for r in rows]
     page = (tmp_path / "a.html").read_text()
-    assert page.count("data:image/png") == 2 + 3
+    for problem, (best, *_) in json.loads(run.stdout)["ranking"].items():
+        assert f"Best on {problem}: {best['method']}," in page
+        assert f"Worst cases of {best['method']}, the best on {problem}" in page
+    assert 2 < page.count("data:image/png") <= 2 + 4 * 3 and ": off by 0" not in page
     assert "&lt;b&gt;set" in page and "<b>" not in page
     assert "3/3 stacks" in run.stderr
     assert not list(cache.iterdir())

@@ -37,7 +37,7 @@ class Tally:
     """How often each frame, counted from 0, got the verdict."""
     successes: int = 0
     false_locks: int = 0
-    by_scene: dict[str, tuple[float, int]] = field(default_factory=dict)
+    by_scene: dict[str, tuple[float, int]] = field(default_factory=dict, compare=False)
     """The total loss, and the count of answers. A loss is an error, or in the loop a miss."""
 
     def within(self, slices: int) -> float:
