@@ -12,6 +12,7 @@ from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.frame import DISPLAY_GAMMA, Split
 from afcore.imaging.balance import GAIN_CELL_PX, balancing_gains, check_sides, flat_field_gains
+from afcore.imaging.offset import estimate_offsets
 from afcore.imaging.planes import (
     Pixels,
     Plane,
@@ -121,14 +122,19 @@ class DualPixelPair:
         return pair
 
     def aligned(self) -> Self:
-        """This pair less the profile's offsets, so that its views agree wherever they are sharp.
+        """This pair less its offsets, so that its views agree wherever they are sharp.
 
+        They are the profile's, or if it has none, those that the sharp parts of the pair show.
         A traced lens's offsets stay: they are its field curvature, which its kernels hold too.
         """
         profile, pair = self.profile, copy(self)
         offsets = sample_field_map(profile.offset_map or ((0.0,),), self._gains[0].shape[:2])
         offsets += profile.disparity_offset
-        if not profile.traced and np.abs(offsets).max() >= _LEAST_OFFSET_PX:
+        if profile.traced or self._offsets_px is not None:
+            return pair
+        if not offsets.any():
+            pair._offsets_px = estimate_offsets(*self.grey())
+        elif np.abs(offsets).max() >= _LEAST_OFFSET_PX:
             pair._offsets_px = self.turned(offsets.astype(np.float32))
         return pair
 
