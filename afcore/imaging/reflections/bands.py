@@ -27,3 +27,12 @@ def in_cells(plane: Plane, side: int) -> Plane:
     """The mean of each of the cells, about `side` wide, that cover the plane."""
     rows, columns = (max(n // side, 1) for n in plane.shape)
     return np.asarray(cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_AREA))
+
+
+def fine(plane: Plane) -> Plane:
+    """Only along the split: edges across it look alike in both views, however blurred."""
+    return slope(plane - gaussian(plane, 1.3))
+
+
+def broad(plane: Plane) -> Plane:
+    return gaussian(plane, 2.5) - gaussian(plane, 8)

@@ -7,12 +7,14 @@ part that it covers, and without being cut off by that detail's edges.
 from dataclasses import dataclass
 from functools import cache
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from afcore.imaging.planes import Plane
-from afcore.imaging.reflections.bands import TINY, gaussian, in_cells, mean, slope
+from afcore.imaging.reflections.bands import TINY, broad, fine, gaussian, in_cells, mean, slope
 from afcore.imaging.reflections.difference import Views
+from afcore.imaging.reflections.regions import focused_region
 
 _NEAR_PX, _WIDE_PX, _BLOCK_PX = 9, 21, 48
 # For one pixel.
@@ -55,16 +57,16 @@ class Evidence:
 
 def weigh_evidence(views: Views, usable: NDArray[np.bool_]) -> Evidence:
     """From the `usable` pixels."""
-    fine, leak = _fine(views.both), _fine(views.difference)
-    fine_power = mean(fine**2, _NEAR_PX) + TINY
+    detail, leak = fine(views.both), fine(views.difference)
+    fine_power = mean(detail**2, _NEAR_PX) + TINY
     is_sharp = usable & (fine_power > _SHARP_RATIO * mean(leak**2, _NEAR_PX) + 2 * TINY)
     # Even a sharp scene has a little disparity. What is left after that is noise, or occlusion.
-    shifted = slope(fine)
+    shifted = slope(detail)
     leak -= shifted * _wide(leak, shifted) / (_wide(shifted, shifted) + _wide(leak, leak) + TINY)
     fine_gain, broad_gain = _noise_gains()
     noise = _wide(leak, leak) * (broad_gain / fine_gain)
 
-    light, difference = _broad(views.both), _broad(views.difference)
+    light, difference = broad(views.both), broad(views.difference)
     along = slope(light)
     power, along_power, cross = (
         _wide(difference, difference),
@@ -81,11 +83,12 @@ def weigh_evidence(views: Views, usable: NDArray[np.bool_]) -> Evidence:
 
     power, along_power, cross = (plane[is_defocused] for plane in (power, along_power, cross))
     weights = 1 / (1.02 * along_power - cross**2 / power + TINY)  # least where the scene is busy
+    weights *= cv2.resize(focused_region(views), usable.shape[::-1])[is_defocused]
     blocks = in_cells(is_defocused.astype(np.float32), _BLOCK_PX) > 0.2
     shared = in_cells(is_both.astype(np.float32), _BLOCK_PX) > 0.04
 
-    cut = mean(leak * fine, _NEAR_PX)[is_both] ** 2 / fine_power[is_both]
-    cut -= (mean(leak**2, _NEAR_PX)[is_both] - cut) / 35  # what chance would give
+    cut = mean(leak * detail, _NEAR_PX)[is_both] ** 2 / fine_power[is_both]
+    cut -= (mean(leak**2, _NEAR_PX)[is_both] - cut) / 35  # what noise would give
     uncut = mean(gaussian(views.difference, 2) ** 2, _NEAR_PX)[is_both]
     evenly = 1 / (uncut + np.percentile(uncut, 75) + TINY)
     return Evidence(
@@ -96,15 +99,6 @@ def weigh_evidence(views: Views, usable: NDArray[np.bool_]) -> Evidence:
     )
 
 
-def _fine(plane: Plane) -> Plane:
-    """Only along the split: edges across it look alike in both views, however blurred."""
-    return slope(plane - gaussian(plane, 1.3))
-
-
-def _broad(plane: Plane) -> Plane:
-    return gaussian(plane, 2.5) - gaussian(plane, 8)
-
-
 def _wide(first: Plane, second: Plane) -> Plane:
     return mean(first * second, _WIDE_PX)
 
@@ -113,4 +107,4 @@ def _wide(first: Plane, second: Plane) -> Plane:
 def _noise_gains() -> tuple[float, float]:
     """The power that white noise keeps in the fine band and in the broad one."""
     point = np.pad(np.ones((1, 1), np.float32), 48)
-    return float(np.sum(_fine(point) ** 2)), float(np.sum(_broad(point) ** 2))
+    return float(np.sum(fine(point) ** 2)), float(np.sum(broad(point) ** 2))

@@ -7,6 +7,7 @@ from afcore.imaging.pair import DualPixelPair
 from afcore.imaging.planes import Plane, shrunk
 from afcore.imaging.reflections.detection import Evidence, weigh_evidence
 from afcore.imaging.reflections.difference import Views
+from afcore.imaging.reflections.regions import focused_region
 from afcore.imaging.reflections.separation import reflected_light
 from afcore.imaging.threads import serial_algebra
 
@@ -25,16 +26,18 @@ def dereflect(pair: DualPixelPair, *, reflection: bool | None = None) -> Plane:
     """The scene without its reflection: upright linear light, with the vignetting left in.
 
     A pair with none comes back as the mean of its views. `reflection` overrules `has_reflection`.
+    Parts of the scene that are out of focus stay as they are.
     """
     is_reflected = has_reflection(pair) if reflection is None else reflection
     pair = pair.vignetted().aligned() if is_reflected else pair.vignetted()
     scene = pair.combined()
     if is_reflected:
         pair, shrink = pair.unbalanced(), _shrink(pair)
+        region = focused_region(Views.of(*(shrunk(view, shrink) for view in pair.grey())))
         for channel in range(pair.channels):
             views = Views.of(*(shrunk(view, shrink) for view in pair.light(channel)))
             light = cv2.resize(
-                reflected_light(views), pair.shape[::-1], interpolation=cv2.INTER_CUBIC
+                reflected_light(views, region), pair.shape[::-1], interpolation=cv2.INTER_CUBIC
             )
             plane = np.atleast_3d(scene)[..., channel]
             plane -= np.minimum(light, np.maximum(plane, 0), out=light)

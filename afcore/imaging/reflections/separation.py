@@ -23,17 +23,22 @@ _DETAIL_WEIGHT = 0.3
 _LEAK, _LEAK_PER_TERM = 0.2, 0.5
 
 
-def reflected_light(views: Views) -> Plane:
-    """At half size. Its darkest part is taken as black, unless that would blacken the scene."""
+def reflected_light(views: Views, region: Plane) -> Plane:
+    """At half size, and only in the `region`, a coarse map from 0 to 1.
+
+    Its darkest part is taken as black, unless that would blacken the scene.
+    """
     both = shrunk(views.both, 2)
-    along = _reflected_slope(both, shrunk(views.difference, 2))
+    share = np.asarray(cv2.resize(region, both.shape[::-1]))
+    along = _reflected_slope(both, shrunk(views.difference, 2), share**4) * share
     leak = (_LEAK + _LEAK_PER_TERM * (views.imbalance_terms - 1)) / both.shape[1] ** 2
     light = _integrated(both, (along[:, 1:] + along[:, :-1]) / 2, leak)
-    light += min(-np.percentile(light, 1), np.percentile(both - light, 0.2))
-    return np.maximum(light, 0)
+    inside = share >= share.max() / 2
+    light += min(-np.percentile(light[inside], 1), np.percentile((both - light)[inside], 0.2))
+    return np.maximum(light, 0) * share
 
 
-def _reflected_slope(both: Plane, difference: Plane) -> Plane:
+def _reflected_slope(both: Plane, difference: Plane, trust: Plane) -> Plane:
     """As much of the picture's slope as a filter of the difference predicts.
 
     The filter stands for the kernels' sum over their difference. It is fitted region by region,
@@ -44,7 +49,9 @@ def _reflected_slope(both: Plane, difference: Plane) -> Plane:
     target, found = slope(both), np.zeros_like(both)
     for _ in range(2):
         unexplained = mean(np.square(target - found), 5)
-        weight = 1 / (unexplained + 0.3 * np.median(unexplained) + 1e-3 * unexplained.mean() + TINY)
+        weight = trust / (
+            unexplained + 0.3 * np.median(unexplained) + 1e-3 * unexplained.mean() + TINY
+        )
         sums = np.array([[_regional(weight * a * b) for b in (*terms, target)] for a in terms])
         sums = sums.transpose(2, 3, 0, 1).astype(float)
         normal = sums[..., :-1] + np.eye(len(terms)) * (1e-5 * sums[..., :-1] + TINY)

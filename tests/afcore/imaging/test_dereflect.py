@@ -73,3 +73,27 @@ def test_the_profiles_offset_does_not_hide_a_reflection():
     left, right = through_glass(SCENE, OTHER, 16.0)
     views = np.stack([np.roll(left, -1, axis=1), np.roll(right, 1, axis=1)])
     assert gain_db(exposed(views, profile=CameraProfile(disparity_offset=2)), SCENE) > 8
+
+
+def test_an_offset_that_no_profile_gives_does_not_hide_a_reflection():
+    left, right = through_glass(SCENE, OTHER, 16.0)
+    views = np.stack([np.roll(left, -1, axis=1), np.roll(right, 1, axis=1)])
+    assert gain_db(exposed(views), SCENE) > 8
+
+
+@pytest.mark.parametrize("blur_px", [-16.0, 7.0, 18.0])
+@pytest.mark.parametrize("glass", [X >= 0, X < 230], ids=["all over", "over the sharp part"])
+def test_defocused_parts_of_the_scene_stay_as_they_are(blur_px, glass):
+    behind = BlurLayer(0.3 * textures.dead_leaves(3, SHAPE, smallest_px=6), blur_px)
+    scene = render_layers([behind, BlurLayer(SCENE, 0.0, (X < 230).astype(np.float32))], Pupil())
+    pair = exposed(through_glass(scene, OTHER * glass, 18.0))
+    before, after, truth = pair.combined(), dereflect(pair), scene.mean(axis=0)
+    np.testing.assert_allclose(after[:, 255:], before[:, 255:], atol=0.003)
+    assert np.std((after - truth)[:, :190]) < 0.7 * np.std((before - truth)[:, :190])
+
+
+def test_a_plain_part_of_the_scene_loses_its_reflection_too():
+    scene, plain = SCENE.copy(), np.s_[110:210, 140:260]
+    scene[plain] = 0.3
+    pair = exposed(through_glass(scene, OTHER, 18.0))
+    assert np.std(dereflect(pair)[plain]) < 0.6 * np.std(pair.combined()[plain])
