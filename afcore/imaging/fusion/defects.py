@@ -74,9 +74,6 @@ def confirm(suspects: Defects, survey: Survey, matrices: list[Matrix]) -> Defect
     travel = np.abs(tracked(suspects.hot) - suspects.hot).max(axis=0)
     is_hot = travel > _CLEAR_TRAVEL_CELLS
     doubtful = suspects.hot[~is_hot & (travel * survey.cell > _LEAST_TRAVEL_PX)]
-    if doubtful.size:  # a point that is sharper in one frame must be left to that frame
-        strengths = np.array([_sampled(survey.detail[number], doubtful) for number in sample])
-        doubtful = doubtful[strengths.max(axis=0) < _HOT_STEADINESS * strengths.min(axis=0)]
     dust = suspects.dust
     if dust:
         centres, radii, depths = map(np.array, zip(*dust, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from afcore.imaging.planes import Plane
 
 _COARSEST_SIDE = 12
-_FINEST_STEPS, _MOST_STEPS = 8, 24
+_FINEST_STEPS, _MOST_STEPS = 4, 24
 _DUAL_RATE = 1.5
 
 
@@ -28,7 +28,7 @@ def _relaxed(lead: Plane, seam_cost: Plane, steps: int) -> Plane:
         label = np.full_like(lead, 0.5)
     else:
         # A coarser cell has four times the area, but only twice the length.
-        coarse = _relaxed(2 * _halved(lead), _halved(seam_cost), min(steps * 3 // 2, _MOST_STEPS))
+        coarse = _relaxed(2 * _halved(lead), _halved(seam_cost), min(2 * steps, _MOST_STEPS))
         label = np.asarray(cv2.resize(coarse, lead.shape[::-1]))
 
     # Flattened, a cell's neighbours are a row and one place on. No seam joins the ends of rows.
@@ -42,12 +42,17 @@ def _relaxed(lead: Plane, seam_cost: Plane, steps: int) -> Plane:
         push = np.zeros_like(label)
         for gap, flow in flows.items():
             flow += _DUAL_RATE * (ahead[gap:] - ahead[:-gap])
-            carried = flow.clip(-1, 1, out=flow) * limits[gap]
+            carried = _clip(flow, -1, 1) * limits[gap]
             push[:-gap] += carried
             push[gap:] -= carried
-        moved = (label + pull + rate * push).clip(0, 1)
+        moved = _clip(label + pull + rate * push, 0, 1)
         label, ahead = moved, 2 * moved - label
     return label.reshape(lead.shape)
+
+
+def _clip(values: Plane, low: float, high: float) -> Plane:
+    """In place. On the coarse levels, `np.clip` would spend most of its time on its checks."""
+    return np.minimum(np.maximum(values, low, out=values), high, out=values)
 
 
 def _halved(plane: Plane) -> Plane:

@@ -54,6 +54,6 @@ def focused_region(views: Views) -> Plane:
     is_strong = powers > _MOST_POWER_RATIO * areas * power[is_sharp].mean()
     is_scene = (is_one_layer & is_other & (areas >= _LEAST_GAP_CELLS)) | (is_wide & is_strong)
     is_scene |= areas > _MOST_GAP_SHARE * gaps.size
-    # The cells along an outline hold some of the defocused scene beyond it.
-    region = cv2.erode((~is_scene[labels]).astype(np.float32), np.ones((3, 3), np.uint8))
+    # An outline is sharp, and marks the cells on its defocused side too.
+    region = cv2.erode((~is_scene[labels]).astype(np.float32), np.ones((5, 5), np.uint8))
     return gaussian(np.asarray(region), _FEATHER_CELLS)

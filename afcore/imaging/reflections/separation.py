@@ -29,7 +29,7 @@ def reflected_light(views: Views, region: Plane) -> Plane:
     Its darkest part is taken as black, unless that would blacken the scene.
     """
     both = shrunk(views.both, 2)
-    share = np.asarray(cv2.resize(region, both.shape[::-1]))
+    share: Plane = np.asarray(cv2.resize(region, both.shape[::-1]))
     along = _reflected_slope(both, shrunk(views.difference, 2), share**4) * share
     leak = (_LEAK + _LEAK_PER_TERM * (views.imbalance_terms - 1)) / both.shape[1] ** 2
     light = _integrated(both, (along[:, 1:] + along[:, :-1]) / 2, leak)

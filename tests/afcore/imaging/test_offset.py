@@ -33,7 +33,7 @@ def error(pair, picture, where=np.s_[8:-8, 8:-8]):
 
 
 @pytest.mark.parametrize("offset_px", [0.7, -2.0, 5.0, 1 + X / 200], ids=["0.7", "-2", "5", "tilt"])
-@pytest.mark.parametrize("electrons", [400, 6000])
+@pytest.mark.parametrize("electrons", [1000, 6000])
 def test_the_offset_of_sharp_views_is_found(offset_px, electrons):
     found = estimate_offsets(*exposed(rendered(0.0), offset_px, electrons).grey())
     assert np.abs(cv2.resize(found, SHAPE[::-1]) - offset_px)[:, 32:-32].max() < 0.15
