@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-numpy1 bench testbeds clean
+.PHONY: demo test test-unit lint test-numpy1 bench testbeds clean
 
 demo: $(VENV)/.core
 	$(BIN)/afcore demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+
+test-unit:
+	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

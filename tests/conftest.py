@@ -19,6 +19,41 @@ settings.load_profile("seeded")
 # depend on the order of the tests, and it has no setting against that.
 providers._get_local_constants = lambda: providers._local_constants
 
+# These run whole commands, servers, compilers, training or many searches. `make test-unit` leaves
+# them out, along with single tests that are marked `slow`.
+SLOW = [
+    Path(__file__).parent / name
+    for name in (
+        "acceptance",
+        "afcore/calibration/test_live_calibration.py",
+        "afcore/control/test_field_reports.py",
+        "afcore/imaging/test_deblur.py",
+        "afcore/imaging/test_fusion_artefacts.py",
+        "afcore/imaging/test_fusion_field_reports.py",
+        "afdrivers/bridge",
+        "afdrivers/test_endurance.py",
+        "afdrivers/test_open_picamera2.py",
+        "afmodels/assist/test_assist_training.py",
+        "afmodels/codesign",
+        "afmodels/defocus/test_training.py",
+        "afmodels/stacking",
+        "aftools/cli",
+        "aftools/common/test_estimator_options.py",
+        "aftools/episodes/test_trials.py",
+        "aftools/live",
+        "aftools/rig",
+        "examples",
+        "manual",
+    )
+]
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(item.path.is_relative_to(path) for path in SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def data():
