@@ -58,6 +58,9 @@ COMMANDS = {
         "yield lot --html yield.html",
         "export camera-module-3 -o module.json",
         "calibrate stacks/a",
+        "export calibration.toml -o unit.bin",
+        "hil --rig sim --units 2 --test phase_polarity -o lot",
+        "yield lot",
     ],
     ("starlette", "uvicorn"): ["serve --camera sim --port 0"],
     ("torch", "onnx", "optiland"): [
