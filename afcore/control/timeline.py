@@ -10,8 +10,8 @@ _RECENT_FRAMES = 16
 class LensTimeline:
     """Attributes commands to frames, from the frame count, the timestamps and the latency.
 
-    Latency assumes that a command goes out before the next frame arrives. Each further frame time
-    that passes first delays it by one frame.
+    Latency assumes that a command goes out as soon as its frame arrives. The lens moves in
+    continuous time, so any wait delays it by the nearest whole number of frames.
     """
 
     def __init__(self, position: float, latency_frames: int) -> None:
@@ -43,7 +43,7 @@ class LensTimeline:
         if self._period_ns:
             # The quickest recent delivery shows when the frame would have come had we been waiting.
             delay_ns = sent_ns - self._timestamp_ns - min(self._delivery_ns)
-            late_frames = max(0, int(delay_ns // self._period_ns))
+            late_frames = max(0, round(delay_ns / self._period_ns))
         first_index = (self._index or 0) + self.latency_frames + late_frames
         self._in_flight.append((first_index, position))
         self.last_command = position

@@ -28,9 +28,9 @@ from aftools.cli.application import app
 SHAPE = (144, 256)
 
 
-def module_for(scene=None):
+def module_for(scene=None, **spec):
     scene = scene or Scene.flat(textures.dead_leaves(), 6.0)
-    return SimulatedModule(scene, ModuleSpec(shape=SHAPE))
+    return SimulatedModule(scene, ModuleSpec(shape=SHAPE, **spec))
 
 
 @pytest.fixture
@@ -114,14 +114,19 @@ def test_capture_writes_a_sharp_picture_with_its_position(afcore):
 @pytest.mark.parametrize(
     "options", [("--camera", "sensor"), ("--lens", "i2c"), ("--lens", "lens-position")]
 )
-@pytest.mark.parametrize("frame_rate", [30, 4])
-def test_a_bracket_keeps_only_settled_frames(afcore, monkeypatch, options, frame_rate):
-    pi, errors = RaspberryPi(module_for()), []
+@pytest.mark.parametrize(
+    ("frame_rate", "extra_latency", "write_s"),
+    [(30, 0, 0.4), (4, 0, 0.4), (30, 0.5, 0.0), (30, 1, 0.415), (4, 1, 0.37)],
+)
+def test_a_bracket_keeps_only_settled_frames(
+    afcore, monkeypatch, options, frame_rate, extra_latency, write_s
+):
+    pi, errors = RaspberryPi(module_for(extra_latency_frames=extra_latency)), []
     pi.module.frame_rate = frame_rate
 
     def write(path, picture, lens_position):
         errors.append(lens_position - pi.module.true_focus)
-        pi.clock.sleep(0.4)  # a slow card
+        pi.clock.sleep(write_s)  # a slow card
 
     monkeypatch.setattr(capturing, "write_picture", write)
     afcore(pi, "capture", "--range", "2,11", "--step", "3", *options)

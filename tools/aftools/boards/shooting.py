@@ -13,6 +13,7 @@ _EXPOSURE_FRAMES = 12
 _MOST_WAIT_FRAMES = 200
 _RESTING_SHARE_OF_TOLERANCE = 0.2
 _RINGING_MS = 30.0
+_LATE_FRAMES = 2  # the lens may be a frame slower than its profile, and start in mid-exposure
 
 
 def let_exposure_settle(loop: FocusLoop) -> None:
@@ -64,10 +65,11 @@ def _wait_until_settled(loop: FocusLoop, position: float | None) -> None:
     shortfall = max(abs(profile.first_frame_shortfall), 1e-3)
     frames = max(1, math.ceil(math.log(allowed / move) / math.log(shortfall)) - 1)
     rest_ns = 1e6 * max(profile.settling_time_ms or 0, _RINGING_MS)
-    arrived = None
+    frames_in_force, arrived = 0, None
     for _ in range(_MOST_WAIT_FRAMES):
         frame = loop.step().frame
-        if frame.lens_position != loop.lens.position:
+        frames_in_force = frames_in_force + 1 if frame.lens_position == loop.lens.position else 0
+        if frames_in_force <= _LATE_FRAMES:
             arrived = None
             continue
         index, timestamp_ns = arrived = arrived or (frame.index, frame.timestamp_ns)
