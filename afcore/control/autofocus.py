@@ -1,5 +1,6 @@
 """The controller: frames in, lens positions out."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -22,7 +23,7 @@ from afcore.control.setup import Setup
 from afcore.control.statistics import ContrastMeasure, Meter, Statistics
 from afcore.control.timing import LensModel, timing_prior
 from afcore.errors import InputError
-from afcore.frame import Frame, PhaseMap
+from afcore.frame import Floats, Frame, PhaseMap
 from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
 from afcore.window import Window
@@ -108,6 +109,19 @@ class Autofocus:
         """What searches have shown of this camera, as JSON data to keep for its next run."""
         return self.memory.camera.to_table()
 
+    def subject_probabilities(self, edges: Floats) -> Floats | None:
+        """The posterior that the subject lies between each two rising `edges`, in dioptres.
+
+        After a verdict it is the Gaussian of `subject` and `sigma`. None without an estimate.
+        """
+        decision = self.memory.decision
+        if decision is None or decision.subject is None or not decision.sigma:
+            return None
+        if self._posterior.shown:
+            return np.diff(self._posterior.shown.below(edges))
+        scale = math.sqrt(2) * decision.sigma
+        return np.diff([math.erf((edge - decision.subject) / scale) / 2 for edge in edges])
+
     def step(self, frame: Frame) -> Decision:
         """Take in a frame, and say where to send the lens now."""
         if not isinstance(frame, Frame):
@@ -119,6 +133,7 @@ class Autofocus:
         memory.unchecked_s += lens.elapsed_s
         memory.range_age_s += lens.elapsed_s
         measured: dict[str, Any] = {}
+        self._posterior.shown = None
         if memory.stage is not None and not (self._frozen and isinstance(memory.stage, Search)):
             if memory.window_set_at is None:
                 memory.window_set_at = lens.resting

@@ -12,6 +12,7 @@ import numpy as np
 from afcore.control import regimes
 from afcore.control.camera import LearnedCamera
 from afcore.control.filters import Reading, Source
+from afcore.control.marginal import Marginal
 from afcore.control.readings import Contrast, Sample, contrast_readings, phase_reading
 from afcore.control.regimes import Phase
 from afcore.control.setup import Setup
@@ -70,6 +71,8 @@ class Posterior:
         self._bands = [Source(band) for band in regimes.BAND_REGIMES]
         self._values = [Source(regimes.VALUE_REGIMES)]
         self._setup: Setup | None = None
+        self.shown: Marginal | None = None
+        """What this frame's search steered by, if any did. It is kept only for display."""
 
     def _reset(self, setup: Setup) -> None:
         profile, camera = self._profile, setup.camera

@@ -94,6 +94,7 @@ class Search:
         decision = policy.decide()
         if decision.subject is None:
             return self._by_range(now, decision)
+        posterior.shown = None if policy.climb else policy.marginal
         if decision.state is not State.SCANNING or policy.belief.phase[Phase.MOVING] > _MOVING:
             self.camera, self.hold = conclude(decision, policy, posterior)
         return decision
