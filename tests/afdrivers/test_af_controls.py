@@ -100,7 +100,7 @@ def test_an_immediate_pause_keeps_the_state_and_ends_with_its_mode():
 
 @pytest.mark.parametrize(
     ("af_range", "subject", "state"),
-    [(0, 14, FAILED), (0, -1, FOCUSED), (1, 14, FOCUSED), (1, 0, FAILED), (2, 14, FOCUSED)],
+    [(0, 14, FAILED), (0, -1, FOCUSED), (1, 14, FOCUSED), (1, 1, FAILED), (2, 14, FOCUSED)],
 )
 def test_each_range_bounds_the_search(af_range, subject, state):
     assert Camera(subject, AfMode=AUTO, AfTrigger=START, AfRange=af_range).run(60)[0] == state

@@ -2,11 +2,10 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from afcore.control.autofocus import Autofocus
-from afcore.control.decision import Decision, Mode
+from afcore.control.decision import Decision, Mode, State
 from afcore.control.loop import FocusLoop
 from afcore.devices import Camera, Lens
 from afcore.errors import DeviceError
@@ -14,7 +13,7 @@ from afcore.frame import Frame
 from afcore.window import Window
 from afdrivers.af_controls import AfControls, Ranges
 from afdrivers.bridge.frames import FrameAssembler, WrittenTimeline
-from afdrivers.bridge.protocol import Message, Reply
+from afdrivers.bridge.protocol import Message, Reply, Timing
 from afdrivers.bridge.units import Unit
 from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
 from afdrivers.profiles import within_travel
@@ -87,7 +86,6 @@ class BridgedCamera:
         self.controls.set_default_window(controller.settings.window)
         self._assembler = FrameAssembler()
         self._was_answered = False  # whether the last frame reached the controller
-        self._exposed_at = self._start
         self._index = -profile.latency_frames - 1  # the lens has arrived by the first frame
         self._place(min(max(self._start, self._travel[0]), self._travel[1]))
 
@@ -110,17 +108,19 @@ class BridgedCamera:
     def answer(self, message: Message, ready: bool = True) -> Reply:
         """Take in a message. Until the kernels are `ready`, only the controls count."""
         with self.changed:
+            was_idle = self.controls.state is not State.SCANNING
             for name, value in message.controls:
                 self.apply({name: value})
+            starts_a_search = was_idle and self.controls.state is State.SCANNING
             if mode := message.mode:
                 self._assembler.mode = mode
                 self.controls.set_field((mode.x, mode.y, mode.width, mode.height))
             if message.timing and message.timing.late and self._was_answered:
                 self.late_frames += 1
                 self._timeline.note_late(self._index + 1)
-            frame = self._assembler.assemble(message) if ready else None
-            if frame:
-                self._step(frame)
+            frame = self._assembler.assemble(message, starts_a_search) if ready else None
+            if frame and message.timing:
+                self._step(frame, message.timing)
             if message.timing:
                 self._was_answered = frame is not None
             self.changed.notify_all()
@@ -142,12 +142,13 @@ class BridgedCamera:
             self.error = error
             self.changed.notify_all()
 
-    def _step(self, frame: Frame) -> None:
-        if not self._assembler.mode.statistics_inline:
-            # Its contrast is the last frame's, which holds for this one only under a still lens.
-            exposed_at, before = self._timeline.position_at(frame.index), self._exposed_at
-            self._exposed_at = exposed_at
-            frame = frame if exposed_at == before else replace(frame, contrast=None)
+    def _step(self, frame: Frame, timing: Timing) -> None:
+        # A change waits for a search to end, unless it is only beginning.
+        if self.decision is None or self.decision.state is not State.SCANNING:
+            present = self.loop.controller.profile.latency_frames
+            usual = self.unit.profile.latency_frames
+            if (frames := self._assembler.latency_frames(timing, usual, present)) != present:
+                self.loop.send("set_latency", frames)
         self.decision = self.loop.answer(frame).decision
         self.controls.observe(self.decision.state)
         self.frames += 1

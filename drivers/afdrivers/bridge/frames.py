@@ -7,16 +7,18 @@ import numpy as np
 
 from afcore.control.timeline import LensTimeline
 from afcore.frame import Frame, PhaseMap
-from afdrivers.bridge.protocol import Grid, Message, SensorMode
+from afdrivers.bridge.protocol import Grid, Message, SensorMode, Timing
 from afdrivers.cameras.embedded import CONFIDENCE, PHASE_STEPS_PER_PX
 
-_LEAST_INTERVAL_NS = 29_000_000  # just under the IPA's own limit on how often its algorithms run
+_IPA_INTERVAL_NS = 29_900_000  # the IPA skips a frame that follows its last run sooner than 30 ms
+_LEAST_INTERVAL_NS = 24_000_000
+_PROCESSING_NS = 7_000_000  # from the end of readout until the lens has moved
 _JITTER = 0.7  # of an interval: a frame that arrives later than this follows a dropped one
 _LONGEST_GAP = 8  # frames; by then any move has ended
 
 
 class FrameAssembler:
-    """Makes at most about 30 frames a second, and numbers those rather than the sensor's.
+    """Makes at most about 40 frames a second, and numbers those rather than the sensor's.
 
     The IPA skips frames in a quicker stream, but not while it starts or when a request has
     controls. Skipping those too keeps the lens's latency the same number of frames.
@@ -28,7 +30,7 @@ class FrameAssembler:
         self._last: Message | None = None
         self._trailing: Grid | None = None
 
-    def assemble(self, message: Message) -> Frame | None:
+    def assemble(self, message: Message, starts_a_search: bool = False) -> Frame | None:
         """The frame in a message, unless there is none or it is to be skipped."""
         if (timing := message.timing) is None:
             return None
@@ -38,11 +40,13 @@ class FrameAssembler:
                 self._trailing = message.contrast
             period_ns = max(*(t.line_ns * t.frame_lines for t in (timing, last)), 1)
             elapsed_ns = timing.arrived_ns - last.arrived_ns
-            if max(elapsed_ns, (timing.frames - last.frames) * period_ns) < _LEAST_INTERVAL_NS:
+            soon = max(elapsed_ns, (timing.frames - last.frames) * period_ns) < _LEAST_INTERVAL_NS
+            if soon and not starts_a_search:
                 return None
-            interval_ns = period_ns * math.ceil(_LEAST_INTERVAL_NS / period_ns)
-            advance = min(max(int(elapsed_ns / interval_ns + 1 - _JITTER), 1), _LONGEST_GAP)
-        contrast = message.contrast if self.mode.statistics_inline else self._trailing
+            intervals = elapsed_ns / _interval_ns(period_ns)
+            advance = min(max(int(intervals + 1 - _JITTER), 1), _LONGEST_GAP)
+        is_late = not self.mode.statistics_inline
+        contrast = (self._trailing if advance == 1 else None) if is_late else message.contrast
         self._index += advance
         self._last, self._trailing = message, None
         readout_ns = self.mode.lines * timing.line_ns
@@ -51,10 +55,28 @@ class FrameAssembler:
             timing.arrived_ns - readout_ns,
             phase=_phase(message.phase, message.confidence),
             contrast=None if contrast is None else contrast.astype(np.float32),
+            contrast_is_late=is_late,
             exposure_us=timing.exposure_ns / 1e3,
             gain=timing.microgain / 1e6,
             readout_us=readout_ns / 1e3,
         )
+
+    def latency_frames(self, timing: Timing, usual: int, present: int) -> int:
+        """The latency to expect, where the profile says `usual` for a stream with no skipped frames.
+
+        It stays at `present` near a boundary, since a change restarts the search.
+        """
+        period_ns = max(timing.line_ns * timing.frame_lines, 1)
+        if period_ns >= _IPA_INTERVAL_NS:
+            return usual
+        waiting_ns = timing.exposure_ns + self.mode.lines * timing.line_ns / 2 + _PROCESSING_NS
+        frames = ((usual - 1) * period_ns + waiting_ns) / _interval_ns(period_ns)
+        return present if abs(frames + 0.5 - present) < 0.7 else min(math.ceil(frames), usual)
+
+
+def _interval_ns(period_ns: int) -> int:
+    """The time between the IPA's runs."""
+    return period_ns * math.ceil(_IPA_INTERVAL_NS / period_ns)
 
 
 def _phase(steps: Grid | None, confidence: Grid | None) -> PhaseMap | None:

@@ -54,6 +54,14 @@ def test_a_quick_stream_is_answered_at_one_rate_however_often_the_ipa_runs():
     assert set(np.diff(plugin.each("timestamp_ns"))) == {4 * 8_320_000}
 
 
+def test_a_pi_4s_contrast_is_that_of_the_last_frame_answered():
+    plugin = Plugin(8.32, inline=False)
+    for run, frames in enumerate([1] * 9 + [4]):
+        plugin.run(frames, contrast=[1, 1, run - 1])
+    assert [grid and grid.item() for grid in plugin.each("contrast")[2:]] == [4, 8]
+    assert all(plugin.each("contrast_is_late"))
+
+
 def test_dropped_frames_leave_a_gap():
     plugin = Plugin(33.33)
     for dropped in (0, 0, 2, 0):

@@ -42,8 +42,6 @@ def reply(mode, state, code):
 @pytest.mark.parametrize("inline", [True, False], ids=["pi5", "pi4"])
 @pytest.mark.parametrize("confidence", [300, 0], ids=["phase", "contrast"])
 def test_a_trigger_brings_the_lens_to_the_subject(server, stand_in, inline, confidence):
-    if not (inline or confidence):
-        pytest.xfail("the controller cannot yet take contrast that trails the phase by a frame")
     camera = stand_in.Camera(6.3, inline=inline, confidence=confidence).start(AfMode=AUTO)
     assert camera.run(3)[1:] == (IDLE, RUNNING, 1.5)
     assert camera.frame(AfTrigger=0).state == SCANNING
