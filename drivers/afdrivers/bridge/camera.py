@@ -85,6 +85,7 @@ class BridgedCamera:
         """For its `mode`, `state` and `pause`."""
         self.controls.set_default_window(controller.settings.window)
         self._assembler = FrameAssembler()
+        self._was_late = False
         self._was_answered = False  # whether the last frame reached the controller
         self._index = -profile.latency_frames - 1  # the lens has arrived by the first frame
         self._place(min(max(self._start, self._travel[0]), self._travel[1]))
@@ -115,9 +116,8 @@ class BridgedCamera:
             if mode := message.mode:
                 self._assembler.mode = mode
                 self.controls.set_field((mode.x, mode.y, mode.width, mode.height))
-            if message.timing and message.timing.late and self._was_answered:
-                self.late_frames += 1
-                self._timeline.note_late(self._index + 1)
+            if message.timing and self._was_answered:
+                self._note_lateness(bool(message.timing.late))
             frame = self._assembler.assemble(message, starts_a_search) if ready else None
             if frame and message.timing:
                 self._step(frame, message.timing)
@@ -141,6 +141,13 @@ class BridgedCamera:
         with self.changed:
             self.error = error
             self.changed.notify_all()
+
+    def _note_lateness(self, late: bool) -> None:
+        """Lateness that keeps up is a longer latency, which the controller finds for itself."""
+        if late and not self._was_late:
+            self._timeline.note_late(self._index + 1)
+        self.late_frames += late
+        self._was_late = late
 
     def _step(self, frame: Frame, timing: Timing) -> None:
         # A change waits for a search to end, unless it is only beginning.

@@ -62,7 +62,7 @@ class FrameAssembler:
         )
 
     def latency_frames(self, timing: Timing, usual: int, present: int) -> int:
-        """The latency to expect, where the profile says `usual` for a stream with no skipped frames.
+        """The latency to expect, where `usual` is the profile's, for a stream without skips.
 
         It stays at `present` near a boundary, since a change restarts the search.
         """

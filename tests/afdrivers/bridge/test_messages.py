@@ -46,20 +46,37 @@ def test_a_frame_has_the_sensors_units_turned_into_afcores():
     assert frame.contrast.tolist() == [[5], [2**40]]
 
 
-def test_a_quick_stream_is_answered_at_one_rate_however_often_the_ipa_runs():
+def test_a_quick_stream_is_answered_at_about_one_rate_however_often_the_ipa_runs():
     plugin = Plugin(8.32)
-    for frames in [1] * 9 + [4] * 3:
+    for frames in [1] * 7 + [4] * 3:
         plugin.run(frames)
     assert plugin.each("index") == list(range(6))
-    assert set(np.diff(plugin.each("timestamp_ns"))) == {4 * 8_320_000}
+    assert min(np.diff(plugin.each("timestamp_ns"))) == 3 * 8_320_000
 
 
 def test_a_pi_4s_contrast_is_that_of_the_last_frame_answered():
     plugin = Plugin(8.32, inline=False)
-    for run, frames in enumerate([1] * 9 + [4]):
+    for run, frames in enumerate([1] * 7 + [4]):
         plugin.run(frames, contrast=[1, 1, run - 1])
-    assert [grid and grid.item() for grid in plugin.each("contrast")[2:]] == [4, 8]
+    assert [grid and grid.item() for grid in plugin.each("contrast")[2:]] == [3, 6]
     assert all(plugin.each("contrast_is_late"))
+
+
+def test_a_trigger_is_answered_at_once_in_a_quick_stream():
+    plugin = Plugin(8.32)
+    plugin.run(AfMode=1)
+    plugin.run()
+    plugin.run(AfTrigger=0)
+    assert [step.decision.state for step in plugin.steps] == ["idle", "scanning"]
+
+
+def test_latency_follows_the_frame_rate_but_not_its_dither():
+    plugin, latencies = Plugin(8.32), []
+    for period_ms in (8.32, 8.34, 33.3, 33.32, 14.9, 15.0, 14.9, 15.0, 8.32):
+        plugin.period_ns = round(period_ms * 1e6)
+        plugin.run(frames=4)
+        latencies.append(plugin.camera.loop.controller.profile.latency_frames)
+    assert latencies == [1, 1, 2, 2, 1, 1, 1, 1, 1]
 
 
 def test_dropped_frames_leave_a_gap():

@@ -51,6 +51,20 @@ def test_a_trigger_brings_the_lens_to_the_subject(server, stand_in, inline, conf
     assert last.lens_position == pytest.approx(camera.lens, abs=1 / 32)
 
 
+def test_focus_is_found_though_every_answer_is_late(libcamera, stand_in):
+    with serve_in_process(deadline_ms=1, sensors=[]) as server:
+        server.ready.wait()
+        camera = stand_in.Camera(6.3).start(AfMode=CONTINUOUS)
+        bridged = server.camera(0)
+        while bridged.frames < 40:
+            with bridged.changed:  # which keeps afcore from answering
+                state = camera.frame().state
+                bridged.changed.wait(1)
+            time.sleep(0.02)
+    assert (state, bridged.late_frames) == (FOCUSED, bridged.frames - 1)
+    assert camera.lens == pytest.approx(6.3, abs=0.2)
+
+
 def test_a_manual_move_leaves_at_once_and_is_reported_from_the_next_frame(server, stand_in):
     camera = stand_in.Camera().start(LensPosition=4.0)
     assert (tuple(camera.limits), camera.lens) == ((-2, 15), 4)
@@ -119,7 +133,6 @@ def test_a_stopped_afcore_gets_one_message_and_then_every_control_in_order(liste
     camera = stand_in.Camera().start(AfMode=AUTO, AfTrigger=0)
     for left in range(3000):  # were each to wait, or to queue, this would never end
         camera.frame(AfWindows=[(left, 0, 9, 9)])
-    time.sleep(1.05)
     assert camera.frame()[:2] == (-1, FAILED)
     with listener.accept()[0] as afcore:
         assert list(json.loads(afcore.recv(9999))) == ["tuning"]

@@ -60,7 +60,8 @@ class Camera:
         phase[..., 1] = np.rint(-16 * 1.35 * defocus + self.rng.normal(0, 0.7, (12, 16)))
         contrast = (2000 + 1e5 / (1 + defocus**2)) * self.rng.normal(1, 0.003, (8, 8))
         out = (ctypes.c_double * 4)()
-        self.ipa.frame(self.af, phase.ctypes, contrast.astype(np.uint64).ctypes, out)
+        grids = phase.ctypes, contrast.astype(np.uint64).ctypes
+        self.ipa.frame(self.af, len(self.codes), *grids, out)
         self._write(out[0])
         return Metadata(*out)
 

@@ -11,6 +11,9 @@ static std::map<std::string, AlgoCreateFunc> registry = {
 RegisterAlgorithm::RegisterAlgorithm(const char *name, AlgoCreateFunc create) { registry[name] = create; }
 const std::map<std::string, AlgoCreateFunc> &RPiController::getAlgorithms() { return registry; }
 
+static std::chrono::nanoseconds cameraTime;
+std::chrono::camera_clock::time_point std::chrono::camera_clock::now() { return time_point(cameraTime); }
+
 extern "C" {
 
 // Null stands for libcamera's own algorithm.
@@ -64,8 +67,9 @@ void set_control(AfAlgorithm *af, const char *text, int value)
 }
 
 // `out` gets the lens code or -1, AfState, AfPauseState and LensPosition.
-void frame(AfAlgorithm *af, const PdafData *phase, const uint64_t *contrast, double *out)
+void frame(AfAlgorithm *af, int index, const PdafData *phase, const uint64_t *contrast, double *out)
 {
+	cameraTime = index * std::chrono::nanoseconds(13361 * 2495);
 	out[3] = af->getLensPosition().value_or(NAN);
 	Metadata metadata;
 	metadata.set("device.status", DeviceStatus{ Nanoseconds(10e6), Nanoseconds(13361), 2495, 1.5 });

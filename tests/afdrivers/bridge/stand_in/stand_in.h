@@ -13,6 +13,12 @@
 #include <string>
 #include <vector>
 
+// The plug-in keeps the camera's time, so that the tests do not depend on the machine's speed.
+namespace std::chrono {
+struct camera_clock : steady_clock { static time_point now(); };
+}
+#define steady_clock camera_clock
+
 using Nanoseconds = std::chrono::duration<double, std::nano>;
 enum class AfState { Idle, Scanning, Focused, Failed };
 enum class AfPauseState { Running, Pausing, Paused };
