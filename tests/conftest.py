@@ -8,6 +8,7 @@ from hypothesis import Phase, settings
 from hypothesis.internal.conjecture import providers
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for tests that import onnxruntime themselves
+os.environ["AFCORE_STATE_DIR"] = ""  # no test may learn from another, or from the user's camera
 
 # Shrinking a failure that runs the loop takes minutes.
 UNSHRUNK = (Phase.explicit, Phase.generate)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from afcore.checks import check_choice
+from afcore.control.autofocus import Autofocus
 from afcore.control.loop import Controller, Step
 from afcore.devices import Device, Lens
 from afcore.errors import DeviceError, InputError
@@ -18,6 +20,7 @@ from afdrivers.cameras.video import VideoCamera
 from afdrivers.discovery import KernelLens, Survey, survey
 from afdrivers.faults import FaultLog
 from afdrivers.host import Host
+from afdrivers.learning import LearnedStore
 from afdrivers.lenses.ports import (
     AUTO,
     EXTERNAL,
@@ -60,7 +63,14 @@ class Board(Device):
     notes: list[str] = field(default_factory=list)
     """What a user should know, such as why no quicker path was taken."""
     latency_is_guessed: bool = False
+    place: str = ""
+    """Which of the machine's cameras it is."""
+    store: LearnedStore = field(default_factory=lambda: LearnedStore(None), repr=False)
     resources: ExitStack = field(default_factory=ExitStack, repr=False)
+
+    def autofocus(self, *args: Any, **settings: Any) -> Autofocus:
+        """`Autofocus(self.profile, ...)`, with what earlier runs learned of this camera."""
+        return self.store.autofocus(self.profile, *args, **settings)
 
     def loop(
         self, controller: Controller, observers: Iterable[Callable[[Step], None]] = ()
@@ -140,6 +150,8 @@ def open_board(
                     board.latency_is_guessed = EXTERNAL not in board.profile.path_latency_frames
                 if measure_latency and board.latency_is_guessed:
                     _measure_latency(board, limits)
+                unit = (board.place, board.camera_path, board.lens_path, board.evidence)
+                board.store = opened.enter_context(LearnedStore(host.state_folder(), *unit))
                 board.resources, board.notes = opened.pop_all(), problems + board.notes
                 return board
         except DeviceError as error:
@@ -228,7 +240,8 @@ def _open_sensor(number: int, request: _Request, opened: ExitStack) -> Board:
     profile = replace(profile, black_level=RAW_LEVELS[0], white_level=RAW_LEVELS[1])
     profile = at_pitch(profile, camera.pixel_pitch_um).for_lens_path(path)
     lens = port.open(profile, faults)
-    return Board(camera, lens, profile, SENSOR, path, "the phase grid and raw green", faults)
+    evidence = "the phase grid and raw green"
+    return Board(camera, lens, profile, SENSOR, path, evidence, faults, place=module.place)
 
 
 def _open_picamera2(number: int, request: _Request, opened: ExitStack) -> Board:
@@ -241,7 +254,9 @@ def _open_picamera2(number: int, request: _Request, opened: ExitStack) -> Board:
     opened.callback(lens.close)
     path, notes = session.plan.lens.path, [session.plan.note] if session.plan.note else []
     evidence, faults = session.evidence, session.faults
-    return Board(camera, lens, session.profile, PICAMERA2, path, evidence, faults, notes)
+    return Board(
+        camera, lens, session.profile, PICAMERA2, path, evidence, faults, notes, place=session.place
+    )
 
 
 def _open_video(paths: list[str], request: _Request, opened: ExitStack) -> Board:
@@ -275,7 +290,7 @@ def _open_video(paths: list[str], request: _Request, opened: ExitStack) -> Board
     evidence = "dual-pixel views" if dual else "luma"
     board = Board(camera, port.open(profile, faults), profile, VIDEO, path, evidence, faults)
     told = path in profile.path_latency_frames or profile.latency_frames != base.latency_frames
-    return replace(board, latency_is_guessed=not told)
+    return replace(board, latency_is_guessed=not told, place=f"{camera.name} at {paths[0]}")
 
 
 def _open_outside(found: outside.Found, request: _Request, opened: ExitStack) -> Board:
@@ -292,4 +307,8 @@ def _open_outside(found: outside.Found, request: _Request, opened: ExitStack) ->
     opened.enter_context(port)
     profile = profile.for_lens_path(path)
     board = Board(camera, port.open(profile, faults), profile, EXTERNAL, path, found.name, faults)
-    return replace(board, latency_is_guessed=path not in profile.path_latency_frames)
+    return replace(
+        board,
+        latency_is_guessed=path not in profile.path_latency_frames,
+        place=found.argument or "",
+    )

@@ -38,6 +38,11 @@ class SensorModule:
     """Its place in the device tree, by which picamera2 numbers cameras."""
 
     @property
+    def place(self) -> str:
+        """Which sensor it is, as far as can be told: modules give no serial number."""
+        return f"{self.model} at {self.tree_path}"
+
+    @property
     def no_phase_grid(self) -> str | None:
         """Why its phase grid cannot be read, if it cannot."""
         if self.model not in SENSOR_MODELS:

@@ -167,6 +167,13 @@ class Host:
                 fix = f"run `{BUILD_COMMAND}`"
                 raise DeviceError(f"cannot load the bridge ({error}): {fix}") from error
 
+    def state_folder(self) -> Path | None:
+        """Where afcore keeps things between runs. An empty `AFCORE_STATE_DIR` means nowhere."""
+        if (chosen := os.environ.get("AFCORE_STATE_DIR")) is not None:
+            return Path(chosen).absolute() if chosen else None
+        base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+        return Path(base, "afcore") if Path(base).is_absolute() else None
+
     def clock_ns(self) -> int:
         """The clock that stamps V4L2 and libcamera frames."""
         return time.monotonic_ns()

@@ -11,7 +11,9 @@ from afdrivers.lenses.coded import CodedLens
 from afdrivers.lenses.lens_position import LensPositionLens
 from afdrivers.picamera.session import Session
 
-_REFRESH_FRAMES = _STEADY_FRAMES = 30
+_REFRESH_FRAMES = 30
+_STEADY_FRAMES = 8
+_LEARNED_FRAMES = 1  # the controller finds an error of this size by itself
 
 
 class _EchoTimeline(LensTimeline):
@@ -46,7 +48,7 @@ class BoardLoop(FocusLoop):
         if session and (settings := getattr(controller, "settings", None)):
             session.aim(settings.window)
         self._latency_frames = session.profile.latency_frames if session else 0
-        self._frames_shorter = _STEADY_FRAMES  # the first frame gives the frame rate
+        self._is_first, self._frames_off = True, 0
 
     def send(self, name: str, *args: Any) -> None:
         if self._session:
@@ -63,8 +65,10 @@ class BoardLoop(FocusLoop):
         return step
 
     def _follow_latency(self, frames: int) -> None:
-        """The frame rate and libcamera's queue change it. A shorter one must last to be told."""
-        self._frames_shorter = self._frames_shorter + 1 if frames < self._latency_frames else 0
-        if frames > self._latency_frames or self._frames_shorter > _STEADY_FRAMES:
-            self._latency_frames, self._frames_shorter = frames, 0
+        """Tell the controller only of large, lasting changes, since that restarts its search."""
+        is_far_off = abs(frames - self._latency_frames) > _LEARNED_FRAMES
+        self._frames_off = self._frames_off + 1 if is_far_off else 0
+        if (self._is_first and frames != self._latency_frames) or self._frames_off > _STEADY_FRAMES:
+            self._latency_frames, self._frames_off = frames, 0
             self.send("set_latency", frames)
+        self._is_first = False  # the first frame gives the frame rate

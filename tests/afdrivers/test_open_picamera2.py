@@ -133,11 +133,14 @@ def test_touching_a_new_subject_ignores_the_old_windows_phase(make_pi, near_top_
     assert pi.module.true_focus == pytest.approx(6, abs=0.5)
 
 
-@pytest.mark.parametrize("lens", PATHS[1:])
-@pytest.mark.parametrize(("light", "frame_us"), [(8000, 8324), (300, 50_000)])
+@pytest.mark.parametrize("lens", PATHS)
+@pytest.mark.parametrize(("light", "frame_us"), [(8000, 8324), (2000, 16_667), (300, 50_000)])
 def test_a_plain_start_focuses_at_the_frame_rate_that_the_light_gives(
-    make_pi, lens, light, frame_us
+    make_pi, lens, light, frame_us, request
 ):
+    if (lens, light) == ("v4l2", 8000):
+        reason = "short exposures catch the coil's overshoot, which the controller does not model"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=False))
     pi, frames = make_pi(light=light, bridge=True), []
     pi.module.timeline = Timeline(readout_us=8000)
     with open_picamera2(lens=lens, host=pi) as (picam2, focus):
@@ -153,7 +156,7 @@ def test_a_plain_start_focuses_at_the_frame_rate_that_the_light_gives(
 
 
 @pytest.mark.parametrize("lens", ["i2c", "lens-position"])
-@pytest.mark.parametrize("period_us", [30_303, 30_000, 10_800, 10_000])
+@pytest.mark.parametrize("period_us", [30_303, 30_000, 15_900, 15_000, 10_800, 10_000])
 def test_a_frame_period_that_dithers_does_not_keep_changing_the_latency(make_pi, lens, period_us):
     pi, calls = make_pi(), []
     pi.module.timeline, pi.module.exposure_us = Timeline(readout_us=8000), 8000
@@ -164,7 +167,7 @@ def test_a_frame_period_that_dithers_does_not_keep_changing_the_latency(make_pi,
             pi.module.frame_rate = 1e6 / (period_us + (18 if count % 3 else -18))
             picam2.deliver()
         assert focus.state is State.FOCUSED and abs(pi.module.defocus()) < 0.35
-    assert calls.count("set_latency") <= 3
+    assert calls.count("set_latency") <= 1
 
 
 @pytest.mark.parametrize("buffers", [2, 8])

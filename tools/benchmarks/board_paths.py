@@ -68,7 +68,7 @@ def _board(
 
 @contextmanager
 def _beside(module: SimulatedModule, start: float, **options: Any) -> Iterator[FocusLoop]:
-    host: Any = RaspberryPi(module)
+    host: Any = RaspberryPi(module, bridge=True)
     with open_picamera2(mode="manual", host=host, **options) as (picam2, focus):
         picam2.start(picam2.create_preview_configuration(main={"size": _SHAPE[::-1]}))
         yield _rest_at(cast(FocusLoop, _Beside(picam2, focus)), start)
@@ -119,6 +119,7 @@ ROWS: dict[str, Rig] = {
     "libcamera, contrast alone, fast": partial(_stock, "fast", Output.CONTRAST),
     "sensor, phase grid, v4l2": partial(_pi, camera="sensor", lens="v4l2"),
     "sensor, phase grid, i2c": partial(_pi, camera="sensor", lens="i2c"),
+    "open_picamera2, phase grid and ISP, bridge": partial(_beside, lens="bridge"),
     "open_picamera2, phase and ISP, i2c": partial(_beside, lens="i2c"),
     "open_picamera2, phase and ISP, lens-position": partial(_beside, lens="lens-position"),
     "open_picamera2, ISP alone, v4l2": partial(_beside, lens="v4l2"),

@@ -20,7 +20,7 @@ in_root() {
         [ ! -d "$data" ] || mount --mkdir --bind -o ro "$data" "$root/shared/data"
         exec chroot "$root" "$@"' sh "$ROOT" "$PROJECT" "${AFCORE_DATA:-$PROJECT/../shared/data}" \
         env -i PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive OMP_NUM_THREADS=1 \
-        OPENBLAS_NUM_THREADS=1 "$@"
+        OPENBLAS_NUM_THREADS=1 AFCORE_STATE_DIR= "$@"
 }
 
 install_debs() {

@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from afcore.control.autofocus import Autofocus
 from afcore.control.decision import Decision, Mode, State
 from afcore.control.loop import FocusLoop
 from afcore.devices import Camera, Lens
@@ -15,6 +15,7 @@ from afdrivers.af_controls import AfControls, Ranges
 from afdrivers.bridge.frames import FrameAssembler, WrittenTimeline
 from afdrivers.bridge.protocol import Message, Reply, Timing
 from afdrivers.bridge.units import Unit
+from afdrivers.learning import LearnedStore
 from afdrivers.lenses.scale import START_DIOPTRES, CodeScale
 from afdrivers.profiles import within_travel
 
@@ -59,7 +60,7 @@ class BridgedCamera:
     `settings` are those of `Autofocus`, but for `mode`: libcamera starts in manual mode.
     """
 
-    def __init__(self, unit: Unit, **settings: Any) -> None:
+    def __init__(self, unit: Unit, state_folder: Path | None = None, **settings: Any) -> None:
         self.unit = unit
         self.decision: Decision | None = None
         """The answer to the last frame."""
@@ -75,7 +76,9 @@ class BridgedCamera:
         self._lens = _PluginLens(scale, normal.get("default", START_DIOPTRES))
         self._start = self._lens.position
         profile = within_travel(unit.profile, scale.limits)
-        controller = Autofocus(profile, mode=Mode.MANUAL, **settings)
+        self.store = LearnedStore(state_folder, unit.sensor.place if unit.sensor else "", "bridge")
+        """Whoever made the camera closes this."""
+        controller = self.store.autofocus(profile, mode=Mode.MANUAL, **settings)
         self.loop = FocusLoop(_PluginCamera(), self._lens, controller)
         """For its `observers`, which run while libcamera waits."""
         self.loop.timeline = self._timeline = WrittenTimeline(self._start, profile.latency_frames)

@@ -21,7 +21,7 @@ def serve_in_process(
     unless `bridge_status().ready`.
     """
     (host or Host()).load_bridge()
-    with BridgeServer(profiles, **options) as server:
+    with BridgeServer(profiles, host=host, **options) as server:
         before = {name: os.environ.get(name) for name in server.environment}
         os.environ.update(server.environment)
         try:

@@ -21,6 +21,7 @@ from afdrivers.bridge.protocol import MAX_MESSAGE_BYTES, parse
 from afdrivers.bridge.units import describe_unit, opening_sensor
 from afdrivers.bridge.warm_up import warm_up
 from afdrivers.discovery import SensorModule, survey
+from afdrivers.host import Host
 from afdrivers.profiles import ProfileChoice, find_profile
 from afdrivers.profiles.libcamera import Table
 
@@ -48,6 +49,7 @@ class BridgeServer(Device):
         deadline_ms: int = DEADLINE_MS,
         on_start: Callable[[BridgedCamera], None] = lambda _: None,
         sensors: Sequence[SensorModule] | None = None,
+        host: Host | None = None,
         **settings: Any,
     ) -> None:
         check_count("the deadline in ms", deadline_ms, 1, 60_000)
@@ -60,7 +62,8 @@ class BridgeServer(Device):
         self.ready = threading.Event()
         """Set once the kernels are loaded. Until then a scan waits, and manual focus works."""
         self._profiles, self._settings, self._on_start = profiles, settings, on_start
-        self._sensors = survey().sensors if sensors is None else sensors
+        self._state_folder = (host or Host()).state_folder()
+        self._sensors = survey(host).sensors if sensors is None else sensors
         self._lock, self._starting = threading.Lock(), threading.Lock()
         self._connections: dict[socket.socket, threading.Thread] = {}
         self._pids: dict[BridgedCamera, int] = {}
@@ -133,6 +136,8 @@ class BridgeServer(Device):
                 camera.fail(text)
         finally:
             connection.close()
+            if camera:
+                camera.store.close()
             with self._lock:
                 del self._connections[connection]
                 if camera:
@@ -151,7 +156,9 @@ class BridgeServer(Device):
             if len(self._profiles) == 1:
                 number = 0
             choice = self._profiles[number] if number < len(self._profiles) else None
-            camera = BridgedCamera(describe_unit(sensor, af_block, choice), **self._settings)
+            camera = BridgedCamera(
+                describe_unit(sensor, af_block, choice), self._state_folder, **self._settings
+            )
             self.cameras.append(camera)
             self._pids[camera] = pid
         return camera

@@ -14,6 +14,7 @@ from afcore.frame import Frame
 from afcore.window import Window
 from afdrivers.af_controls import AfControls, Ranges
 from afdrivers.host import Host
+from afdrivers.learning import LearnedStore
 from afdrivers.picamera.session import Session
 from afdrivers.profiles import within_travel
 from afdrivers.upkeep import BoardLoop
@@ -52,7 +53,7 @@ class CallbackEngine(Device):
         self._settings = settings
         self._early: list[Control] = []
         self._exposed_at: float | None = None
-        self._is_open = True
+        self._is_open, self._store = True, LearnedStore(None)
         ranges = Ranges.within(self.profile.lens_range, session.af_block)
         self.controls = AfControls(self.send, self.profile.lens_range, ranges)
         self.controls.set_limits(Autofocus(self.profile, **settings).limits)
@@ -85,7 +86,9 @@ class CallbackEngine(Device):
                 return
             session, lens = self._session, self._session.open_lens()
             profile = within_travel(session.profile, lens.limits)
-            controller = Autofocus(profile, mode=Mode.MANUAL, **self._settings)
+            unit = (session.place, "picamera2", self.lens_path, session.evidence)
+            self._store = LearnedStore(self._host.state_folder(), *unit)
+            controller = self._store.autofocus(profile, mode=Mode.MANUAL, **self._settings)
             self.controls.set_limits(within_travel(profile, self.controls.limits).lens_range)
             self.loop = BoardLoop(_Pushed(self._host), lens, controller, session, [self._observer])
             for name, args in sorted(self._early, key=lambda call: call.name != "set_limits"):
@@ -110,6 +113,7 @@ class CallbackEngine(Device):
         """Stop focusing, once the frame in hand is done."""
         with self.changed:
             self._is_open = False
+        self._store.close()
 
     def _answer(self, loop: BoardLoop, request: Any) -> None:
         reader = self._session.reader

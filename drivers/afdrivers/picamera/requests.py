@@ -18,6 +18,7 @@ _CHANNELS = {"YUYV": 0, "YVYU": 0, "UYVY": 1, "VYUY": 1}
 _CHANNELS |= dict.fromkeys(("RGB888", "BGR888", "XRGB8888", "XBGR8888"), 1)
 _NOMINAL_PERIOD_US = 33_333
 _LEAST_INTERVAL_US = 29_900  # just under the IPA's own limit on how often its algorithms run
+_NEVER_SKIPPED_US = 30_200  # the same limit, with room for the period to dither
 _PATIENCE = 3  # intervals without statistics, after which a frame is made anyway
 _NO_FIELD = (0, 0, 1, 1)
 
@@ -107,7 +108,7 @@ class RequestReader:
         elapsed_us = interval_us
         if self._timestamp_ns is not None:
             elapsed_us = (timestamp_ns - self._timestamp_ns) / 1000
-        if self.stride > 1:
+        if self.period_us < _NEVER_SKIPPED_US:
             awaits_statistics = self._had_statistics and elapsed_us < _PATIENCE * interval_us
             is_due = elapsed_us >= _LEAST_INTERVAL_US
             if has_statistics:  # the first ones may come early: they put us in step

@@ -68,6 +68,7 @@ class Session(Device):
             if log:
                 opened.enter_context(log.verbose())
             self.model = camera_model(library, number, sensor)
+            self.place = sensor.place if sensor else f"{self.model} {number}"
             table = load_tuning(library, self.model, tuning)
             self.af_block = af_block(table) if table else None
             self.profile = find_profile(profile, self._model_profile(sensor, table, bool(tuning)))

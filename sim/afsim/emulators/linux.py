@@ -7,6 +7,7 @@ import errno
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from afcore.errors import DeviceError
@@ -202,6 +203,8 @@ class EmulatedHost:
         """The module that importing picamera2 gives, if it is installed."""
         self.bridge = BridgeStatus()
         self.has_loaded_bridge = False
+        self.state: Path | None = None
+        """Where afcore may keep things between runs. By default nowhere, so that runs repeat."""
 
     @property
     def open_files(self) -> list[str]:
@@ -237,6 +240,9 @@ class EmulatedHost:
         if self.bridge.problem:
             raise DeviceError(f"{self.bridge.problem}: {self.bridge.fix}")
         self.has_loaded_bridge = True
+
+    def state_folder(self) -> Path | None:
+        return self.state
 
     def clock_ns(self) -> int:
         return self.clock.now_ns

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from afcore.control.autofocus import Autofocus
 from afcore.errors import DeviceError, InputError
 from afcore.io.recording import Recording, is_recording
 from aftools.boards.options import Devices, need_linux
@@ -61,7 +60,7 @@ def open_camera(stack: ExitStack, devices: Devices, settings: dict[str, Any]) ->
         board = open_from_options(stack, devices._replace(camera=camera or "auto"), **aim)
     except DeviceError as error:
         raise DeviceError(f"{error}; `afcore serve --camera sim` needs no camera") from error
-    loop = board.loop(Autofocus(board.profile, **settings))
+    loop = board.loop(board.autofocus(**settings))
     source = Source("camera", board.profile.name, board, loop, full_size=devices.size is None)
     if devices.emulate:
         source.kind, source.pacer = "emulator", Pacer()

@@ -61,7 +61,6 @@ def capture(
 ) -> None:
     """Focus and take a picture, or a focus bracket. Each file holds its lens position."""
     need_linux()
-    from afcore.control.autofocus import Autofocus
     from aftools.boards.capturing import Capture
     from aftools.boards.opening import open_from_options
 
@@ -85,7 +84,7 @@ def capture(
     with ExitStack() as stack:
         board = open_from_options(stack, devices, window=area, limits=reach, for_pictures=True)
         measurer = make_estimator(estimator, board.profile)
-        controller = Autofocus(board.profile, strategy, "auto", area, measurer, limits=reach)
+        controller = board.autofocus(strategy, "auto", area, measurer, limits=reach)
         loop = board.loop(controller)
         recorder = stack.enter_context(recording(loop, record, record_last))
         summary = job.run(board, loop, controller, report)

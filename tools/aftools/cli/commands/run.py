@@ -44,7 +44,6 @@ def run(
 ) -> None:
     """Keep a camera in focus, by the quickest safe path to its lens."""
     need_linux()
-    from afcore.control.autofocus import Autofocus
     from aftools.boards.opening import open_from_options
     from aftools.boards.status import Status
 
@@ -57,7 +56,7 @@ def run(
         board = open_from_options(stack, devices, window=area, limits=reach, contrast=contrast)
         status = Status(board, quiet=json)
         reader = make_estimator(estimator, board.profile)
-        controller = Autofocus(board.profile, strategy, mode, area, reader, limits=reach)
+        controller = board.autofocus(strategy, mode, area, reader, limits=reach)
         loop = board.loop(controller, [status])
         recorder = stack.enter_context(recording(loop, record, record_last))
         stack.callback(status.finish)
