@@ -22,7 +22,7 @@ lint: $(VENV)/.lint
 
 # What runs on a board, under the numpy and OpenCV of Raspberry Pi OS Bookworm.
 test-numpy1:
-	$(MAKE) test VENV=.venv-numpy1 PINS='"numpy==1.24.*" "opencv-python-headless<5"' EXTRAS=test \
+	$(MAKE) test VENV=.venv-numpy1 PINS='"numpy==1.24.*" "opencv-python-headless==4.6.*"' EXTRAS=test \
 		ARGS='$(BOARD_TESTS)'
 
 BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/cli/test_board_commands.py tests/aftools/cli/test_demo.py

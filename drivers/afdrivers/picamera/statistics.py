@@ -1,4 +1,4 @@
-"""The focus figures in the statistics of the Raspberry Pi's ISPs."""
+"""The focus values in the statistics of the Raspberry Pi's ISPs."""
 
 from collections.abc import Mapping
 from functools import lru_cache

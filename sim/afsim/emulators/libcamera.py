@@ -34,7 +34,7 @@ _COSMETIC = {
     "ColourGains": (0.0, 32.0, None),
 }
 _CONFIDENCE_THRESHOLD, _CONFIDENCE_CLIP = 16, 512
-# Key, length, offset, grid, 64-bit words in a cell, the word with the figure, and its unit.
+# Key, length, offset, grid, 64-bit words in a cell, the one with the focus value, and its unit.
 _STATISTICS = {
     4: ("Bcm2835StatsOutput", 10824, 10248, (3, 4), 6, 3, 1000),
     5: ("PispStatsOutput", 23200, 22656, (8, 8), 1, 0, 1 << 20),

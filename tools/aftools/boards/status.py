@@ -59,15 +59,15 @@ class Status:
     def line(self) -> str:
         """State, position and timing."""
         assert self.decision
-        figures = self.summary()
+        summary = self.summary()
         state = f"failed: {self.decision.failure}" if self.decision.failure else self.decision.state
         position = describe_position(self.decision.lens_position, self._board.profile)
         parts = [f"{state:8}", position]
         if self.decision.state is State.FOCUSED and self.frames_to_focus is not None:
             parts.append(f"in {self.frames_to_focus} frames")
-        if figures["frame_rate"]:
-            parts.append(f"{figures['frame_rate']:.1f} fps")
-        parts += [f"{figures['decide_ms']:.1f} ms a frame", f"{self.dropped} dropped"]
+        if summary["frame_rate"]:
+            parts.append(f"{summary['frame_rate']:.1f} fps")
+        parts += [f"{summary['decide_ms']:.1f} ms a frame", f"{self.dropped} dropped"]
         return "  ".join(parts)
 
     def summary(self) -> dict[str, Any]:
