@@ -2,16 +2,26 @@
 
 import ctypes
 import mmap
+import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
+_M_MMAP_THRESHOLD = -3
+_HUGE_PAGES = "NUMPY_MADVISE_HUGEPAGE"
 
-def leave_out_blas() -> None:
-    """Keep numba from importing SciPy's BLAS, which no kernel of the controller calls.
 
-    `scipy.linalg` cannot be imported afterwards, so this is only for a process of afcore's own.
-    """
+def keep_process_small() -> None:
+    """Only for a process of afcore's own, since `scipy.linalg` cannot be imported afterwards."""
+    # numba would import SciPy's BLAS, which no kernel of the controller calls.
     sys.modules.setdefault("scipy.linalg", None)  # type: ignore[arg-type]
+    # The posterior's arrays are mostly never written. In mappings of their own, and without huge
+    # pages, those parts take no memory.
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 18)
+    if _HUGE_PAGES not in os.environ:  # numpy reads it once, and the user's program must not
+        os.environ[_HUGE_PAGES] = "0"
+        import_module("numpy")
+        del os.environ[_HUGE_PAGES]
 
 
 def start_numba() -> None:

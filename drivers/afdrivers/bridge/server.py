@@ -57,8 +57,10 @@ class BridgeServer(Device):
             Autofocus(find_profile(choice, find_profile("camera-module-3")), **settings)
         self.cameras: list[BridgedCamera] = []
         """Those that libcamera has open, in the order that it opened them."""
-        self.started: list[BridgedCamera] = []
-        """All that have ever started."""
+        self.starts = 0
+        """How many cameras have ever started."""
+        self.frames = self.late_frames = 0
+        """The totals of the cameras that have closed."""
         self.ready = threading.Event()
         """Set once the kernels are loaded. Until then a scan waits, and manual focus works."""
         self._profiles, self._settings, self._on_start = profiles, settings, on_start
@@ -116,14 +118,14 @@ class BridgeServer(Device):
                     self._connections[connection] = _start_thread(self._serve, connection)
 
     def _serve(self, connection: socket.socket) -> None:
-        camera = None
+        camera, started = None, False
         try:
             while data := connection.recv(MAX_MESSAGE_BYTES):
                 message = parse(data)
                 camera = camera or self._open(connection, message.tuning)
-                if message.mode and camera not in self.started:
+                if message.mode and not started:
                     with self._starting:
-                        self.started.append(camera)
+                        started, self.starts = True, self.starts + 1
                         self._on_start(camera)
                     self.ready.wait(_WARM_UP_WAIT_S)
                 connection.send(camera.answer(message, self.ready.is_set()).pack())
@@ -143,6 +145,8 @@ class BridgeServer(Device):
                 if camera:
                     self.cameras.remove(camera)
                     del self._pids[camera]
+                    self.frames += camera.frames
+                    self.late_frames += camera.late_frames
 
     def _open(self, connection: socket.socket, af_block: Table | None) -> BridgedCamera:
         if af_block is None:

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -109,17 +110,16 @@ def test_windows_are_in_sensor_pixels_in_a_cropped_mode(pipeline, left, dioptres
 @pytest.mark.parametrize("isp", ISPS)
 def test_two_cameras_are_focused_and_recorded_within_the_memory_limit(isp, tmp_path):
     with Pipeline(isp, attach=("--record", tmp_path / "run.mcap")) as pipeline:
-        await_afcore(pipeline)
         cameras = [looking_at(pipeline, dioptres) for dioptres in (3, 9)]
         for camera in cameras:
             VIDEO.start(camera, AfMode=CONTINUOUS)
-        for _ in range(60):
-            states = [run(camera, 1)[0] for camera in cameras]
+        while SCANNING in (states := [run(camera, 1)[0] for camera in cameras]):
+            time.sleep(0.03)
         assert states == [FOCUSED] * 2
         assert all(map(is_sharp, cameras))
         status = Path(f"/proc/{pipeline.process.pid}/status").read_text()
         assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 < 150e6
-    for name in ("run-2.mcap", "run-3.mcap"):
+    for name in ("run.mcap", "run-2.mcap"):
         done = subprocess.run([*AFCORE, "replay", tmp_path / name, "--json"], capture_output=True)
         assert (done.returncode, json.loads(done.stdout)["state"]) == (0, "focused")
 

@@ -17,6 +17,7 @@ from aftools.common.options import parse_window
 
 if TYPE_CHECKING:
     from afdrivers.bridge.camera import BridgedCamera
+    from afdrivers.bridge.server import BridgeServer
 
 _LATE_SHARE = 0.1  # of the frames; fewer late answers than this are not worth a warning
 
@@ -50,7 +51,7 @@ def attach(
 ) -> None:
     """Run a libcamera program, with afcore as its autofocus."""
     need_linux()
-    from afdrivers.bridge.footprint import leave_out_blas
+    from afdrivers.bridge.footprint import keep_process_small
     from afdrivers.bridge.installation import bridge_status
     from afdrivers.bridge.program import Program, exit_like, preloading
 
@@ -61,14 +62,14 @@ def attach(
     bridge.require()
     environment = preloading(bridge)
 
-    leave_out_blas()
+    keep_process_small()
     from afdrivers.bridge.server import BridgeServer
 
     _check_recording(record, record_last)
     with ExitStack() as recorders:
 
         def start_recording(camera: "BridgedCamera") -> None:
-            path = record if not record or camera is server.started[0] else unused_name(record)
+            path = record if not record or server.starts == 1 else unused_name(record)
             try:
                 recorders.enter_context(recording(camera.loop, path, record_last))
             except (AfcoreError, OSError) as error:  # focus matters more than its record
@@ -84,7 +85,7 @@ def attach(
             limits=parse_dioptres("--limits", limits),
         ) as server:
             status = program.run(environment | server.environment)
-    _warn(server.started, status, deadline)
+    _warn(server, status, deadline)
     exit_like(status)
 
 
@@ -104,15 +105,14 @@ def _check_recording(path: Path | None, last_s: float | None) -> None:
                 raise InputError(f"will not record over {path}, which is not a recording")
 
 
-def _warn(cameras: "list[BridgedCamera]", status: int, deadline_ms: int) -> None:
-    if not cameras and status == 0:
+def _warn(server: "BridgeServer", status: int, deadline_ms: int) -> None:
+    if not server.starts and status == 0:
         _say("no camera used afcore's autofocus; `afcore doctor` may say why")
-    for camera in cameras:
-        if camera.late_frames > _LATE_SHARE * camera.frames + 2:
-            _say(
-                f"{camera.late_frames} of {camera.frames} answers took over {deadline_ms} ms, "
-                "and reached the lens a frame late; --deadline allows longer"
-            )
+    if server.late_frames > _LATE_SHARE * server.frames + 2:
+        _say(
+            f"{server.late_frames} of {server.frames} answers took over {deadline_ms} ms, "
+            "and reached the lens a frame late; --deadline allows longer"
+        )
 
 
 def _say(text: str) -> None:
