@@ -76,7 +76,9 @@ class BridgedCamera:
         self._lens = _PluginLens(scale, normal.get("default", START_DIOPTRES))
         self._start = self._lens.position
         profile = within_travel(unit.profile, scale.limits)
-        self.store = LearnedStore(state_folder, unit.sensor.place if unit.sensor else "", "bridge")
+        place = unit.sensor.place if unit.sensor else ""
+        # A camera that cannot be told from others must not get what was learned of them.
+        self.store = LearnedStore(state_folder if unit.sensor else None, place, "bridge")
         """Whoever made the camera closes this."""
         controller = self.store.autofocus(profile, mode=Mode.MANUAL, **settings)
         self.loop = FocusLoop(_PluginCamera(), self._lens, controller)

@@ -36,12 +36,15 @@ def opening_sensor(
     libcamera opens one sensor, starts its IPA, and goes on to the next. So it is the one that the
     process has open, and that has no connection yet.
     """
+    candidates = [sensor for sensor in sensors if sensor.lens and sensor not in taken]
+    if len(candidates) == 1:
+        return candidates[0]
     held = set()
     with suppress(OSError):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(OSError):
                 held.add(str(descriptor.readlink()))
-    fresh = [s for s in sensors if s.lens and s.path in held and s not in taken]
+    fresh = [sensor for sensor in candidates if sensor.path in held]
     return fresh[0] if len(fresh) == 1 else None
 
 
