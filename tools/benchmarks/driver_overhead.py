@@ -116,6 +116,7 @@ def overhead_us(row: str) -> tuple[float, float]:
         _clock_without_emulators() as clock,
     ):
         frame = host.shutter.expose()
+        host.module.frame_rate = 30.0  # that exposure bypassed libcamera, which would keep to this
         for node in host.shutter.nodes:  # encode once too
             node.render = partial(lambda rows, *_: rows, node.render(frame, node.pixel_format))
         return _percentiles_us(board.loop(_Restless(board.profile)).step, clock)
