@@ -1,7 +1,7 @@
 """Running the controller over a recording, beside the decisions that were recorded."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from afcore.control.autofocus import Autofocus
@@ -18,7 +18,8 @@ from afcore.profile import CameraProfile
 TOLERANCE_DIOPTRES = 0.01
 """How far lens positions may differ between processors, whose sums round differently."""
 
-_SETTERS = {name: f"set_{name}" for name in ("strategy", "mode", "window", "limits")}
+_SETTERS = {name: f"set_{name}" for name in ("strategy", "mode", "window", "limits", "track")}
+_SETTERS["pull_s"] = "set_pull"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Replay:
         self._profile, self._estimator, self._settings = profile, estimator, settings
         self._measure = _measure_for(recording.origin, contrast_measure)
         self._overruled = {_SETTERS.get(name) for name in settings}
+        self._overruled |= {"set_windows"} if "window" in settings else set()
 
     def __iter__(self) -> Iterator[tuple[RecordedStep, Decision]]:
         self.comparison = Comparison()
@@ -167,7 +169,7 @@ class Replay:
     def _compare(self, step: RecordedStep, decision: Decision) -> None:
         comparison, recorded = self.comparison, step.decision
         comparison.frames += 1
-        comparison.exact &= _comparable(decision) == _comparable(recorded)
+        comparison.exact &= _same(decision, recorded)
         error = abs(decision.lens_position - recorded.lens_position)
         if comparison.first_difference is None:
             if error <= TOLERANCE_DIOPTRES and decision.state is recorded.state:
@@ -190,9 +192,12 @@ def _snapshot(step: RecordedStep) -> Snapshot:
     return step.before
 
 
-def _comparable(decision: Decision) -> list[Any]:
-    """Its fields, with None for NaN, which is not equal to itself."""
-    return [value if value == value else None for value in vars(decision).values()]
+def _same(decision: Decision, recorded: Decision) -> bool:
+    """NaN counts as None, since it is not equal to itself."""
+    if recorded.crop is None:  # from a release whose decisions had neither
+        decision = replace(decision, window=None, crop=None)
+    ours, theirs = ([v if v == v else None for v in vars(d).values()] for d in (decision, recorded))
+    return ours == theirs
 
 
 def _measure_for(origin: Mapping[str, str], chosen: str | None) -> Any:

@@ -1,10 +1,13 @@
 """The part of the frame to focus on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
+from afcore.checks import check_number
 from afcore.errors import InputError
+
+MAX_WINDOWS = 10
 
 _ROUNDING = 1e-6
 _DEFAULT_LEAST_PX = 256
@@ -46,13 +49,22 @@ class Window(NamedTuple):
             _span(self.x, self.width, shape[1], least),
         )
 
+    @property
+    def middle(self) -> tuple[float, float]:
+        """Its centre's x and y."""
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    def shifted(self, shift: Iterable[float]) -> "Window":
+        """Moved right and down, as far as the frame allows."""
+        x, y = (
+            max(min(start + float(step), 1 - size), 0.0)
+            for start, size, step in zip(self[:2], self[2:], shift, strict=True)
+        )
+        return Window(x, y, self.width, self.height)
+
     def following(self, zoom: float) -> "Window":
         """Moved to stay on its content when the picture grows by `zoom` about its centre."""
-        x, y = (
-            min(max(start + (start + size / 2 - 0.5) * (zoom - 1), 0.0), 1 - size)
-            for start, size in ((self.x, self.width), (self.y, self.height))
-        )
-        return self if zoom == 1 else Window(x, y, self.width, self.height)
+        return self if zoom == 1 else self.shifted((at - 0.5) * (zoom - 1) for at in self.middle)
 
     def overlap(self, other: "Window") -> float:
         """The area that both cover, as a share of the larger one's."""
@@ -63,6 +75,40 @@ class Window(NamedTuple):
 
 
 WHOLE_FRAME = Window(0.0, 0.0, 1.0, 1.0)
+
+
+class WeightedWindow(NamedTuple):
+    """One of several windows, and how much it counts."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    weight: float = 1.0
+
+    @property
+    def window(self) -> Window:
+        """Its rectangle."""
+        return Window(*self[:4])
+
+
+def check_windows(values: Iterable[Sequence[float]]) -> tuple[WeightedWindow, ...]:
+    """Windows from four numbers each and an optional weight. Those of weight 0 are left out."""
+    try:
+        rows = [tuple(row) for row in values]
+    except TypeError:
+        raise InputError(f"windows must be a list of x, y, width, height: {values!r}") from None
+    if len(rows) > MAX_WINDOWS:
+        raise InputError(f"there are {len(rows)} windows; the limit is {MAX_WINDOWS}")
+    windows = [
+        WeightedWindow(*Window.checked(row[:4]), check_number("a window's weight", row[4], 0))
+        if len(row) == 5
+        else WeightedWindow(*Window.checked(row))
+        for row in rows
+    ]
+    if windows and not any(each.weight for each in windows):
+        raise InputError("every window has a weight of 0")
+    return tuple(each for each in windows if each.weight)
 
 
 def _span(start: float, length: float, size: int, least: int) -> slice:

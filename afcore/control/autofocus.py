@@ -1,7 +1,7 @@
 """The controller: frames in, lens positions out."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -22,11 +22,14 @@ from afcore.control.settings import Prefer, Settings
 from afcore.control.setup import Setup
 from afcore.control.statistics import ContrastMeasure, Meter, Statistics
 from afcore.control.timing import LensModel, timing_prior
+from afcore.control.video import template
+from afcore.control.video.pull import LONGEST_PULL_S, Pull, breathing_crop
+from afcore.control.video.tracker import Tracker
 from afcore.errors import InputError
 from afcore.frame import Floats, Frame, PhaseMap
 from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
-from afcore.window import Window
+from afcore.window import WHOLE_FRAME, Window
 
 _BUDGET_FRAMES, _BUDGET_ROUND_TRIPS = 30, 6
 _SAME_SUBJECT_OVERLAP = 0.5
@@ -50,6 +53,9 @@ class Memory:
     range: tuple[float, float] | None = None
     """The last outside range of the subject and its sigma, in dioptres, while it is fresh."""
     range_age_s: float = 0.0
+    rack: Pull | None = None
+    """A manual move that takes time."""
+    tracker: Tracker | None = None
 
 
 class Autofocus:
@@ -59,6 +65,7 @@ class Autofocus:
     the lens's travel, in dioptres. `prefer` picks among several depths in the window.
     `contrast_measure` replaces the built-in bands by one focus value for the window's pixels.
     `learned` is what `Autofocus.learned` gave in an earlier run on the same camera and profile.
+    For `windows`, `pull_s` and `track`, see `set_windows`, `set_pull` and `set_track`.
     """
 
     def __init__(
@@ -73,6 +80,9 @@ class Autofocus:
         prefer: Prefer | str = Prefer.NEAR,
         contrast_measure: ContrastMeasure | None = None,
         learned: Mapping[str, Any] | None = None,
+        windows: Iterable[Sequence[float]] = (),
+        pull_s: float = 0.0,
+        track: bool = False,
     ) -> None:
         if not isinstance(profile, CameraProfile):
             raise InputError(f"profile must be a CameraProfile, not {type(profile).__name__}")
@@ -89,7 +99,8 @@ class Autofocus:
             Meter(profile, estimator, contrast_measure),
             Posterior(profile),
         )
-        self._change(strategy=strategy, window=window, limits=limits, prefer=prefer)
+        self._change(strategy=strategy, limits=limits, prefer=prefer, pull_s=pull_s, track=track)
+        self._change(window=window, windows=windows)
         self.set_mode(mode)
 
     @property
@@ -134,31 +145,69 @@ class Autofocus:
         memory.range_age_s += lens.elapsed_s
         measured: dict[str, Any] = {}
         self._posterior.shown = None
-        if memory.stage is not None and not (self._frozen and isinstance(memory.stage, Search)):
-            if memory.window_set_at is None:
-                memory.window_set_at = lens.resting
-            statistics = self._meter.measure(
-                frame, self.settings, lens.resting - memory.window_set_at
-            )
-            memory.decision = self._run(memory.stage, statistics, frame.range is not None)
-            defocus = statistics.depths[0].value if statistics.depths else None
-            measured = {"defocus": defocus, "sharpness": statistics.sharpness}
+        running = memory.stage is not None and not (
+            self._frozen and isinstance(memory.stage, Search)
+        )
+        if running or self.settings.track:
+            now = self._observe(frame)
+            if running and memory.stage is not None:
+                memory.decision = self._run(memory.stage, now)
+            depths, sharpness = now.statistics.depths, now.statistics.sharpness
+            defocus = depths[0].value if depths else None
+            measured = {"defocus": defocus, "sharpness": sharpness, "tracking": now.tracking}
         decision = memory.decision or Decision(lens.resting, State.IDLE)
-        command = lens.send(float(decision.lens_position), self.profile, limits)
-        return replace(decision, lens_position=command, **measured)
+        target = min(max(float(decision.lens_position), limits[0]), limits[1])
+        if memory.rack:
+            target = memory.rack.advance(lens, target)
+            memory.rack = None if memory.rack.done else memory.rack
+        window = (
+            None if self.settings.windows else self.settings.window or Window.centre(frame.shape)
+        )
+        return replace(
+            decision,
+            lens_position=lens.send(target, self.profile, limits),
+            window=memory.tracker.window if memory.tracker else window,
+            crop=breathing_crop(self.profile, lens.resting),
+            **measured,
+        )
 
-    def _run(self, stage: Search | Hold, statistics: Statistics, has_range: bool) -> Decision:
+    def _observe(self, frame: Frame) -> Moment:
+        """Measure the frame where the subject is."""
+        memory, settings, lens = self.memory, self.settings, self.memory.lens
+        if settings.track and memory.tracker is None:
+            memory.tracker = Tracker(settings.main_window or Window.centre(frame.shape))
+        if memory.window_set_at is None or memory.tracker:
+            memory.window_set_at = lens.resting
+        if tracker := memory.tracker:
+            tracker.follow_look(frame, lens.elapsed_s)
+            settings = replace(settings, window=tracker.window, windows=())
+        elif settings.weighted:
+            settings = replace(settings, prefer=Prefer.LARGEST)
+        statistics = self._meter.measure(frame, settings, lens.resting - memory.window_set_at)
+        ranged = self._range(statistics, frame.range is not None, settings.prefer)
+        now = Moment(statistics, lens, memory.camera, self.profile, settings, self.limits, ranged)
+        if tracker is None:
+            return now
+        cells = None if statistics.phase is None else self._meter.whole_grid(frame)
+        tracker.follow_depth(
+            frame, now, cells or statistics.phase, WHOLE_FRAME if cells else tracker.window
+        )
+        return now._replace(tracking=tracker.state)
+
+    def _range(
+        self, statistics: Statistics, has_range: bool, prefer: Prefer
+    ) -> tuple[float, float] | None:
         memory, profile = self.memory, self.profile
         if has_range or memory.range_age_s > _FRESH_RANGE_S:
             depths = rivals(
                 statistics.ranges, profile.tuning.least_subject_share, profile.focus_tolerance
             )
-            memory.range = pick_subject(depths, self.settings.prefer)[:2] if depths else None
+            memory.range = pick_subject(depths, prefer)[:2] if depths else None
             memory.range_age_s = 0.0
-        ranged = memory.range and (memory.range[0] + memory.camera.range_offset, memory.range[1])
-        now = Moment(
-            statistics, memory.lens, memory.camera, profile, self.settings, self.limits, ranged
-        )
+        return memory.range and (memory.range[0] + memory.camera.range_offset, memory.range[1])
+
+    def _run(self, stage: Search | Hold, now: Moment) -> Decision:
+        memory = self.memory
         if isinstance(stage, Hold):
             free = self.settings.mode is Mode.CONTINUOUS and not self._frozen
             if decision := stage.step(now, free=free):
@@ -211,12 +260,17 @@ class Autofocus:
             self.memory.locked = False
             self._restart()
 
-    def move_to(self, dioptres: float) -> None:
-        """Unless locked, go to manual mode and send the lens there, or to the nearest limit."""
-        target = check_number("lens position", dioptres)
-        if not self.memory.locked:
+    def move_to(self, dioptres: float, duration_s: float = 0.0) -> None:
+        """Unless locked, go to manual mode and send the lens there, or to the nearest limit.
+
+        With a duration it is a rack focus, which starts and ends gently.
+        """
+        target, memory = check_number("lens position", dioptres), self.memory
+        duration_s = check_number("duration_s", duration_s, 0, LONGEST_PULL_S)
+        if not memory.locked:
             self.set_mode(Mode.MANUAL)
-            self.memory.decision = Decision(target, State.IDLE)
+            memory.decision = Decision(target, State.IDLE)
+            memory.rack = Pull(duration_s) if duration_s else None
 
     def set_mode(self, mode: Mode | str) -> None:
         """Change mode. Continuous starts by itself; the others wait."""
@@ -248,14 +302,51 @@ class Autofocus:
             self.memory.camera = replace(self.memory.camera, latency_frames=frames, timing=timing)
             self._restart()
 
-    def set_window(self, window: Sequence[float] | None) -> None:
-        """Move the window. A small move follows the same subject; a jump asks for a new one."""
-        before = self.settings.window or Window.centre()
-        if not self._change(window=window):
-            return
-        memory = self.memory
+    def set_pull(self, seconds: float) -> None:
+        """Ease each change of subject in continuous mode over this time. At 0 the lens jumps."""
+        self._change(pull_s=seconds)
+
+    def set_track(self, track: bool) -> None:
+        """Have the window follow what is in it, or put it back where it was set."""
+        if self._change(track=track) and (tracker := self.memory.tracker):
+            self.memory.tracker = None
+            self._aim(tracker.window.overlap(self.settings.window or Window.centre()))
+
+    def set_window(self, window: Sequence[float] | None, frame_index: int | None = None) -> None:
+        """Move the window. A small move follows the same subject; a jump asks for a new one.
+
+        While tracking, it may be a detector's box of an earlier frame, that of `frame_index`.
+        """
+        if frame_index is not None:
+            check_count("frame_index", frame_index, -(10**12), 10**12)
+        self._set_windows(frame_index, window=window, windows=())
+
+    def set_windows(self, windows: Iterable[Sequence[float]]) -> None:
+        """Measure in several windows: x, y, width, height and an optional weight for each.
+
+        The depth whose windows weigh most is taken. Among equal weights, `prefer` picks.
+        """
+        self._set_windows(None, window=None, windows=windows)
+
+    def _set_windows(self, frame_index: int | None, **changes: Any) -> None:
+        before, changed = self.settings, self._change(**changes)
+        after, tracker = self.settings, self.memory.tracker
+        if tracker:
+            if not (after.main_window and tracker.steer(after.main_window, frame_index)):
+                self.memory.tracker = None
+                self._aim(0.0)
+        elif changed:
+            old, new = (
+                [w.window for w in s.windows] or [s.window or Window.centre()]
+                for s in (before, after)
+            )
+            alike = [w.weight for w in before.windows] == [w.weight for w in after.windows]
+            self._aim(min(map(Window.overlap, old, new)) if alike else 0.0)
+
+    def _aim(self, overlap: float) -> None:
+        """The ROI has moved, and has that share in common with the last."""
+        memory, jumped = self.memory, overlap < _SAME_SUBJECT_OVERLAP
         memory.window_set_at = None
-        jumped = before.overlap(self.settings.window or Window.centre()) < _SAME_SUBJECT_OVERLAP
         if isinstance(memory.stage, Hold):
             memory.stage.watch.restart()  # other pixels have other contrast, in focus or not
             memory.stage.window_jumped |= jumped
@@ -310,12 +401,13 @@ class Autofocus:
             self.memory.stage = None
 
     def _freeze(self) -> None:
-        if isinstance(self.memory.stage, Search):
+        if isinstance(self.memory.stage, Search) or self.memory.rack:
             self._stop_lens()
 
     def _stop_lens(self) -> None:
         target, decision = self.memory.lens.target, self.memory.decision
-        if decision is None or decision.state is not State.IDLE:  # keep a manual move
+        racking, self.memory.rack = self.memory.rack, None
+        if racking or decision is None or decision.state is not State.IDLE:  # keep a manual move
             self.memory.decision = None if target is None else Decision(target, State.IDLE)
 
 
@@ -330,6 +422,9 @@ def _load_kernels() -> None:
         LearnedCamera.from_profile(profile),
     )
     now = Moment(statistics, lens, camera, profile, Settings(), profile.lens_range, None)
+    template.match(
+        np.zeros((template.SIDE,) * 2), template.sample([one], WHOLE_FRAME, template.REACH)
+    )
     setup, samples = Setup.over(now.limits, now, None), [Sample.of(now, 0.0, None)]
     policy = Policy(now, setup, samples, Posterior(profile).belief(setup, samples, None), False)
     policy.risk(1)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from afcore.window import Window
+
 
 class Strategy(StrEnum):
     """Which evidence steers the lens."""
@@ -37,6 +39,14 @@ class Evidence(StrEnum):
     RANGE = "range"
 
 
+class Tracking(StrEnum):
+    """How a window that follows its subject stands. Focus is held while the subject is hidden."""
+
+    FOLLOWING = "following"
+    HIDDEN = "hidden"
+    LOST = "lost"
+
+
 class Failure(StrEnum):
     """Why a search failed."""
 
@@ -64,6 +74,12 @@ class Decision:
     failure: Failure | None = None
     evidence: Evidence | None = None
     """The source that `subject` and the state rest on most."""
+    window: Window | None = None
+    """Where this frame was measured. None if there are several windows."""
+    tracking: Tracking | None = None
+    """None unless `track` is on."""
+    crop: Window | None = None
+    """The part of this frame to keep, so that the view does not breathe as the lens moves."""
 
 
 def limit_failure(subject: float, limits: tuple[float, float], tolerance: float) -> Failure | None:

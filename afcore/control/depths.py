@@ -70,6 +70,13 @@ def defocus_groups(found: DefocusMap, tolerance: float, nonlinearity: float) -> 
     ]
 
 
+def by_weight(groups: list[Group], weights: Floats | None) -> list[Group]:
+    """With the group first whose tiles weigh most, if the tiles have weights."""
+    if weights is None or any(group.tiles.size != weights.size for group in groups):
+        return groups
+    return sorted(groups, key=lambda g: -g.support * (g.tiles @ weights) / (g.tiles.sum() + 1e-9))
+
+
 def _apart(one: Group, other: Group, margin: float) -> bool:
     return abs(one.value - other.value) > 2 * math.hypot(one.sigma, other.sigma) + margin
 

@@ -17,6 +17,7 @@ from afcore.profile import CameraProfile
 CONTROLS = frozenset(
     {"trigger", "cancel", "pause", "resume", "lock", "unlock", "move_to"}
     | {"set_mode", "set_strategy", "set_window", "set_limits", "set_latency"}
+    | {"set_windows", "set_pull", "set_track"}
 )
 """The `Autofocus` methods that a `Control` may name."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afcore.control.camera import LearnedCamera
+from afcore.control.decision import Tracking
 from afcore.control.settings import Settings
 from afcore.control.statistics import Statistics
 from afcore.control.timing import BLEND, LensModel
@@ -23,6 +24,7 @@ class Moment(NamedTuple):
     limits: tuple[float, float]
     range: tuple[float, float] | None
     """The lens position that a fresh outside range stands for, and its sigma."""
+    tracking: Tracking | None = None
 
     @property
     def tolerance(self) -> float:

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from afcore.control.decision import Strategy
-from afcore.control.depths import Group, defocus_groups
+from afcore.control.depths import Group, by_weight, defocus_groups
 from afcore.control.settings import Settings
 from afcore.frame import DefocusMap, Floats, Frame, PhaseMap, Pixels, RangeMap
 from afcore.measure.consensus import pool_cells
@@ -22,6 +22,7 @@ from afcore.window import Window
 ContrastMeasure = Callable[[Pixels], float]
 
 _MOST_TILES = (4, 6)
+_TILES_OF_SEVERAL = (2, 3)  # the fewest and most each way, in one of several windows
 _LEAST_TILE_PX = 32
 _MOST_RANGE_CELLS = 48
 _ONE_VIEW_PIXELS = 100_000  # with so many, a second view adds only time
@@ -47,6 +48,8 @@ class Statistics:
     exposure_s: float | None
     contrast_is_late: bool
     """Whether `contrast` is of the frame before."""
+    weights: Floats | None = None
+    """How much each tile counts, where windows differ in weight."""
 
     @property
     def sharpness(self) -> float | None:
@@ -100,10 +103,64 @@ class Meter:
 
     def measure(self, frame: Frame, settings: Settings, refocused: float = 0.0) -> Statistics:
         """`refocused` is how far the lens has gone since the ROI was set, in dioptres."""
-        profile, strategy = self._profile, settings.strategy
-        zoom = 1 + (profile.breathing_per_dioptre or 0) * refocused
+        zoom = 1 + (self._profile.breathing_per_dioptre or 0) * refocused
+        if settings.windows:
+            return self._several(frame, settings, zoom)
         window = (settings.window or Window.centre(frame.shape)).following(zoom)
-        grid = _grid(frame, window)
+        return self._one(frame, settings.strategy, window, _grid(frame, window))
+
+    def whole_grid(self, frame: Frame) -> DefocusMap | None:
+        """The defocus of each cell of the sensor's own phase grid, if the frame has one."""
+        if frame.phase is None or frame.phase.disparity.size == 1:
+            return None
+        return self._ancc.cells(frame.phase)
+
+    def _several(self, frame: Frame, settings: Settings, zoom: float) -> Statistics:
+        """The windows' tiles end to end, so that nothing between the windows is measured."""
+        parts, weights = [], []
+        for each in settings.windows:
+            window = each.window.following(zoom)
+            rows, columns = np.clip(_grid(frame, window), *_TILES_OF_SEVERAL).tolist()
+            parts.append(self._one(frame, settings.strategy, window, (rows, columns)))
+            weights.append(np.full(rows * columns, each.weight / (rows * columns)))
+        tiles = np.concatenate(weights) if settings.weighted else None
+        phase, bands, contrast = None, None, None
+        if maps := [part.phase for part in parts if part.phase is not None]:
+            flat = np.hstack([[each.defocus.ravel(), each.sigma.ravel()] for each in maps])
+            phase = DefocusMap(flat[:1], flat[1:], overlap=maps[0].overlap)
+            if frame.left is None and frame.phase and frame.phase.disparity.size == 1:
+                phase = maps[0]  # one value for the whole frame
+        # A black or saturated window keeps its place among the tiles, with no detail.
+        if like := next((part for part in parts if part.contrast is not None), None):
+            sized = list(zip(parts, map(len, weights), strict=True))
+            if like.bands:
+                bands = Bands.end_to_end([part.bands or Bands.blank(n) for part, n in sized])
+                contrast = np.array(bands.contrast())
+            else:
+                values = [
+                    np.zeros((2, n, 1)) if p.contrast is None else p.contrast for p, n in sized
+                ]
+                contrast = np.concatenate(values, axis=1)
+        return replace(
+            like or parts[0],
+            phase=phase,
+            depths=[] if phase is None else by_weight(phase_depths(phase, self._profile), tiles),
+            bands=bands,
+            contrast=contrast,
+            ranges=[
+                group
+                for _, part in sorted(
+                    zip(settings.windows, parts, strict=True), key=lambda pair: -pair[0].weight
+                )
+                for group in part.ranges
+            ],
+            weights=tiles,
+        )
+
+    def _one(
+        self, frame: Frame, strategy: Strategy, window: Window, grid: tuple[int, int]
+    ) -> Statistics:
+        profile = self._profile
         phase = None if strategy is Strategy.CDAF else self._phase(frame, grid, window)
         views = (frame.left, frame.right) if frame.image is None else (frame.image,)
         crops = [v[window.slices(v.shape, LEAST_WINDOW_PX)] for v in views if v is not None]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from afcore.control.depths import Group, contrast_groups, pick_subject, rivals
+from afcore.control.depths import Group, by_weight, contrast_groups, pick_subject, rivals
 from afcore.control.moment import Moment
 from afcore.control.readings import Contrast, Sample, Subject
 from afcore.control.regimes import BAND_WIDTHS_PX, VALUE_WIDTH_PX
@@ -86,7 +86,8 @@ def contrast_depths(samples: Sequence[Sample], positions: Floats, now: Moment) -
     if np.unique(np.round(positions[alike] / tolerance / 2)).size < _LEAST_POSITIONS:
         return []
     width = VALUE_WIDTH_PX if samples[-1].statistics.bands is None else 1.2 * BAND_WIDTHS_PX[0]
-    return contrast_groups(values, positions[alike], width / scale, tolerance)
+    groups = contrast_groups(values, positions[alike], width / scale, tolerance)
+    return by_weight(groups, now.statistics.weights)
 
 
 def with_preferred_tiles(

@@ -60,6 +60,16 @@ class Bands:
         mean = {name: (value + vars(other)[name]) / 2 for name, value in vars(self).items()}
         return Bands(**mean | {name: 2 * mean[name] for name in ("samples", "finest_samples")})
 
+    @classmethod
+    def blank(cls, tiles: int) -> "Bands":
+        """Of black tiles."""
+        return cls(np.zeros((tiles, BANDS)), np.zeros((tiles, BANDS)), *np.zeros((5, tiles)))
+
+    @classmethod
+    def end_to_end(cls, parts: "list[Bands]") -> "Bands":
+        """The tiles of several windows."""
+        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
     @property
     def level(self) -> float:
         """The mean level above black."""

@@ -115,14 +115,23 @@ class AnccDefocus:
             ),
         )
 
-    def _pool(
-        self, phase: PhaseMap, grid: tuple[int, int], window: Window
-    ) -> tuple[Floats, Floats, tuple[float, float]]:
+    def cells(self, phase: PhaseMap) -> DefocusMap:
+        """Defocus in each cell of a sensor's own grid."""
+        cells, sigmas, _ = self._cells(phase)
+        return DefocusMap(self.profile.straightened(cells), sigmas)
+
+    def _cells(self, phase: PhaseMap) -> tuple[Floats, Floats, float]:
         gain, offset = self._calibration(phase.shape, WHOLE_FRAME)
         sigmas, sharing = cell_sigmas(phase)
         sigmas = sigmas / np.abs(gain)
         sigmas[sigmas > _GARBAGE_SHARE * np.ptp(self.profile.lens_range)] = np.inf
         cells = np.where(np.isfinite(sigmas), phase.disparity - offset, 0.0) / gain
+        return cells, sigmas, sharing
+
+    def _pool(
+        self, phase: PhaseMap, grid: tuple[int, int], window: Window
+    ) -> tuple[Floats, Floats, tuple[float, float]]:
+        cells, sigmas, sharing = self._cells(phase)
         crop = window.slices(phase.shape)
         cells, sigmas = cells[crop].copy(), sigmas[crop].copy()
         slack = self.profile.focus_tolerance / 2

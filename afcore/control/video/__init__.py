@@ -1,0 +1,1 @@
+"""What continuous mode adds for film: eased pulls, refocusing without hunting, and tracking."""
