@@ -137,7 +137,7 @@ class Tracker:
         # Cells that show nothing say nothing of where the subject ends.
         if not (known & (member == 0)).any():
             return None if self.look is not None else np.zeros(2)
-        return np.array([weights.sum(axis=0) @ x, weights.sum(axis=1) @ y]) / weights.sum()
+        return np.array([weights.sum(axis=0) @ x, weights.sum(axis=1) @ y]) / float(weights.sum())
 
 
 def _views(frame: Frame) -> list[Pixels]:
