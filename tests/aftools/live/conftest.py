@@ -3,8 +3,14 @@ import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 
+from afcore import Autofocus, FocusLoop
+from afcore.io.pictures import write_picture
+from afcore.io.recorder import Recorder
+from afsim import ModuleSpec, Scene, SimulatedModule, textures
 from aftools.boards.options import Devices
 from aftools.live.folder import CaptureFolder
 from aftools.live.opening import open_camera, open_file
@@ -84,6 +90,43 @@ def _serving(folder, path=None, host="127.0.0.1", period_s=0.004, token=None, **
 @pytest.fixture(scope="session")
 def serving():
     return _serving
+
+
+@pytest.fixture
+def stack(tmp_path):
+    """13 slices, from 1 m to 25 cm. The left half is sharp in number 3, and the right in 9."""
+    sharp = np.clip(110 * textures.dead_leaves(shape=(200, 400)), 0, 255)
+    folder = tmp_path / "stack"
+    folder.mkdir()
+    for number in range(13):
+        left, right = (
+            cv2.GaussianBlur(sharp, (0, 0), 0.4 + 0.6 * abs(number - at)) for at in (3, 9)
+        )
+        grey = np.hstack([left[:, :200], right[:, 200:]]).astype(np.uint8)
+        write_picture(folder / f"{number}.png", np.dstack([grey] * 3))
+    rows = (f"{number}.png,{1 / (1 + number / 4):.6f}\n" for number in range(13))
+    (folder / "positions.csv").write_text("file,distance_m\n" + "".join(rows))
+    return folder
+
+
+@pytest.fixture
+def record(tmp_path):
+    """Record a subject at 6 dioptres. `controls` are sent before the frames of those numbers."""
+
+    def make(mode, frames, controls=None):
+        scene = Scene.flat(textures.dead_leaves(), 6.0)
+        module = SimulatedModule(scene, ModuleSpec(shape=(144, 256)))
+        loop = FocusLoop(module.camera, module.lens, Autofocus(module.profile, mode=mode))
+        with Recorder(tmp_path / "run.mcap", loop):
+            for number in range(frames):
+                if control := (controls or {}).get(number):
+                    loop.send(*control)
+                if number == frames - 2:
+                    module.clock.sleep(2.5 / module.frame_rate)  # which drops a frame
+                loop.step()
+        return tmp_path / "run.mcap"
+
+    return make
 
 
 @pytest.fixture

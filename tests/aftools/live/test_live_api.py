@@ -80,6 +80,25 @@ def test_settings(live):
     assert type(live.session.source.controller.estimator).__name__ == "MobileNetDefocus"
 
 
+def test_widening_the_range_leaves_a_manual_lens_where_it_is(live):
+    live.post("settings", position=8)
+    assert live.post("settings", range=[1, 3])["lens_position"] == 3
+    live.post("settings", range=None)
+    live.pass_frames(3)
+    assert live.session.status["lens_position"] == 3
+
+
+def test_the_posterior_is_on_the_subject_and_says_what_leads(live):
+    for strategy, evidence in ("hybrid", "phase"), ("cdaf", "contrast"):
+        live.post("settings", strategy=strategy, mode="auto")
+        assert live.post("focus")["evidence"] == evidence
+        found = live.http.get("/api/posterior").json()
+        near_the_card = np.abs(np.array(found["edges"][1:]) - 5) < 0.6
+        assert np.array(found["probabilities"])[near_the_card].sum() > 0.95
+    live.post("settings", position=2)
+    assert live.http.get("/api/posterior").json()["probabilities"] is None
+
+
 def test_history_has_contrast_in_manual_mode_too(live):
     contrasts = []
     for position in (9, 5):
@@ -178,6 +197,14 @@ def test_a_recording_stops_before_the_disk_is_full(live, monkeypatch):
     assert "nearly full" in status["recording"]["problem"]
 
 
+def test_a_recording_whose_folder_is_removed_says_so(live):
+    live.post("record", on=True)
+    shutil.rmtree(live.session.folder.path)
+    status = live.until(lambda status: not status["recording"]["active"])
+    assert "folder was removed" in status["recording"]["problem"]
+    assert live.http.get(live.post("capture")["files"][0]["url"]).status_code == 200
+
+
 @pytest.mark.parametrize(
     ("name", "body", "code", "words"),
     [
@@ -202,6 +229,8 @@ def test_a_recording_stops_before_the_disk_is_full(live, monkeypatch):
         ("bracket", {"range": [3]}, 400, "two numbers"),
         ("record", {}, 400, "true or false"),
         ("record", {"on": False}, 409, "nothing is being recorded"),
+        ("playback", {"frame": 1}, 409, "only a recording"),
+        ("settings?seen=1000", {"mode": "manual"}, 409, "too long to arrive"),
         ("status", {}, 405, "Not Allowed"),
         ("zoom", {}, 404, "Not Found"),
     ],

@@ -2,14 +2,15 @@ import cv2
 import numpy as np
 import pytest
 
-from afcore import Autofocus
+from afcore import Autofocus, Frame, PhaseMap
 from afcore.control.loop import FocusLoop
-from afcore.io.pictures import read_picture, write_picture
+from afcore.io.pictures import read_picture
 from afcore.io.recorder import Recorder
-from afsim import ModuleSpec, Output, Scene, SimulatedModule, textures
+from afsim import CAMERA_MODULE_3, ModuleSpec, Output, Scene, SimulatedModule, textures
 from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.emulators.video_devices import Webcam
 from aftools.boards import emulated
+from aftools.live.pictures import PhaseOverlay
 
 
 def module_at(dioptres, **spec):
@@ -72,16 +73,8 @@ def test_a_recording_plays_round_and_takes_other_settings(serving, tmp_path, out
             assert type(live.session.source.controller.estimator).__name__ == "MobileNetDefocus"
 
 
-def test_a_click_on_a_stack_finds_the_slice_that_is_sharp_there(serving, tmp_path):
-    sharp = np.clip(110 * textures.dead_leaves(shape=(200, 400)), 0, 255)
-    (tmp_path / "stack").mkdir()
-    for number in range(13):
-        left, right = (
-            cv2.GaussianBlur(sharp, (0, 0), 0.4 + 0.6 * abs(number - at)) for at in (3, 9)
-        )
-        grey = np.hstack([left[:, :200], right[:, 200:]]).astype(np.uint8)
-        write_picture(tmp_path / f"stack/{number}.png", np.dstack([grey] * 3))
-    with serving(tmp_path / "captures", path=tmp_path / "stack") as live:
+def test_a_click_on_a_stack_finds_the_slice_that_is_sharp_there(serving, tmp_path, stack):
+    with serving(tmp_path / "captures", path=stack) as live:
         for x, number in (0.2, 3), (0.8, 9):
             status = live.post("focus", point=[x, 0.5])
             far, near = status["travel"]
@@ -90,3 +83,81 @@ def test_a_click_on_a_stack_finds_the_slice_that_is_sharp_there(serving, tmp_pat
         taken = live.post("capture")["files"][0]
         assert read_picture(tmp_path / "captures" / taken["name"]).shape == (200, 400, 3)
         assert len(live.post("bracket", range=None)["files"]) == 13
+
+
+def test_a_stack_narrowed_to_exclude_the_subject_fails(serving, tmp_path, stack):
+    with serving(tmp_path / "captures", path=stack) as live:
+        far, near = live.session.status["travel"]
+        for first, last in (0, 5), (2, 7), (11, 12):
+            live.post("settings", range=[far + (near - far) * n / 12 for n in (first, last)])
+            assert live.post("focus", point=[0.8, 0.5])["state"] == "failed"
+
+
+def test_a_damaged_slice_is_named_and_passed_over(serving, tmp_path, stack):
+    with serving(tmp_path / "captures", path=stack) as live:
+        far, near = live.post("settings", position=live.session.status["travel"][0])["travel"]
+        live.pass_frames(4)
+        (stack / "7.png").write_bytes((stack / "7.png").read_bytes()[:2000])
+        live.post("settings", position=far + (near - far) * 7 / 12)
+        status = live.until(lambda status: status["warnings"])
+        assert "7.png" in status["warnings"][0] and status["slice"]["name"] == "6.png"
+        assert picture(live).shape == (200, 400)
+        status = live.post("focus", point=[0.8, 0.5])
+        assert (status["state"], status["slice"]["name"]) == ("focused", "9.png")
+
+
+@pytest.mark.parametrize("mode", ["auto", "manual", "continuous"])
+def test_a_click_on_a_recording_searches_whatever_its_mode(serving, tmp_path, record, mode):
+    path = record(mode, 20, {0: ("move_to", 5.0)} if mode == "manual" else {})
+    with serving(tmp_path / "captures", path=path) as live:
+        live.post("focus", point=[0.3, 0.3])
+        status = live.post("playback", frame=15, playing=False)
+        assert status["state"] == ("focused" if mode == "continuous" else "scanning")
+        assert status["defocus"] == pytest.approx(6 - status["lens_position"], rel=0.35, abs=0.2)
+        assert status["window"][1] == pytest.approx(0.22)
+        assert not status["playback"]["as_recorded"]
+        status = live.post("playback", as_recorded=True, frame=15)
+        assert (status["mode"], status["window"][1] == pytest.approx(0.22)) == (mode, False)
+        assert (status["subject"] is None) == (mode != "continuous")
+        assert status["playback"]["as_recorded"] and not status["playback"]["open_loop"]
+
+
+def test_a_recordings_counts_are_those_of_one_pass(serving, tmp_path, record):
+    path = record("auto", 16, {3: ("trigger",), 15: ("trigger",)})
+    with serving(tmp_path / "captures", path=path) as live:
+        first = live.post("playback", frame=16, playing=False)
+        live.pass_frames(3)
+        assert live.session.status["playback"] == first["playback"]
+        live.post("playback", playing=True)
+        live.pass_frames(40)
+        early = live.post("playback", frame=2, playing=False)
+        assert (early["dropped"], early["frames_to_focus"]) == (0, None)
+        again = live.post("playback", frame=16)
+        for key in "dropped", "frames_to_focus":
+            assert again[key] == first[key] > 0
+        for body in {"frame": 17}, {"frame": 0}, {"frame": 1.5}, {"playing": 1}:
+            assert live.http.post("/api/playback", json=body).status_code == 400
+
+
+def test_a_lens_that_cannot_follow_is_no_failed_search(serving, tmp_path, record):
+    with serving(tmp_path / "captures", path=record("manual", 60)) as live:
+        live.post("focus")
+        status = live.post("playback", frame=60, playing=False)
+        assert (status["state"], status["failure"]) == ("idle", None)
+        assert status["playback"]["open_loop"]
+
+
+def test_the_phase_of_a_noisy_grid_is_not_called_sharp():
+    rng, profile = np.random.default_rng(0), CAMERA_MODULE_3
+
+    def sigmas(noise_px):
+        slope = np.linspace(-5, 5, 16) * np.ones((12, 1))
+        first, second = (
+            PhaseMap(slope + rng.normal(0, noise_px, slope.shape), np.full(slope.shape, 0.8))
+            for _ in range(2)
+        )
+        return np.array(
+            PhaseOverlay(profile).measure(Frame(0, 0, phase=second), None, first)["sigma"]
+        )
+
+    assert sigmas(0.03).min() < profile.focus_tolerance < sigmas(0.6).min()

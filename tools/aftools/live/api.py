@@ -1,6 +1,7 @@
 """The page and the HTTP API. docs/live-view.md describes each route."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -19,12 +20,12 @@ from afcore.control.decision import State
 from afcore.errors import DeviceError, InputError
 from aftools.boards.bracket import spaced
 from aftools.boards.capturing import Capture
-from aftools.live.messages import ERROR_HANDLERS, read_count, read_fields, reply
+from aftools.live.messages import ERROR_HANDLERS, clock, read_count, read_fields, reply
 from aftools.live.pictures import PhaseOverlay
 from aftools.live.session import Session
 from aftools.live.shutter import take_pictures
 from aftools.live.source import UnavailableError
-from aftools.live.steering import SETTINGS
+from aftools.live.steering import PLAYBACK, SETTINGS
 from aftools.live.viewfinder import Shot
 
 Result = TypeVar("Result")
@@ -41,13 +42,14 @@ def make_app(session: Session) -> Starlette:
         "/": views.page,
         "/api/status": controls.status,
         "/api/history": views.history,
+        "/api/posterior": views.posterior,
         "/api/picture.jpg": views.picture,
         "/api/stream.mjpg": views.stream,
         "/api/phase": views.phase,
         "/api/files": views.files,
         "/files/{name:path}": views.download,
     }
-    posts = ("settings", "focus", "scene", "capture", "bracket", "record")
+    posts = ("settings", "focus", "scene", "capture", "bracket", "record", "playback")
     routes = [
         *(Route(path, handler) for path, handler in gets.items()),
         *(Route(f"/api/{name}", getattr(controls, name), methods=["POST"]) for name in posts),
@@ -70,6 +72,10 @@ class _Views:
     async def history(self, request: Request) -> Response:
         return reply(self._session.history.after(read_count(request, "after")))
 
+    async def posterior(self, request: Request) -> Response:
+        arrays = self._session.posterior.items()
+        return reply({name: None if a is None else a.round(5).tolist() for name, a in arrays})
+
     async def picture(self, request: Request) -> Response:
         peaking = bool(read_count(request, "peaking", 1))
         jpeg = await self._paint(lambda shot: shot.jpeg(peaking))
@@ -91,7 +97,8 @@ class _Views:
         status = self._session.status
         if not status["has_phase"]:
             raise UnavailableError("this camera has no phase")
-        return reply(await self._paint(lambda s: self._overlay.measure(s.frame, status["window"])))
+        measure, window = self._overlay.measure, status["window"]
+        return reply(await self._paint(lambda s: measure(s.frame, window, s.earlier_phase)))
 
     def files(self, request: Request) -> Response:
         unfinished, listing = self._session.recordings.unfinished, self._session.folder.listing()
@@ -120,7 +127,7 @@ class _Controls:
 
     async def status(self, request: Request) -> Response:
         saved = self._saved + self._session.recordings.finished
-        return reply(self._session.status | {"busy": self._busy, "saved": saved})
+        return reply(self._session.status | {"busy": self._busy, "saved": saved} | clock())
 
     async def settings(self, request: Request) -> Response:
         given, session = await read_fields(request, *SETTINGS), self._session
@@ -139,7 +146,9 @@ class _Controls:
     async def focus(self, request: Request) -> Response:
         given, session = await read_fields(request, "point", "window"), self._session
         await self._steer(lambda: session.steering.focus(given))
-        last_frame = session.status["frames"] + _MOST_VERDICT_FRAMES
+        player = session.source.player  # whose search starts afresh with each pass
+        most_frames = min(_MOST_VERDICT_FRAMES, player.length - 1 if player else math.inf)
+        last_frame = session.status["frames"] + most_frames
         while session.status["state"] is State.SCANNING and session.status["frames"] < last_frame:
             await asyncio.sleep(_VERDICT_POLL_S)
         return await self.status(request)
@@ -149,6 +158,11 @@ class _Controls:
         if scene is None:
             raise UnavailableError("only the simulator has a scene to change")
         await self._steer(lambda: scene.change(**given))
+        return await self.status(request)
+
+    async def playback(self, request: Request) -> Response:
+        given = await read_fields(request, *PLAYBACK)
+        await self._steer(lambda: self._session.steering.play(given))
         return await self.status(request)
 
     async def capture(self, request: Request) -> Response:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -12,8 +13,15 @@ from afcore.errors import DeviceError, InputError
 from aftools.live.source import UnavailableError
 
 MAX_BODY_BYTES = 4096
+PATIENCE_S = 2.5
+"""After so long without a status, the page is offline and what it has sent is void."""
 
 _STATUSES = {InputError: 400, ClientDisconnect: 400, UnavailableError: 409, DeviceError: 503}
+
+
+def clock() -> dict[str, float]:
+    """What a sender needs for `seen`."""
+    return {"now_ms": round(1e3 * time.time()), "patience_ms": 1e3 * PATIENCE_S}
 
 
 def reply(content: object, status: int = 200) -> Response:
@@ -23,11 +31,17 @@ def reply(content: object, status: int = 200) -> Response:
 
 
 async def read_fields(request: Request, *known: str) -> dict[str, Any]:
-    """The body's JSON object, which may be left out, and may hold only the known fields."""
+    """The body's JSON object, which may be left out, and may hold only the known fields.
+
+    A request that waited in a socket while the server was stopped is refused, if it says by `seen`
+    when its sender last heard from the server.
+    """
     body = b""
     async for chunk in request.stream():
         if len(body := body + chunk) > MAX_BODY_BYTES:
             raise HTTPException(413, f"the body is longer than {MAX_BODY_BYTES} bytes")
+    if (seen_ms := read_count(request, "seen")) and time.time() - seen_ms / 1e3 > PATIENCE_S:
+        raise UnavailableError("that took too long to arrive, so it was not done: try again")
     try:
         given = json.loads(body or b"{}")
     except (ValueError, RecursionError) as error:

@@ -8,9 +8,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from afcore.frame import Frame, Pixels
+from afcore.frame import Floats, Frame, PhaseMap, Pixels
 from afcore.io.pictures import for_display, to_grey
 from afcore.measure.estimators import AnccDefocus
+from afcore.measure.robust import MAD_TO_SIGMA
 from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
 
@@ -24,6 +25,7 @@ _SHARP_SLOPE = 0.3  # of an edge's whole height, in one pixel
 _LEAST_EDGE, _EDGE_OVER_NOISE = 20.0, 5.0
 
 _MOST_TILES, _LEAST_TILE_PX = (9, 16), 40
+_LEAST_STEADY_CELLS, _LEAST_SIGMA_SHARE = 12, 0.1
 
 
 def mean_of(views: Sequence[Pixels]) -> Pixels:
@@ -91,8 +93,8 @@ class PhaseOverlay:
         self._estimator = AnccDefocus(replace(profile, disparity_per_dioptre=gain or 1.0))
         self._unit = "dioptres" if gain else "px"
 
-    def measure(self, frame: Frame, window: Window) -> dict[str, Any]:
-        """Tiles by row, and the part of the frame that they cover."""
+    def measure(self, frame: Frame, window: Window, earlier: PhaseMap | None) -> dict[str, Any]:
+        """Tiles by row, and the part of the frame that they cover. `earlier` is the last grid."""
         covered = WHOLE_FRAME
         if frame.left is not None:
             rows, columns = (
@@ -107,6 +109,22 @@ class PhaseOverlay:
             return {"window": covered, "unit": self._unit, "defocus": [], "sigma": []}
         found = self._estimator.estimate(frame, (rows, columns))
         tiles = {"defocus": found.defocus, "sigma": found.sigma}
+        if frame.left is None and earlier and earlier.shape == (rows, columns):
+            before = self._estimator.estimate(replace(frame, phase=earlier), (rows, columns))
+            tiles["sigma"] = _rescaled(found.sigma, found.defocus - before.defocus, before.sigma)
         return {"window": covered, "unit": self._unit} | {
             name: values.astype(float).round(3).tolist() for name, values in tiles.items()
         }
+
+
+def _rescaled(sigma: Floats, change: Floats, sigma_before: Floats) -> Floats:
+    """A sensor grid's sigma, brought down to how much its cells `change` from frame to frame.
+
+    One grid's sigma comes from how far neighbours differ, which counts the scene's depth as noise.
+    """
+    usable = np.isfinite(sigma) & np.isfinite(sigma_before)
+    if usable.sum() < _LEAST_STEADY_CELLS:
+        return sigma
+    strays = np.abs(change[usable] - np.median(change[usable]))  # a move shifts all cells alike
+    share = MAD_TO_SIGMA * np.median(strays / np.hypot(sigma, sigma_before)[usable])
+    return np.asarray(sigma * np.clip(share, _LEAST_SIGMA_SHARE, 1))

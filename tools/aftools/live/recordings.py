@@ -11,6 +11,7 @@ from aftools.live.folder import CaptureFolder
 from aftools.live.source import Source, UnavailableError
 
 _LEAST_FREE_BYTES = 256 << 20
+_LOST = "lost, since it or its folder was removed"
 
 
 class Recordings:
@@ -75,7 +76,9 @@ class Recordings:
     def watch_disk(self) -> None:
         """Stop a recording that has failed, or that would fill a board's only disk."""
         if self._recorder and self.active:
-            if self._disk_is_full():
+            if not self._recorder.summary.path.exists():
+                self._note = _LOST
+            elif self._disk_is_full():
                 self._note = "stopped, since the disk is nearly full"
             if self._note or self._recorder.summary.error:
                 self.stop()
@@ -89,11 +92,14 @@ class Recordings:
     def _finish(self, recorder: Recorder) -> dict[str, Any]:
         recorder.close()
         self.finished += 1
+        if not (path := recorder.summary.path).exists():
+            print_notes([f"{path} is {_LOST}"])
+            raise UnavailableError(f"{path.name} is {_LOST}")
         print_notes([str(recorder.summary)])
-        return (self.describe() or {}) | self._folder.describe(recorder.summary.path)
+        return (self.describe() or {}) | self._folder.describe(path)
 
     def _disk_is_full(self) -> bool:
         try:
             return shutil.disk_usage(self._folder.path).free < _LEAST_FREE_BYTES
-        except OSError:  # the folder has gone, and the recording with it
-            return True
+        except OSError:  # the folder has just gone, which the next frame reports
+            return False

@@ -1,11 +1,14 @@
 """A live run: the loop on one thread, and requests from another."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import Any, TypeVar
+
+import numpy as np
 
 from afcore.control.loop import Step
 from afcore.devices import Device
@@ -20,6 +23,8 @@ from aftools.live.viewfinder import Viewfinder
 
 Result = TypeVar("Result")
 
+_POSTERIOR_BINS = 120
+
 
 class Session(Device):
     """Call `turn` for as long as it is to run. Other threads read `status`, and use `submit`."""
@@ -33,7 +38,11 @@ class Session(Device):
         self.recordings = Recordings(source, folder)
         self.status: dict[str, Any] = {}
         """As of the last frame. It is replaced, never changed."""
-        self._counts = Status(source.board, quiet)
+        self.posterior: dict[str, Any] = {}
+        """The same."""
+        self._started_s = time.time()
+        self._edges = np.linspace(*self.steering.travel, _POSTERIOR_BINS + 1)
+        self._counts = Status(source.board, quiet or source.player is not None)
         self._requests: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._unanswered: set[Future[Any]] = set()
         self._lock, self._closed = threading.Lock(), False
@@ -90,16 +99,26 @@ class Session(Device):
         self.history.add(step, self.steering.window)
         self.recordings.watch_disk()
         self._counts(step)
+        probabilities = source.controller.subject_probabilities(self._edges)
+        self.posterior = {"edges": self._edges, "probabilities": probabilities}
         self.status = {
             **self._counts.summary(),
             **self.steering.describe(),
             "source": source.kind,
             "camera": source.name,
             "has_optics": profile.has_optics,
+            "to_dioptres": (0.0, 1.0) if profile.has_optics else None,
             "tolerance": profile.focus_tolerance,
             "subject": decision.subject,
             "sigma": decision.sigma,
+            "defocus": decision.defocus,
+            "evidence": decision.evidence,
             "frame_rate": self.history.frame_rate(),
             "scene": source.scene.values if source.scene else None,
             "recording": self.recordings.describe(),
+            "slice": None,
+            "playback": None,
+            "warnings": [],
+            "started_s": self._started_s,
+            **source.describe(),
         }

@@ -26,4 +26,4 @@ def open_simulator(stack: ExitStack, profile: str | None, settings: dict[str, An
     camera = Developed(module.camera, lambda frame: develop(frame, module.profile))
     board = VirtualBoard(camera, stack.enter_context(module.lens), module.profile)
     loop = FocusLoop(camera, board.lens, Autofocus(module.profile, **settings))
-    return Source("simulator", module.profile.name, board, loop, Pacer(drop_frames), scene)
+    return Source("simulator", module.profile.name, board, loop, Pacer(drop_frames), scene=scene)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from afcore.control.autofocus import Autofocus
 from afcore.control.loop import FocusLoop, Step
@@ -16,6 +16,7 @@ from aftools.boards.protocols import AnyBoard, PictureCamera
 
 if TYPE_CHECKING:
     from aftools.live.card_scene import CardScene
+    from aftools.live.playback import Player
 
 
 class UnavailableError(AfcoreError):
@@ -55,7 +56,10 @@ class Source:
     board: AnyBoard
     loop: FocusLoop
     pacer: Pacer | None = None
+    describe: Callable[[], dict[str, Any]] = dict
+    """What this kind of source adds to the status, or puts right in it."""
     scene: "CardScene | None" = None
+    player: "Player | None" = None
     full_size: bool = True
     """Whether pictures are the sensor's largest, where that takes a change of mode."""
     bracket_step: float | None = None

@@ -3,7 +3,13 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from afcore.checks import check_number, check_pair_of_numbers, check_range
+from afcore.checks import (
+    check_count,
+    check_number,
+    check_pair_of_numbers,
+    check_range,
+    clamp_number,
+)
 from afcore.control.autofocus import Autofocus
 from afcore.control.decision import Mode, Strategy
 from afcore.errors import InputError
@@ -14,6 +20,7 @@ from aftools.common.estimators import ANCC, CASCADE, MOBILENET, make_estimator, 
 from aftools.live.source import Source, UnavailableError
 
 SETTINGS = ("mode", "strategy", "estimator", "window", "range", "position")
+PLAYBACK = ("frame", "playing", "as_recorded")
 
 _OWN_MODEL = "custom"
 _POINT_SHARE = 0.16
@@ -32,6 +39,7 @@ class Steering:
         self._shape: tuple[int, ...] | None = None
         self._estimator = _OWN_MODEL if model_file(estimator) else estimator.lower()
         self._estimators = {self._estimator: make_estimator(estimator, profile)}
+        self._first_estimator = self._estimator
         self._names = list(dict.fromkeys([ANCC, MOBILENET, CASCADE, self._estimator]))
         self._use(self._estimator)
 
@@ -87,6 +95,10 @@ class Steering:
                 raise InputError(f"a position is for manual mode, not {wanted.mode}")
             position = check_number("position", given["position"], *wanted.limits or self.travel)
             controls.append(("move_to", position))
+        elif "limits" in changes and wanted.mode is Mode.MANUAL and not self._source.player:
+            # Or the lens would go back to a position that narrower limits had kept it from.
+            position = clamp_number("position", self._source.board.lens.position, changes["limits"])
+            controls.append(("move_to", position))
         if given.get("estimator", self._estimator) != self._estimator:
             self._use(given["estimator"])
         for name, value in controls:
@@ -103,6 +115,22 @@ class Steering:
             changes["mode"] = Mode.AUTO
         self.change(changes)
         self._source.loop.send("trigger")
+
+    def play(self, given: dict[str, Any]) -> None:
+        """Apply any of `PLAYBACK` to a recording."""
+        if not (player := self._source.player):
+            raise UnavailableError("only a recording has a timeline")
+        for name in ("playing", "as_recorded"):
+            if not isinstance(given.get(name, True), bool):
+                raise InputError(f"{name} must be true or false, not {given[name]!r}")
+        if "frame" in given:
+            check_count("frame", given["frame"], 1, player.length)
+        if given.get("as_recorded"):
+            player.settings, player.searching = {}, False
+            self._use(self._first_estimator)
+        player.playing = given.get("playing", player.playing)
+        if "frame" in given:
+            player.seek(given["frame"])
 
     def checked_range(self, value: Any) -> tuple[float, float]:
         """Far and near within the travel, or for None all of it."""
@@ -121,10 +149,13 @@ class Steering:
         """Carry on with another estimator, which takes another controller."""
         estimator, before, loop = self.load(name), self._source.controller, self._source.loop
         self._estimator = name
-        if estimator is not before.estimator:
+        if player := self._source.player:
+            player.estimator = estimator
+            player.rewind()
+        elif estimator is not before.estimator:
             after = Autofocus(before.profile, estimator=estimator, **asdict(before.settings))
             after.memory, loop.controller = before.memory, after
-            if self._source.kind == "recording" or after.settings.mode is Mode.CONTINUOUS:
+            if after.settings.mode is Mode.CONTINUOUS:
                 loop.send("trigger")
 
 

@@ -6,9 +6,11 @@ from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from afcore.control.loop import Step
 from afcore.errors import DeviceError
-from afcore.frame import Frame, Pixels
+from afcore.frame import Frame, PhaseMap, Pixels
 from afcore.profile import CameraProfile
 from aftools.boards.protocols import AnyBoard
 from aftools.live.pictures import preview, to_jpeg, views_of
@@ -23,6 +25,8 @@ class Shot:
     frame: Frame
     profile: CameraProfile
     colour: Pixels | None
+    earlier_phase: PhaseMap | None
+    """The sensor's phase grid before this one."""
     _jpegs: dict[bool, bytes] = field(default_factory=dict)
 
     def jpeg(self, peaking: bool) -> bytes:
@@ -47,6 +51,8 @@ class Viewfinder:
         self._closed = False
         self._in_colour = self._colour_is_cheap()
         self._has_pixels = False
+        self._phase: PhaseMap | None = None
+        self._earlier_phase: PhaseMap | None = None
 
     def next_shot(self) -> Future[Shot]:
         """The next frame, when it comes. Safe from any thread."""
@@ -63,10 +69,14 @@ class Viewfinder:
         if frame.shape is None and self._has_pixels:  # a full-size still, too large to show
             return
         self._has_pixels = frame.shape is not None
+        if frame.phase and not (  # a paused recording repeats its frame
+            self._phase and np.array_equal(frame.phase.disparity, self._phase.disparity)
+        ):
+            self._earlier_phase, self._phase = self._phase, deepcopy(frame.phase)
         if self._next is None:
             return
         colour = self._board.camera.picture().copy() if self._in_colour else None
-        shot = Shot(deepcopy(frame), self._board.profile, colour)
+        shot = Shot(deepcopy(frame), self._board.profile, colour, self._earlier_phase)
         with self._lock:
             waiting, self._next = self._next, None
         waiting.set_result(shot)

@@ -1,8 +1,9 @@
 // The capture buttons and the downloads.
 
-import { $, complain, get, send, withToken } from "./http.js";
+import { $, complain, get, isSending, send, withToken } from "./http.js";
 
 let status = null;
+let listed = null; // the server's run and its count of captures, when the files were last listed
 let reported = null; // the last recording whose trouble was shown
 
 function element(tag, properties, ...children) {
@@ -44,21 +45,30 @@ export async function showCaptures(latest) {
   const before = status;
   status = latest;
   const { busy, recording, source } = status;
-  $("capture").disabled = Boolean(busy);
-  $("record").disabled = $("bracket-over").disabled = source === "recording";
-  $("bracket").disabled = Boolean(busy) || source === "recording";
+  // A button that is really disabled would lose the keyboard's focus.
+  for (const id of ["capture", "bracket"]) $(id).setAttribute("aria-disabled", Boolean(busy));
+  for (const id of ["record", "bracket", "bracket-over"]) $(id).disabled = source === "recording";
   $("bracket").textContent = { capturing: "Capturing…", fusing: "Fusing…" }[busy] ?? "Bracket and fuse";
   $("record").textContent = recording?.active ? `Stop (${recording.frames})` : "Record";
   $("record").classList.toggle("recording", Boolean(recording?.active));
-  if (status.saved === before?.saved) return;
+  const saved = `${status.started_s} ${status.saved}`;
+  if (saved === listed) return;
   if (before && recording && recording.name !== reported && (recording.problem || recording.left_out)) {
     reported = recording.name;
     complain(`Recording: ${recording.problem ?? `the disk had no time for ${recording.left_out} frames`}`);
   }
   await listFiles();
+  listed = saved;
 }
 
-$("capture").onclick = () => send("capture");
-$("record").onclick = () => send("record", { on: !status.recording?.active });
-$("bracket").onclick = () =>
-  send("bracket", $("bracket-over").value === "range" ? { range: status.range } : {});
+// One press is one request, however often it is clicked meanwhile.
+function onPress(id, body = () => ({})) {
+  $(id).onclick = (event) => {
+    if (event.detail > 1 || isSending(id) || $(id).getAttribute("aria-disabled") === "true") return;
+    send(id, body());
+  };
+}
+
+onPress("capture");
+onPress("record", () => ({ on: !status.recording?.active }));
+onPress("bracket", () => ($("bracket-over").value === "range" ? { range: status.range } : {}));

@@ -2,20 +2,52 @@
 
 const token = new URLSearchParams(location.search).get("token");
 const RETRY_MS = 1000;
+const SILENT = "the server does not answer";
 
 export const $ = (id) => document.getElementById(id);
 export const withToken = (url) => (token ? `${url}?token=${encodeURIComponent(token)}` : url);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+// The server's clock in its last status, or null while offline. A change goes out with that time,
+// and the server refuses it once it is stale, so that a click cannot act long after it was made.
+let seenMs = null;
+let patienceMs = 2500;
+let connection = new AbortController();
+
 export async function request(path, body) {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const post = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`/api/${path}`, { headers, ...post });
+  const response = await fetch(`/api/${path}`, { headers, signal: connection.signal, ...post });
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
 }
 
 export const get = async (path) => (await request(path)).json();
+
+const explain = (error) => (error instanceof TypeError ? SILENT : error.message);
+
+// Pass each new status to `show`, until one takes too long. Then drop every request under way.
+export function watchStatus(show, pauseMs, showOffline) {
+  const hangUp = () => {
+    connection.abort(new Error(SILENT));
+    connection = new AbortController();
+    seenMs = null;
+  };
+  const refresh = async () => {
+    const timer = setTimeout(hangUp, patienceMs);
+    try {
+      const status = await get("status");
+      [seenMs, patienceMs] = [status.now_ms, status.patience_ms];
+      await show(status);
+    } finally {
+      clearTimeout(timer);
+    }
+  };
+  repeat(refresh, pauseMs, (error) => {
+    hangUp();
+    showOffline(explain(error));
+  });
+}
 
 let toastTimer;
 export function complain(message) {
@@ -35,7 +67,8 @@ export async function send(path, body = {}, kind = path) {
   if (underWay) return;
   for (let sent; sent !== waiting.get(kind); ) {
     sent = waiting.get(kind);
-    await request(path, sent).catch((error) => complain(error.message));
+    if (seenMs === null) complain(SILENT);
+    else await request(`${path}?seen=${seenMs}`, sent).catch((error) => complain(explain(error)));
   }
   waiting.delete(kind);
 }

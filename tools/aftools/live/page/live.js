@@ -1,7 +1,7 @@
 // The page: polls the status, shows it, and sends what the controls say.
 
 import { showCaptures } from "./captures.js";
-import { $, get, isSending, repeat, send } from "./http.js";
+import { $, isSending, send, watchStatus } from "./http.js";
 import { showPlots } from "./plots.js";
 import { showViewer } from "./viewer.js";
 
@@ -12,13 +12,17 @@ let status = null;
 let held = null; // the slider under a finger, which the status must not move
 
 const metres = (m) => (m < 1 ? `${(100 * m).toFixed(m < 0.1 ? 1 : 0)} cm` : `${m.toFixed(1)} m`);
-const distance = (at) => (!status.has_optics ? at.toFixed(2) : at > 0.01 ? metres(1 / at) : "∞");
-const position = (at) => (status.has_optics ? `${at.toFixed(2)} D · ${distance(at)}` : `${at.toFixed(2)} (nominal)`);
+const dioptres = (at) => status.to_dioptres[0] + status.to_dioptres[1] * at;
+const distance = (at) => (!status.to_dioptres ? at.toFixed(2) : dioptres(at) > 0.01 ? metres(1 / dioptres(at)) : "∞");
+const position = (at) =>
+  status.to_dioptres ? `${dioptres(at).toFixed(2)} D · ${distance(at)}` : `${at.toFixed(2)} (nominal)`;
 const within = (value, [low, high]) => Math.min(Math.max(value, low), high);
 
 function setControl(id, value, text) {
   if (held !== $(id) && !isSending(id) && $(id).value !== String(value)) $(id).value = value;
-  if (text) $(`${id}-text`).textContent = text;
+  if (!text) return;
+  $(`${id}-text`).textContent = text;
+  $(id).setAttribute("aria-valuetext", text);
 }
 
 function showState(state, reading) {
@@ -27,9 +31,23 @@ function showState(state, reading) {
   $("reading").textContent = reading;
 }
 
+function reading() {
+  const { slice, state, frames_to_focus } = status;
+  const where = position((slice ?? status).lens_position);
+  const found = state === "focused" && frames_to_focus && `in ${frames_to_focus} frames`;
+  const named = slice && `${slice.name} (${slice.number + 1} of ${slice.count})`;
+  return [status.failure, named, !status.failure && where, found].filter(Boolean).join(" · ");
+}
+
 function showHeader() {
-  const found = status.state === "focused" && status.frames_to_focus ? ` · in ${status.frames_to_focus} frames` : "";
-  showState(status.state, status.failure ?? position(status.lens_position) + found);
+  if (status.playback?.open_loop && ["scanning", "idle"].includes(status.state) && status.mode !== "manual") {
+    const phase = status.defocus === null ? "" : ` · phase defocus ${status.defocus.toFixed(2)}`;
+    showState("open loop", `the recorded lens cannot follow this search${phase}`);
+  } else {
+    showState(status.state, reading());
+  }
+  const warnings = status.warnings.join("\n");
+  if ($("warnings").textContent !== warnings) $("warnings").textContent = warnings;
   $("source").textContent = status.source;
   $("camera").textContent = status.camera;
   const rate = status.frame_rate?.toFixed(1) ?? "–";
@@ -51,6 +69,15 @@ function showControls() {
   setControl("near", status.range[1], distance(status.range[1]));
   setControl("position", status.lens_position, position(status.lens_position));
   $("position").disabled = status.source === "recording";
+
+  $("playback").hidden = !status.playback;
+  if (status.playback) {
+    const { frame, frames, playing, as_recorded } = status.playback;
+    $("frame").max = frames;
+    setControl("frame", frame, `${frame} of ${frames}`);
+    $("play").textContent = playing ? "Pause" : "Play";
+    $("as-recorded").setAttribute("aria-disabled", as_recorded);
+  }
 
   $("scene").hidden = !status.scene;
   if (status.scene) {
@@ -76,13 +103,16 @@ for (const id of ["distance_m", "light"]) {
 }
 $("position").oninput = () =>
   send("settings", { position: within($("position").valueAsNumber, status.range) }, "position");
+$("frame").oninput = () => send("playback", { frame: $("frame").valueAsNumber, playing: false }, "frame");
+$("play").onclick = () => send("playback", { playing: !status.playback.playing });
+$("as-recorded").onclick = () => send("playback", { as_recorded: true, playing: true });
 $("focus").onclick = () => send("focus");
 $("centre").onclick = () => send("focus", { window: null });
 addEventListener("pointerdown", (event) => (held = event.target.type === "range" ? event.target : null));
 for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => (held = null));
 
-async function refresh() {
-  status = await get("status");
+async function show(latest) {
+  status = latest;
   showHeader();
   showControls();
   showViewer(status);
@@ -90,5 +120,7 @@ async function refresh() {
   await showPlots(status);
 }
 
-const explain = (error) => (error instanceof TypeError ? "the server does not answer" : error.message);
-repeat(refresh, POLL_MS, (error) => showState("offline", explain(error)));
+watchStatus(show, POLL_MS, (why) => {
+  showState("offline", why);
+  $("timing").textContent = "";
+});

@@ -4,7 +4,10 @@ import { $, get, repeat, request, send } from "./http.js";
 
 const DRAG_PX = 8;
 const LEAST_WINDOW = 0.03;
+const KEY_STEP = 0.04;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 let tolerance = 0;
+let inForce = [0, 0, 1, 1];
 
 function place(element, [x, y, width, height]) {
   const share = (value) => `${100 * value}%`;
@@ -13,7 +16,7 @@ function place(element, [x, y, width, height]) {
 }
 
 export function showViewer(status) {
-  tolerance = status.tolerance;
+  [tolerance, inForce] = [status.tolerance, status.window];
   place($("window"), status.window);
   $("phase").disabled = !status.has_phase;
   if (status.source === "recording") {
@@ -91,6 +94,33 @@ function followPointer(stage, selection) {
   stage.onpointercancel = end;
 }
 
+// Arrows move a draft of the window, or with Shift resize it. Enter or Space focuses there.
+function followKeys(stage, selection) {
+  let draft = null;
+  const end = () => ([draft, selection.hidden] = [null, true]);
+  stage.onkeydown = (event) => {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key in ARROWS) {
+      const [from, step] = [draft ?? inForce, ARROWS[event.key].map((sign) => KEY_STEP * sign)];
+      const grow = (n) => (event.shiftKey ? step[n] : 0);
+      const size = [0, 1].map((n) => Math.min(Math.max(from[n + 2] + grow(n), LEAST_WINDOW), 1));
+      const move = (n) => (event.shiftKey ? (from[n + 2] - size[n]) / 2 : step[n]);
+      draft = [...[0, 1].map((n) => Math.min(Math.max(from[n] + move(n), 0), 1 - size[n])), ...size];
+      place(selection, draft);
+      selection.hidden = false;
+    } else if (["Enter", " ", "Escape"].includes(event.key)) {
+      if (event.key !== "Escape") send("focus", draft ? { window: draft } : {});
+      end();
+    } else {
+      return;
+    }
+    event.preventDefault();
+  };
+  stage.onblur = end;
+  stage.addEventListener("pointerdown", end);
+}
+
 followPointer($("stage"), $("selection"));
+followKeys($("stage"), $("selection"));
 repeat(drawPicture, 0);
 repeat(drawPhase, 120);
