@@ -28,7 +28,7 @@ MAX_WINDOWS = 10
 _MODES = (Mode.MANUAL, Mode.AUTO, Mode.CONTINUOUS)
 _STATES = (State.IDLE, State.SCANNING, State.FOCUSED, State.FAILED)
 _CHOICES = {"AfMode": 3, "AfRange": 3, "AfPause": 3, "AfSpeed": 2, "AfMetering": 2, "AfTrigger": 2}
-_START, _DEFERRED, _RESUME = 0, 1, 2
+_START, _FAST, _DEFERRED, _RESUME = 0, 1, 1, 2
 
 
 class PauseState(IntEnum):
@@ -71,11 +71,16 @@ class AfControls:
     """One camera's controls. Its controller must start in manual mode, as libcamera does.
 
     `send(name, *args)` queues a call on the controller, as `FocusLoop.send` does. Give `observe`
-    the state of every decision. Not thread-safe.
+    the state of every decision. `pull_s` is the controller's, which `AfSpeed` Fast sets aside. Not
+    thread-safe.
     """
 
     def __init__(
-        self, send: Callable[..., None], travel: Span, ranges: Ranges | None = None
+        self,
+        send: Callable[..., None],
+        travel: Span,
+        ranges: Ranges | None = None,
+        pull_s: float = 0.0,
     ) -> None:
         self.mode, self.state, self.pause = Mode.MANUAL, State.IDLE, PauseState.RUNNING
         self.default_window: Window | None = None
@@ -87,7 +92,9 @@ class AfControls:
         self._field: Rectangle = (0, 0, 0, 0)
         self._chosen: dict[str, Any] = {"AfRange": 0, "AfSpeed": 0, "AfMetering": 0}
         self._just_triggered = False
-        self._sent: dict[str, Any] = {"set_window": None}
+        self._pull_s = pull_s
+        self._sent: dict[str, Any] = {"set_pull": pull_s}
+        self._aimed: list[Window | None] = [None]
 
     @property
     def metadata(self) -> dict[str, int]:
@@ -196,10 +203,13 @@ class AfControls:
         far, near = self._ranges[chosen["AfRange"]]
         far, near = max(far, self.limits[0]), min(near, self.limits[1])
         self._update("set_limits", (far, near) if far < near else self.limits)
+        self._update("set_pull", 0.0 if chosen["AfSpeed"] == _FAST else self._pull_s)
         rectangles = chosen.get("AfWindows", ()) if chosen["AfMetering"] else ()
-        self._update(
-            "set_window", _enclosing(_windows(rectangles, self._field)) or self.default_window
-        )
+        windows: list[Window | None] = [*_windows(rectangles, self._field)]
+        windows = windows or [self.default_window]
+        if windows != self._aimed:
+            self._aimed = windows
+            self._send(*(("set_windows", windows) if windows[1:] else ("set_window", windows[0])))
 
     def _update(self, call: str, value: Any) -> None:
         if call not in self._sent or self._sent[call] != value:
@@ -230,11 +240,3 @@ def _windows(rectangles: Iterable[Rectangle], field: Rectangle) -> list[Window]:
         if x0 < x1 and y0 < y1:
             windows.append(Window(x0 / across, y0 / down, (x1 - x0) / across, (y1 - y0) / down))
     return windows[:MAX_WINDOWS]
-
-
-def _enclosing(windows: list[Window]) -> Window | None:
-    if not windows:
-        return None
-    x, y = min(w.x for w in windows), min(w.y for w in windows)
-    right, bottom = max(w.x + w.width for w in windows), max(w.y + w.height for w in windows)
-    return Window(x, y, right - x, bottom - y)

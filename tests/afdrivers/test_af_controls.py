@@ -24,11 +24,13 @@ PROFILE = CameraProfile(
 
 
 class Camera:
-    def __init__(self, subject=5.0, **controls):
+    def __init__(self, subject=5.0, pull_s=0.0, **controls):
         self.subject, self.index, self.commands = subject, 0, [1.0, 1.0]
         self.rng = np.random.default_rng(0)
-        self.af = Autofocus(PROFILE, mode="manual")
-        self.controls = AfControls(lambda name, *a: getattr(self.af, name)(*a), PROFILE.lens_range)
+        self.af = Autofocus(PROFILE, mode="manual", pull_s=pull_s)
+        self.controls = AfControls(
+            lambda name, *a: getattr(self.af, name)(*a), PROFILE.lens_range, pull_s=pull_s
+        )
         self.controls.set_field((768, 432, 3072, 1728))
         self.run(1, **controls)
 
@@ -117,6 +119,22 @@ def test_windows_are_sensor_pixels_cut_to_the_field():
     assert camera.af.settings.window is None
     camera.run(1, AfMetering=1)
     assert camera.af.settings.window == pytest.approx((0, 0, 0.25, 0.25))
+
+
+def test_several_windows_stay_apart():
+    windows = [(768, 432, 768, 432), (3072, 1728, 768, 432)]
+    camera = Camera(AfMode=CONTINUOUS, AfMetering=1, AfWindows=windows)
+    expected = [(0, 0, 0.25, 0.25), (0.75, 0.75, 0.25, 0.25)]
+    assert [each.window for each in camera.af.settings.windows] == expected
+    camera.run(1, AfMetering=0)
+    assert not camera.af.settings.windows
+
+
+def test_fast_speed_sets_the_easing_aside():
+    camera = Camera(pull_s=0.7, AfMode=CONTINUOUS, AfSpeed=1)
+    assert camera.af.settings.pull_s == 0
+    camera.run(1, AfSpeed=0)
+    assert camera.af.settings.pull_s == 0.7
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ class BridgedCamera:
         self.loop.timeline = self._timeline = WrittenTimeline(self._start, profile.latency_frames)
         self._travel = controller.limits
         ranges = Ranges.within(self._travel, unit.af_block)
-        self.controls = AfControls(self.loop.send, self._travel, ranges)
+        self.controls = AfControls(self.loop.send, self._travel, ranges, controller.settings.pull_s)
         """For its `mode`, `state` and `pause`."""
         self.controls.set_default_window(controller.settings.window)
         self._assembler = FrameAssembler()

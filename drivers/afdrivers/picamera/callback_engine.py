@@ -55,7 +55,9 @@ class CallbackEngine(Device):
         self._exposed_at: float | None = None
         self._is_open, self._store = True, LearnedStore(None)
         ranges = Ranges.within(self.profile.lens_range, session.af_block)
-        self.controls = AfControls(self.send, self.profile.lens_range, ranges)
+        self.controls = AfControls(
+            self.send, self.profile.lens_range, ranges, settings.get("pull_s", 0.0)
+        )
         self.controls.set_limits(Autofocus(self.profile, **settings).limits)
 
     def apply(self, controls: Mapping[str, Any]) -> None:

@@ -38,23 +38,19 @@ class Condition(NamedTuple):
         """The IPA runs its algorithms at most 30 times a second."""
         return math.ceil(self.frame_rate / 30)
 
-    def module(
-        self,
-        isp: str,
-        seed: int,
-        pictures: Pictures | None = None,
-        timeline: Timeline | None = None,
-    ) -> SimulatedModule:
-        """A random unit, picture, subject and start."""
+    def scenario(self, isp: str, timeline: Timeline | None = None) -> Scenario:
+        """Each seed gives a random unit, picture, subject and start."""
 
         def fitted(spec: ModuleSpec, _: np.random.Generator) -> ModuleSpec:
             sensor = replace(spec.sensor, contrast_grid=CONTRAST_GRIDS[isp])
             return replace(spec, sensor=sensor, timeline=timeline or Timeline())
 
         name = f"{isp} at {self.frame_rate} fps"
-        return Scenario(name, name, Target(), light=self.light, trouble=fitted).module(
-            seed, pictures
-        )
+        return Scenario(name, name, Target(), light=self.light, trouble=fitted)
+
+    def module(self, isp: str, seed: int, pictures: Pictures | None = None) -> SimulatedModule:
+        """One of `scenario`'s."""
+        return self.scenario(isp).module(seed, pictures)
 
     def start(self, camera: Camera, **controls: Any) -> dict[str, float]:
         """Start with the lens where the episode has it, and the whole field as the window."""
@@ -73,7 +69,7 @@ CONDITIONS = {
 def search(camera: Camera, condition: Condition, seed: int, **controls: Any) -> Episode:
     """One triggered search, as a program sees it: by the sensor's frames and their `AfState`."""
     module, per_run = camera.module, condition.frames_per_run
-    condition.start(camera)
+    condition.start(camera, AfMode=MANUAL)
     camera.frame(AfMode=AUTO, **controls)
     for _ in range(_SETTLING_RUNS * per_run):
         camera.frame()
@@ -87,7 +83,6 @@ def search(camera: Camera, condition: Condition, seed: int, **controls: Any) -> 
         rows.append((module.lens.position, *truth))
         if states[-1] in VERDICTS:
             length = min(length, len(rows) + _HOLD_RUNS * per_run)
-    camera.close()
     commands, focus, subject, errors = np.array(rows).T
     return Episode(
         seed, tuple(states), commands, focus, subject, module.frame_rate, exposed_errors=errors

@@ -51,15 +51,26 @@ class Row(NamedTuple):
     phase: bool
     pictures: Pictures
     timeline: Timeline
+    earlier: int
+    """How many searches, of other scenes, come before the one that is scored."""
 
     def score(self, pipeline: Pipeline, seeds: Iterable[int], stock: Stock | None = None) -> Score:
         """A seed gives each contender the same unit, picture, subject and start."""
         stock = stock or Stock()
         tuning, speed, episodes = stock.tuning(self.isp), _SPEEDS.index(stock.speed), []
+        scenario = self.condition.scenario(self.isp, self.timeline)
         for seed in seeds:
-            module = self.condition.module(self.isp, seed, self.pictures, self.timeline)
+            module = scenario.module(seed, self.pictures)
             camera = Camera(pipeline, module, tuning, phase=self.phase)
-            episodes.append(search(camera, self.condition, seed, AfSpeed=speed))
+            earlier = [
+                scenario.later_search(module, seed, n, self.pictures) for n in range(self.earlier)
+            ]
+            for scene, start in [*earlier, (module.scene, module.lens.position)]:
+                module.scene = scene
+                module.lens.move(start)
+                episode = search(camera, self.condition, seed, AfSpeed=speed)
+            episodes.append(episode)
+            camera.close()
         return Score.of_searches(episodes)
 
     def best_stock(self, pipeline: Pipeline, episodes: int) -> Stock:
@@ -87,6 +98,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=50)
     parser.add_argument("--tuning-episodes", type=int, default=12)
+    parser.add_argument("--earlier", type=int, default=0, help="unscored searches on each unit")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--isps", nargs="+", choices=ISPS, default=ISPS)
     parser.add_argument("--fps", nargs="+", type=int, choices=CONDITIONS, default=list(CONDITIONS))
@@ -105,7 +117,7 @@ def main() -> int:
         with Pipeline(isp, attach=()) as ours, Pipeline(isp) as theirs:
             await_afcore(ours)
             for kind, rate in itertools.product(given.evidence, given.fps):
-                row = Row(isp, CONDITIONS[rate], kind == "phase", pictures, timeline)
+                row = Row(isp, CONDITIONS[rate], kind == "phase", pictures, timeline, given.earlier)
                 cells, stock, misses = ["-"] * 4, [], []
                 if given.only != "afcore":
                     key = (rate, kind)  # both IPAs get the same phase

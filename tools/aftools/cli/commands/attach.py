@@ -39,6 +39,10 @@ def attach(
     ] = "near",
     window: options.WindowOption = None,
     limits: options.LimitsOption = None,
+    pull: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", help="How long AfSpeed Normal takes to change subject."),
+    ] = 0.25,
     deadline: Annotated[
         int, typer.Option(metavar="MS", help="How long libcamera waits for each answer.")
     ] = 8,
@@ -81,6 +85,7 @@ def attach(
             on_start=start_recording,
             strategy=strategy,
             prefer=prefer,
+            pull_s=pull,
             window=parse_window(window),
             limits=parse_dioptres("--limits", limits),
         ) as server:
