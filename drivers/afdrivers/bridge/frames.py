@@ -11,17 +11,17 @@ from afdrivers.bridge.protocol import Grid, Message, SensorMode, Timing
 from afdrivers.cameras.embedded import CONFIDENCE, PHASE_STEPS_PER_PX
 
 _IPA_INTERVAL_NS = 29_900_000  # the IPA skips a frame that follows its last run sooner than 30 ms
-_LEAST_INTERVAL_NS = 24_000_000
 _PROCESSING_NS = 7_000_000  # from the end of readout until the lens has moved
 _JITTER = 0.7  # of an interval: a frame that arrives later than this follows a dropped one
 _LONGEST_GAP = 8  # frames; by then any move has ended
 
 
 class FrameAssembler:
-    """Makes at most about 40 frames a second, and numbers those rather than the sensor's.
+    """Makes at most about 30 frames a second, and numbers those rather than the sensor's.
 
     The IPA skips frames in a quicker stream, but not while it starts or when a request has
-    controls. Skipping those too keeps the lens's latency the same number of frames.
+    controls. Skipping those too keeps the lens's latency the same number of frames, and gives the
+    VCM time to stop ringing.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class FrameAssembler:
                 self._trailing = message.contrast
             period_ns = max(*(t.line_ns * t.frame_lines for t in (timing, last)), 1)
             elapsed_ns = timing.arrived_ns - last.arrived_ns
-            soon = max(elapsed_ns, (timing.frames - last.frames) * period_ns) < _LEAST_INTERVAL_NS
+            soon = max(elapsed_ns, (timing.frames - last.frames) * period_ns) < _IPA_INTERVAL_NS
             if soon and not starts_a_search:
                 return None
             intervals = elapsed_ns / _interval_ns(period_ns)

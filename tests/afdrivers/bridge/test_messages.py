@@ -48,17 +48,17 @@ def test_a_frame_has_the_sensors_units_turned_into_afcores():
 
 def test_a_quick_stream_is_answered_at_about_one_rate_however_often_the_ipa_runs():
     plugin = Plugin(8.32)
-    for frames in [1] * 7 + [4] * 3:
+    for frames in [1] * 9 + [4] * 3:
         plugin.run(frames)
     assert plugin.each("index") == list(range(6))
-    assert min(np.diff(plugin.each("timestamp_ns"))) == 3 * 8_320_000
+    assert min(np.diff(plugin.each("timestamp_ns"))) == 4 * 8_320_000
 
 
 def test_a_pi_4s_contrast_is_that_of_the_last_frame_answered():
     plugin = Plugin(8.32, inline=False)
-    for run, frames in enumerate([1] * 7 + [4]):
+    for run, frames in enumerate([1] * 9 + [4]):
         plugin.run(frames, contrast=[1, 1, run - 1])
-    assert [grid and grid.item() for grid in plugin.each("contrast")[2:]] == [3, 6]
+    assert [grid and grid.item() for grid in plugin.each("contrast")[2:]] == [4, 8]
     assert all(plugin.each("contrast_is_late"))
 
 
