@@ -4,7 +4,7 @@ The meanings are those of libcamera's `control_ids_core.yaml`. Nothing here know
 arrive, so the bridge and picamera2 share it.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
@@ -83,8 +83,6 @@ class AfControls:
         pull_s: float = 0.0,
     ) -> None:
         self.mode, self.state, self.pause = Mode.MANUAL, State.IDLE, PauseState.RUNNING
-        self.default_window: Window | None = None
-        """Used unless `AfMetering` asks for windows. None is the centre."""
         self.limits = travel
         """No range, and no manual move, passes these."""
         self._send = send
@@ -94,7 +92,8 @@ class AfControls:
         self._just_triggered = False
         self._pull_s = pull_s
         self._sent: dict[str, Any] = {"set_pull": pull_s}
-        self._aimed: list[Window | None] = [None]
+        self._default_windows: list[Sequence[float]] = []
+        self._aimed: list[Sequence[float]] = []
 
     @property
     def metadata(self) -> dict[str, int]:
@@ -107,9 +106,17 @@ class AfControls:
         return _MODES.index(self.mode)
 
     def set_default_window(self, window: Window | None) -> None:
-        """Change `default_window`, and use it as soon as the lens may move."""
-        self.default_window = window
+        """Where to focus unless `AfMetering` asks for windows. None is the centre."""
+        self._default_windows = [] if window is None else [window]
         self._configure()
+
+    def set_default_windows(
+        self, windows: Iterable[Sequence[float]], frame_index: int | None = None
+    ) -> None:
+        """The same for several, told to the controller at once, as its own calls take them."""
+        self._default_windows = list(windows)
+        if not self._chosen["AfMetering"]:
+            self._aim(self._default_windows, frame_index)
 
     def set_limits(self, limits: Span) -> None:
         """Change `limits`, at once."""
@@ -205,11 +212,17 @@ class AfControls:
         self._update("set_limits", (far, near) if far < near else self.limits)
         self._update("set_pull", 0.0 if chosen["AfSpeed"] == _FAST else self._pull_s)
         rectangles = chosen.get("AfWindows", ()) if chosen["AfMetering"] else ()
-        windows: list[Window | None] = [*_windows(rectangles, self._field)]
-        windows = windows or [self.default_window]
+        windows = [*_windows(rectangles, self._field)] or self._default_windows
         if windows != self._aimed:
-            self._aimed = windows
-            self._send(*(("set_windows", windows) if windows[1:] else ("set_window", windows[0])))
+            self._aim(windows)
+
+    def _aim(self, windows: Sequence[Sequence[float]], frame_index: int | None = None) -> None:
+        self._aimed = list(windows)
+        if len(windows) > 1:
+            self._send("set_windows", self._aimed)
+        else:
+            window = Window(*windows[0][:4]) if windows else None
+            self._send("set_window", window, *[] if frame_index is None else [frame_index])
 
     def _update(self, call: str, value: Any) -> None:
         if call not in self._sent or self._sent[call] != value:

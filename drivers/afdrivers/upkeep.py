@@ -47,6 +47,8 @@ class BoardLoop(FocusLoop):
             self.timeline = _EchoTimeline(lens, session)
         if session and (settings := getattr(controller, "settings", None)):
             session.aim(settings.window)
+            if settings.windows:
+                session.aim_at_heaviest(settings.windows)
         self._latency_frames = session.profile.latency_frames if session else 0
         self._is_first, self._frames_off = True, 0
 
@@ -59,6 +61,8 @@ class BoardLoop(FocusLoop):
         if self._session and hasattr(self.controller, "set_latency"):
             self._follow_latency(self._session.latency_frames)
         step = super().answer(frame)
+        if self._session and step.decision.tracking and step.decision.window:
+            self._session.aim(step.decision.window)
         if isinstance(self.lens, CodedLens) and frame.index >= self._refreshed_at + _REFRESH_FRAMES:
             self._refreshed_at = frame.index
             self.lens.refresh()

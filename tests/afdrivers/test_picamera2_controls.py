@@ -4,6 +4,7 @@ import pytest
 
 from afcore import DeviceError, InputError, Mode, State
 from afdrivers import open_picamera2
+from afsim import Layer, Scene, textures
 
 MANUAL, AUTO, CONTINUOUS = range(3)
 IDLE, SCANNING, FOCUSED, FAILED = range(4)
@@ -152,3 +153,46 @@ def test_a_libcamera_that_ignores_the_bridge_is_opened_again_without_it(make_pi,
 def test_a_sensor_without_stock_autofocus_does_not_need_the_bridge(make_pi, caplog):
     with open_picamera2(host=make_pi(model="imx519", bridge=True)) as (_, focus):
         assert (focus.lens_path, focus.state, caplog.text) == ("v4l2", State.IDLE, "")
+
+
+NEAR, FAR = (0.0, 0.0, 0.4, 0.4), (0.6, 0.6, 0.4, 0.4)
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+@pytest.mark.parametrize(
+    ("aim", "subject"),
+    [
+        (lambda picam2, focus: focus.set_windows([FAR, NEAR]), 6),
+        (lambda picam2, focus: focus.set_windows([NEAR, (*FAR, 3.0)]), 3),
+        (lambda picam2, focus: (focus.set_window(FAR), focus.set_windows([(*NEAR, 2), FAR])), 6),
+        (
+            lambda picam2, focus: picam2.set_controls(
+                {"AfMetering": 1, "AfWindows": [(320, 190, 200, 110), (8, 16, 200, 110)]}
+            ),
+            6,
+        ),
+    ],
+    ids=["equal", "weighted", "replaced", "AfWindows"],
+)
+def test_several_windows_are_not_blended(make_pi, near_top_left, bridge, aim, subject):
+    pi = make_pi(subject=near_top_left, bridge=bridge)
+    with open_picamera2(mode="auto", host=pi) as (picam2, focus):
+        picam2.start(picam2.create_preview_configuration({"size": (256, 144)}))
+        aim(picam2, focus)
+        settled(picam2)
+        assert picam2.autofocus_cycle()
+    assert pi.module.true_focus == pytest.approx(subject, abs=0.5)
+
+
+def test_pooled_phase_follows_a_tracked_window(make_pi):
+    scene = Scene((Layer(textures.dead_leaves(3), 5.0, shift_px=lambda time_s: (30 * time_s, 0)),))
+    pi = make_pi(subject=scene)
+    with open_picamera2(window=(0.2, 0.3, 0.3, 0.4), track=True, contrast="luma", host=pi) as (
+        picam2,
+        focus,
+    ):
+        picam2.start(picam2.create_preview_configuration({"size": (256, 144)}))
+        picam2.drop_frames(45)
+        ((x, *_),) = pi.pipeline._settings["AfWindows"]
+        assert focus.decision.window.x > 0.3
+        assert (x - 8) / 512 == pytest.approx(focus.decision.window.x, abs=0.04)

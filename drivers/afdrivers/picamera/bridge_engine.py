@@ -1,13 +1,13 @@
 """With the bridge: the controller runs inside libcamera's own call, on the whole phase grid."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from afcore.control.loop import Step
 from afcore.devices import Device
 from afcore.errors import DeviceError
-from afcore.window import Window
+from afcore.window import WeightedWindow, Window
 from afdrivers.af_controls import Rectangle
 from afdrivers.bridge.in_process import serve_in_process
 from afdrivers.discovery import Survey
@@ -32,7 +32,7 @@ class BridgeEngine(Device):
         **settings: Any,
     ) -> None:
         self.lens_path, self.faults = BRIDGE, FaultLog()
-        self._window: Window | None = None
+        self._windows: Sequence[WeightedWindow] = ()
         self._field: Rectangle = (0, 0, 0, 0)
         self._crop = self._field
         self._late_frames = 0
@@ -60,19 +60,22 @@ class BridgeEngine(Device):
     def send(self, name: str, *args: Any) -> None:
         self.loop.send(name, *args)
 
-    def aim(self, window: Window | None) -> None:
+    def aim(self, windows: Sequence[WeightedWindow], frame_index: int | None = None) -> None:
         """The bridge's frames cover the sensor's whole field, whatever the picture is cut to."""
-        self._window = window
+        self._windows = windows
         if self._crop != self._field:
-            x, y, width, height = window or Window.centre()
             (left, top, across, down), field = self._crop, self._field
-            window = Window(
-                (left + x * across - field[0]) / field[2],
-                (top + y * down - field[1]) / field[3],
-                width * across / field[2],
-                height * down / field[3],
-            )
-        self.controls.set_default_window(window)
+            windows = [
+                WeightedWindow(
+                    (left + x * across - field[0]) / field[2],
+                    (top + y * down - field[1]) / field[3],
+                    width * across / field[2],
+                    height * down / field[3],
+                    weight,
+                )
+                for x, y, width, height, weight in windows or [WeightedWindow(*Window.centre())]
+            ]
+        self.controls.set_default_windows(windows, frame_index)
 
     def before_start(self) -> None:
         _, field, crop = self.picam2.camera_controls["ScalerCrop"]
@@ -94,4 +97,4 @@ class BridgeEngine(Device):
         if (field, crop) != (self._field, self._crop):
             with self.changed:
                 self._field, self._crop = field, crop
-                self.aim(self._window)
+                self.aim(self._windows)

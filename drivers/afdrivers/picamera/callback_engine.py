@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from afcore.control.autofocus import Autofocus
@@ -11,7 +11,7 @@ from afcore.control.loop import Control, Step
 from afcore.devices import Camera, Device
 from afcore.errors import AfcoreError, DeviceError
 from afcore.frame import Frame
-from afcore.window import Window
+from afcore.window import WeightedWindow
 from afdrivers.af_controls import AfControls, Ranges
 from afdrivers.host import Host
 from afdrivers.learning import LearnedStore
@@ -72,9 +72,8 @@ class CallbackEngine(Device):
         self._early.append(Control(name, args))
         self._session.follow(name, *args)
 
-    def aim(self, window: Window | None) -> None:
-        self.controls.set_default_window(window)
-        self.send("set_window", window)  # at once: libcamera's pooling takes frames to follow
+    def aim(self, windows: Sequence[WeightedWindow], frame_index: int | None = None) -> None:
+        self.controls.set_default_windows(windows, frame_index)
 
     def before_start(self) -> None:
         with self.changed:

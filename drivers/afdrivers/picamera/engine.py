@@ -1,12 +1,12 @@
 """What `Focus` and the camera need of whatever runs the controller."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from afcore.control.loop import FocusLoop
 from afcore.profile import CameraProfile
-from afcore.window import Window
+from afcore.window import WeightedWindow
 from afdrivers.af_controls import AfControls
 from afdrivers.faults import FaultLog
 
@@ -38,8 +38,8 @@ class Engine(Protocol):
         """Queue a call on the controller."""
         ...
 
-    def aim(self, window: Window | None) -> None:
-        """Focus there, in shares of the picture, unless `AfMetering` asks for windows."""
+    def aim(self, windows: Sequence[WeightedWindow], frame_index: int | None = None) -> None:
+        """Focus there, in shares of the picture, unless `AfMetering` asks for other windows."""
         ...
 
     def before_start(self) -> None:

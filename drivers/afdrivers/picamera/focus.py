@@ -1,13 +1,14 @@
 """`Focus`: what a picamera2 program sees of afcore."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from afcore.control.autofocus import Autofocus
 from afcore.control.decision import Decision, Mode, State
 from afcore.control.loop import Control, FocusLoop, Step
+from afcore.control.settings import Settings
 from afcore.errors import DeviceError, FrameTimeoutError
-from afcore.window import Window
+from afcore.window import WeightedWindow
 from afdrivers.picamera.engine import Engine
 
 EngineMaker = Callable[[Callable[[Step], None]], Engine]
@@ -43,7 +44,7 @@ class Focus:
         self._checker = Autofocus(engine.profile, **settings)
         self.limits = self._checker.limits
         """Far and near, as given on opening."""
-        self.set_window(settings.get("window"))
+        self.set_windows(_windows_of(self._checker.settings))
         self.apply({"AfRange": _FULL_RANGE, "AfMode": _AF_MODES[self._checker.settings.mode]})
 
     @property
@@ -114,8 +115,8 @@ class Focus:
             elif name == "move_to":
                 if not self._is_locked:
                     engine.apply({"AfMode": _AF_MODES[Mode.MANUAL], "LensPosition": args[0]})
-            elif name == "set_window":
-                engine.aim(None if args[0] is None else Window.checked(args[0]))
+            elif name in ("set_window", "set_windows"):
+                engine.aim(_windows_of(checker.settings), *args[1:])
                 engine.apply({"AfMetering": 0})
             elif name == "set_limits":
                 engine.controls.set_limits(checker.limits)
@@ -131,9 +132,13 @@ class Focus:
         """`auto`, `continuous` or `manual`."""
         self.send("set_mode", mode)
 
-    def set_window(self, window: Sequence[float] | None) -> None:
+    def set_window(self, window: Sequence[float] | None, frame_index: int | None = None) -> None:
         """x, y, width and height as shares of the picture; None is the centre."""
-        self.send("set_window", window)
+        self.send("set_window", window, frame_index)
+
+    def set_windows(self, windows: Iterable[Sequence[float]]) -> None:
+        """Several windows, each with an optional weight."""
+        self.send("set_windows", windows)
 
     def move_to(self, dioptres: float) -> None:
         """Change to manual mode, and put the lens there."""
@@ -149,3 +154,7 @@ class Focus:
         self.decision, self._unanswered = step.decision, False
         for observer in self.observers:
             observer(step)
+
+
+def _windows_of(settings: Settings) -> Sequence[WeightedWindow]:
+    return [WeightedWindow(*settings.window)] if settings.window else settings.windows

@@ -23,8 +23,8 @@ class PooledPhase:
     def __init__(
         self, log: PhaseLog, set_controls: Callable[[dict[str, Any]], None], faults: FaultLog
     ) -> None:
-        self.window = Window.centre()
-        """May be assigned from any thread."""
+        self.window: Window | None = Window.centre()
+        """May be assigned from any thread. None withholds the readings."""
         self.scale = 1.0
         """Pixels of the profile for each of the sensor's."""
         self._log, self._set_controls, self._faults = log, set_controls, faults
@@ -52,7 +52,7 @@ class PooledPhase:
         if self._stale_frames:
             self._stale_frames -= 1
             return None
-        if reading is None:
+        if reading is None or self.window is None:
             return None
         # The log truncates towards zero, which loses half a step on average.
         steps = reading.phase + np.sign(reading.phase) / 2
@@ -61,7 +61,9 @@ class PooledPhase:
 
     def _aim(self, crop: Rectangle) -> None:
         """libcamera wants sensor pixels, flipped as the picture is, and ignores the crop."""
-        (x, y, width, height), (left, top, across, down) = self.window, crop
+        if (window := self.window) is None:
+            return
+        (x, y, width, height), (left, top, across, down) = window, crop
         wanted = (
             round(left + x * across),
             round(top + y * down),

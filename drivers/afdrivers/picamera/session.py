@@ -12,7 +12,7 @@ from afcore.errors import DeviceError
 from afcore.io.atomic import PathLike
 from afcore.profile import CameraProfile
 from afcore.profile.keys import MAX_LATENCY_FRAMES
-from afcore.window import Window
+from afcore.window import WeightedWindow, Window, check_windows
 from afdrivers.cameras.models import SENSOR_MODELS
 from afdrivers.discovery import SensorModule, Survey
 from afdrivers.faults import FaultLog
@@ -125,7 +125,17 @@ class Session(Device):
     def follow(self, call: str, *args: Any) -> None:
         """Take in a call on the controller."""
         if call == "set_window":
-            self.aim(*args)
+            self.aim(args[0])
+        elif call == "set_windows":
+            self.aim_at_heaviest(check_windows(args[0]))
+
+    def aim_at_heaviest(self, windows: Sequence[WeightedWindow]) -> None:
+        """One pooled value cannot choose among windows of equal weight, so contrast must."""
+        heaviest = [w for w in windows if w.weight == max(each.weight for each in windows)]
+        if len(heaviest) <= 1:
+            self.aim(heaviest[0].window if heaviest else None)
+        elif self.reader.phase:
+            self.reader.phase.window = None
 
     def prepare(self) -> None:
         """Fit to the camera's configuration. The first one fixes the profile."""
