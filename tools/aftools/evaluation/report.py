@@ -55,7 +55,7 @@ def build_report(title: str, plan: Plan, scores: Scores) -> HtmlReport:
         problem: [each.method for each in ranked[problem][:_MOST_METHODS_PLOTTED]]
         for problem in ranked
     }
-    methods = dict.fromkeys(method for names in shown.values() for method in names)
+    methods = dict.fromkeys(method for names in reversed(shown.values()) for method in names)
     colours = dict(zip(methods, cycle(_COLOURS)))
     caption = "Answers within each error, for each problem's best methods. Higher is better."
     report.figure(_error_shares(scores, shown, colours), caption)
@@ -66,6 +66,9 @@ def build_report(title: str, plan: Plan, scores: Scores) -> HtmlReport:
             f"{_ABOUT[problem].format(steps=plan.steps)} They are ranked by "
             f"{'success' if is_loop else 'MAE'}; green rows cannot be told from the best."
         )
+        if is_loop:  # or the table is wider than the page
+            kept = [n for n, title in enumerate(header) if not title.startswith("<=")]
+            header, *rows = ([row[n] for n in kept] for row in (header, *rows))
         at = header.index("success" if is_loop else "MAE") + 1
         cells = [
             [place, *row[:at], describe_interval(problem, each), *row[at:]]
@@ -105,7 +108,7 @@ def _error_shares(scores: Scores, shown: dict[Problem, list[str]], colours: Colo
         for name in methods:
             shares = [scores.tallies[problem, name].within(slices) for slices in range(9)]
             axes.plot(shares, ".-", color=colours[name], label=name)
-        axes.set(title=str(problem), xlabel="error, slices", ylim=(0, 1.02))
+        axes.set(title=str(problem), xlabel="error, slices", ylim=(0, 1.02), xticks=range(0, 9, 2))
         axes.legend(fontsize=7, loc="lower right")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure

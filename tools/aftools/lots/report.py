@@ -65,7 +65,7 @@ def _findings(lot: Plain, measurements: list[Plain]) -> Iterator[str]:
         top = lot["causes"][0]
         yield f"The commonest cause, in {top['units']} of the units: {top['summary']}."
     if lot["incomplete"]:
-        yield f"{lot['incomplete']} units have no complete test, and count as not passed."
+        yield f"Counted as not passed, for lack of a complete test: {lot['incomplete']}."
     weak = [each["name"] for each in measurements if each["cpk"] is not None and each["cpk"] < 1]
     drifting = [each["name"] for each in measurements if each["drifts"]]
     noisy = [each["name"] for each in tables.gauged(measurements) if _gauge_tone(each) is False]

@@ -26,14 +26,20 @@ def number(value: float | None, style: str = ".3g") -> str:
 
 def yield_lines(lot: Plain) -> list[str]:
     """First-pass and final yield, in words."""
-    return [
-        f"{title} yield {lot[f'{key}_yield']:.1%}: {count} of {lot['units']} units "
-        f"(95% interval {lot[f'{key}_interval'][0]:.1%} to {lot[f'{key}_interval'][1]:.1%})"
-        for title, key, count in (
-            ("First-pass", "first_pass", lot["first_passed"]),
-            ("Final", "final", lot["passed"]),
+    style = f".{max(1, len(str(lot['units'])) - 3)}%"  # so that one failure always shows
+    lines = []
+    for title, key, count in (
+        ("First-pass", "first_pass", "first_passed"),
+        ("Final", "final", "passed"),
+    ):
+        share, low, high = (
+            format(x, style) for x in (lot[f"{key}_yield"], *lot[f"{key}_interval"])
         )
-    ]
+        lines.append(
+            f"{title} yield {share}: {lot[count]} of {lot['units']} units "
+            f"(95% interval {low} to {high})"
+        )
+    return lines
 
 
 def cause_table(lot: Plain) -> Table:
@@ -115,7 +121,7 @@ def format_summary(lot: Plain) -> str:
 
     measurements, lines = ranked(lot), yield_lines(lot)
     if lot["incomplete"]:
-        lines.append(f"{lot['incomplete']} units have no complete test, and count as not passed")
+        lines.append(f"Counted as not passed, for lack of a complete test: {lot['incomplete']}")
     tables = (cause_table(lot), measurement_table(measurements), gauge_table(gauged(measurements)))
     for header, rows in tables:
         lines += ["", *(line.rstrip() for line in aligned([header, *rows]))] if rows else []

@@ -124,7 +124,7 @@ _RULES = (
         "inaccurate-focus",
         "accuracy",
         None,
-        "Autofocus ends away from best focus, with no fault found in the module",
+        "Autofocus ends away from best focus",
         "Calibrate the unit, and check that the chart is still and evenly lit.",
         _FOCUS,
     ),

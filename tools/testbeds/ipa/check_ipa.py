@@ -4,14 +4,17 @@ import json
 import re
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conditions import AUTO, CONDITIONS, CONTINUOUS, MANUAL, await_afcore
-from pipeline import AFCORE, CROPPED, ISPS, WHOLE_FIELD, Camera, Pipeline
+from pipeline import AFCORE, CROPPED, ISPS, WHOLE_FIELD, Camera, Pipeline, shipped_tuning
 
+from afdrivers.profiles import find_profile
 from afsim import Layer, Scene
+from aftools.export.libcamera_tuning import tuning_for
 
 IDLE, SCANNING, FOCUSED, FAILED = range(4)
 RUNNING, PAUSING, PAUSED = range(3)
@@ -138,3 +141,17 @@ def test_the_camera_runs_on_and_the_lens_holds_when_afcore_is_killed(isp):
         assert run(camera, 20)[0] == FAILED
         assert camera.module.lens.position == held
         assert "code" not in looking_at(pipeline, 7).start(WHOLE_FIELD)
+
+
+@pytest.mark.parametrize("isp", ISPS)
+def test_the_stock_algorithm_runs_on_an_exported_tuning(isp):
+    lens_map = ((0.0, 457.52), (4.0, 587.93), (8.0, 719.01))
+    unit = replace(find_profile("camera-module-3"), code_map=lens_map, lens_range=(-0.4, 11.8))
+    module = VIDEO.module(isp, seed=3)
+    module.scene = Scene.flat(module.scene.layers[0].picture, 7)
+    with Pipeline(isp) as stock:
+        camera = Camera(stock, module, tuning_for(unit, shipped_tuning(isp)))
+        started = VIDEO.start(camera, LensPosition=4)
+        assert [started[key] for key in ("far", "near", "code")] == pytest.approx([-0.4, 11.8, 587])
+        run(camera, 14, AfMode=AUTO)
+        assert run(camera, 20, AfTrigger=0)[0] == FOCUSED and is_sharp(camera)
