@@ -223,6 +223,7 @@ def test_a_recording_whose_folder_is_removed_says_so(live):
         ("settings", {"window": "0011"}, 400, "x, y, width, height"),
         ("settings", {"window": [0.9, 0, 0.5, 1]}, 400, "leaves the frame"),
         ("settings", {"estimator": "model.onnx"}, 400, "ancc, mobilenet, cascade"),
+        ("settings", {"track": 1}, 400, "true or false"),
         ("focus", {"point": [2, 0]}, 400, "from 0 to 1"),
         ("focus", {"point": [0, 0], "window": None}, 400, "not both"),
         ("scene", {"light": 10, "distance_m": 0}, 400, "distance_m must be from"),

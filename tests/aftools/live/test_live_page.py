@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 QUIET = """disable-gpu disable-quic no-first-run disable-background-networking
@@ -121,6 +123,7 @@ def test_a_phone_with_a_token_taps_records_and_downloads(visit, serving, tmp_pat
         live.focused_at(0.5)
         page.tap("#record")
         shows(page, "#record", "Stop")
+        page.wait_for_timeout(1000)  # or it would be a double tap
         page.tap("#record")
         page.tap("#capture")
         for kind, start in ("Recording", b"\x89MCAP"), ("Picture", b"\xff\xd8"):
@@ -176,7 +179,7 @@ def test_the_keyboard_places_the_window_and_keeps_its_focus(visit, serving, tmp_
     with serving(tmp_path, period_s=0.06) as live:
         live.post("focus", window=[0.3, 0.4, 0.1, 0.2])
         page = visit(live)
-        for key in ["Tab"] * 3 + ["ArrowLeft"] * 9 + ["Shift+ArrowDown", "Enter"]:
+        for key in ["Tab"] * 4 + ["ArrowLeft"] * 9 + ["Shift+ArrowDown", "Enter"]:
             page.keyboard.press(key)
         assert live.focused_at(0.5)["window"] == pytest.approx((0, 0.38, 0.1, 0.24))
 
@@ -252,4 +255,22 @@ def test_a_cut_recording_has_a_timeline_and_a_way_back(visit, serving, tmp_path,
         shows(page, "#state", "idle")
         status = live.session.status
         assert (status["window"], status["playback"]["playing"]) == (recorded, True)
+        page.close()
+
+
+def test_a_tracked_window_is_drawn_where_its_subject_goes(visit, serving, tmp_path):
+    with serving(tmp_path, period_s=0.03) as live:
+        module = live.session.source.scene.module
+        live.post("focus", window=[0.26, 0.3, 0.24, 0.4])
+        page = visit(live)
+        page.check("#track")
+        shows(page, "#windows div", "following")
+        (hedge, card), began_s = module.scene.layers, module.clock.monotonic()
+        card = replace(card, shift_px=lambda time_s: (np.clip(60 * (time_s - began_s), 0, 84), 0))
+        module.scene = replace(module.scene, layers=(hedge, card))
+        live.pass_frames(60)
+        assert live.session.status["window"][0] == pytest.approx(0.26 + 84 / 560, abs=0.02)
+        page.wait_for_function(
+            "() => parseFloat(document.querySelector('#windows div').style.left) > 39"
+        )
         page.close()

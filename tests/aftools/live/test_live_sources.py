@@ -161,3 +161,12 @@ def test_the_phase_of_a_noisy_grid_is_not_called_sharp():
         )
 
     assert sigmas(0.03).min() < profile.focus_tolerance < sigmas(0.6).min()
+
+
+def test_a_recordings_several_windows_show_and_give_way_to_a_click(serving, tmp_path, record):
+    both = [[0.1, 0.2, 0.3, 0.6], [0.6, 0.2, 0.3, 0.6]]
+    path = record("continuous", 12, {0: ("set_windows", both)})
+    with serving(tmp_path / "captures", path=path) as live:
+        assert live.post("playback", frame=5)["windows"] == both
+        assert live.post("focus", point=[0.5, 0.5])["windows"] == []
+        assert live.post("playback", as_recorded=True)["windows"] == both

@@ -96,7 +96,8 @@ class Session(Device):
     def _observe(self, step: Step) -> None:
         source, decision, profile = self.source, step.decision, self.source.board.profile
         self.steering.note_frame(step.frame)
-        self.history.add(step, self.steering.window)
+        window = self.steering.window_of(decision)
+        self.history.add(step, window)
         self.recordings.watch_disk()
         self._counts(step)
         probabilities = source.controller.subject_probabilities(self._edges)
@@ -104,6 +105,8 @@ class Session(Device):
         self.status = {
             **self._counts.summary(),
             **self.steering.describe(),
+            "window": window,
+            "tracking": decision.tracking,
             "source": source.kind,
             "camera": source.name,
             "has_optics": profile.has_optics,

@@ -11,7 +11,7 @@ from afcore.checks import (
     clamp_number,
 )
 from afcore.control.autofocus import Autofocus
-from afcore.control.decision import Mode, Strategy
+from afcore.control.decision import Decision, Mode, Strategy
 from afcore.errors import InputError
 from afcore.frame import Frame
 from afcore.measure.estimators import Estimator
@@ -19,7 +19,7 @@ from afcore.window import Window
 from aftools.common.estimators import ANCC, CASCADE, MOBILENET, make_estimator, model_file
 from aftools.live.source import Source, UnavailableError
 
-SETTINGS = ("mode", "strategy", "estimator", "window", "range", "position")
+SETTINGS = ("mode", "strategy", "estimator", "window", "range", "position", "track")
 PLAYBACK = ("frame", "playing", "as_recorded")
 
 _OWN_MODEL = "custom"
@@ -43,10 +43,10 @@ class Steering:
         self._names = list(dict.fromkeys([ANCC, MOBILENET, CASCADE, self._estimator]))
         self._use(self._estimator)
 
-    @property
-    def window(self) -> Window:
-        """The window in force."""
-        return self._source.controller.settings.window or Window.centre(self._shape)
+    def window_of(self, decision: Decision) -> Window:
+        """Where that frame was measured: the tracked window, or the heaviest of several."""
+        settings = self._source.controller.settings
+        return decision.window or settings.main_window or Window.centre(self._shape)
 
     def note_frame(self, frame: Frame) -> None:
         """Learn what evidence this camera has."""
@@ -61,7 +61,8 @@ class Steering:
             "mode": controller.settings.mode,
             "strategy": controller.settings.strategy,
             "estimator": self._estimator,
-            "window": self.window,
+            "windows": [each.window for each in controller.settings.windows],
+            "track": controller.settings.track,
             "range": controller.limits,
             "travel": self.travel,
             "estimators": self._names if self._has_pair else [self._estimator],
@@ -81,11 +82,13 @@ class Steering:
     def change(self, given: dict[str, Any]) -> None:
         """Apply any of `SETTINGS`. A position implies manual mode."""
         changes = {name: value for name, value in given.items() if name in ("strategy", "mode")}
+        if "track" in given:
+            changes["track"] = _checked_flag("track", given["track"])
         if "window" in given:
             changes["window"] = _checked_window(given["window"])
         if "range" in given:
             changes["limits"] = self.checked_range(given["range"])
-        wanted = replace(self._source.controller.settings, **changes)
+        wanted = replace(self._source.controller.settings, windows=(), **changes)
         if changes.get("strategy") == Strategy.PDAF and not self.has_phase:
             raise UnavailableError("pdaf needs phase, and this camera has none")
         controls = [(f"set_{name}", getattr(wanted, name)) for name in changes]
@@ -121,8 +124,7 @@ class Steering:
         if not (player := self._source.player):
             raise UnavailableError("only a recording has a timeline")
         for name in ("playing", "as_recorded"):
-            if not isinstance(given.get(name, True), bool):
-                raise InputError(f"{name} must be true or false, not {given[name]!r}")
+            _checked_flag(name, given.get(name, True))
         if "frame" in given:
             check_count("frame", given["frame"], 1, player.length)
         if given.get("as_recorded"):
@@ -157,6 +159,12 @@ class Steering:
             after.memory, loop.controller = before.memory, after
             if after.settings.mode is Mode.CONTINUOUS:
                 loop.send("trigger")
+
+
+def _checked_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+    return value
 
 
 def _checked_window(value: Any) -> Window | None:

@@ -56,6 +56,7 @@ function showHeader() {
 
 function showControls() {
   if (!isSending("mode")) modes.forEach((radio) => (radio.checked = radio.value === status.mode));
+  if (!isSending("track")) $("track").checked = status.track;
   $("strategy").querySelector("[value=pdaf]").disabled = !status.has_phase;
   setControl("strategy", status.strategy);
   if ($("estimator").length !== status.estimators.length) {
@@ -103,6 +104,7 @@ for (const id of ["distance_m", "light"]) {
 }
 $("position").oninput = () =>
   send("settings", { position: within($("position").valueAsNumber, status.range) }, "position");
+$("track").onchange = () => send("settings", { track: $("track").checked }, "track");
 $("frame").oninput = () => send("playback", { frame: $("frame").valueAsNumber, playing: false }, "frame");
 $("play").onclick = () => send("playback", { playing: !status.playback.playing });
 $("as-recorded").onclick = () => send("playback", { as_recorded: true, playing: true });

@@ -17,7 +17,12 @@ function place(element, [x, y, width, height]) {
 
 export function showViewer(status) {
   [tolerance, inForce] = [status.tolerance, status.window];
-  place($("window"), status.window);
+  const frames = (status.windows.length ? status.windows : [status.window]).map((window) => {
+    const frame = Object.assign(document.createElement("div"), { textContent: status.tracking });
+    place(frame, window);
+    return frame;
+  });
+  $("windows").replaceChildren(...frames);
   $("phase").disabled = !status.has_phase;
   if (status.source === "recording") {
     $("hint").textContent = "A click or a setting plays the recording again. The lens moves as recorded.";
