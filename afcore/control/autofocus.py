@@ -180,7 +180,7 @@ class Autofocus:
             memory.window_set_at = lens.resting
         if tracker := memory.tracker:
             tracker.follow_look(frame, lens.elapsed_s)
-            settings = replace(settings, window=tracker.window, windows=())
+            settings = replace(settings, window=tracker.core, windows=())
         elif settings.weighted:
             settings = replace(settings, prefer=Prefer.LARGEST)
         statistics = self._meter.measure(frame, settings, lens.resting - memory.window_set_at)
@@ -190,7 +190,7 @@ class Autofocus:
             return now
         cells = None if statistics.phase is None else self._meter.whole_grid(frame)
         tracker.follow_depth(
-            frame, now, cells or statistics.phase, WHOLE_FRAME if cells else tracker.window
+            frame, now, cells or statistics.phase, WHOLE_FRAME if cells else tracker.core
         )
         return now._replace(tracking=tracker.state)
 

@@ -5,14 +5,26 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from afcore.control.decision import Decision, Evidence, Failure, State, limit_failure
+from afcore.control.decision import (
+    Decision,
+    Evidence,
+    Failure,
+    Mode,
+    State,
+    Tracking,
+    limit_failure,
+)
 from afcore.control.depths import LEAST_TILES, Group, pick_subject, rivals
 from afcore.control.moment import Moment
 from afcore.control.timing import BLEND, DELAY
 from afcore.control.track import Track
+from afcore.control.video.approach import Approach
+from afcore.control.video.pull import Pull
+from afcore.control.video.refocus import ContrastFollower
 from afcore.control.watch import ContrastWatch
 
 _GONE_S = 0.12  # seeing something farther means that the subject has left, not been hidden
+_CUT_PATIENCE = 0.55  # of a passer-by's, for what has filled the ROI all at once
 _RETRY_S = 10.0
 _DEAD_BAND = 0.4  # of the tolerance
 _SLACK = 1.25  # tolerances: a lock that has been proved is kept a little longer than it is given
@@ -38,6 +50,11 @@ class Hold:
     errors: list[float] = field(default_factory=list)
     """Of the last reading, if any."""
     window_jumped: bool = False
+    approach: Approach | None = None
+    follower: ContrastFollower = field(default_factory=ContrastFollower)
+    """Leads in continuous mode where there is no phase."""
+    hidden_at_once: bool = False
+    """Whether the subject went from one frame to the next, with no rival seen beforehand."""
 
     @property
     def seed(self) -> float | None:
@@ -49,10 +66,26 @@ class Hold:
         statistics, seconds, profile = now.statistics, now.lens.elapsed_s, now.profile
         seen = statistics.phase is not None or statistics.contrast is not None
         self.age_s, self.unseen_s = self.age_s + seconds, 0.0 if seen else self.unseen_s + seconds
+        filming, readings = free and now.settings.mode is Mode.CONTINUOUS, self._readings(now)
+        if filming and now.tracking is Tracking.HIDDEN:
+            return replace(self.held, state=State.SCANNING, failure=None)
+        if filming and self._by_contrast(now):
+            jumped, self.window_jumped = self.window_jumped, False
+            self.follower.proved &= self.held.failure is None
+            decision = self.follower.step(now, self.held, new_subject=jumped)
+            self.held = decision or self.held
+            return decision
+        if filming and self.track is None and self._phase_agrees(now, readings):
+            self.track = Track.at(*readings[0][:2])
+        steerable = (
+            filming and bool(self.track and readings) and self.held.evidence is not Evidence.RANGE
+        )
+        if steerable and (self.window_jumped or self.approach):
+            return self._approach(now, readings)
         if self.window_jumped and (self.track or not self.watch.looks_as_sharp(statistics)):
             return None if free else Decision(self.held.lens_position, State.IDLE)
-        self.window_jumped, readings = False, self._readings(now)
-        if self.track:
+        self.window_jumped = False
+        if self.track and (self.track.moving or not self.hidden_at_once):  # a cut is not motion
             acceleration = profile.tuning.subject_acceleration_px / now.camera.blur_px_per_dioptre
             self.track.advance(seconds, acceleration, 0.05 * now.tolerance)
         if self.track and readings:
@@ -65,10 +98,38 @@ class Hold:
         # Hold on through what may be a passer-by or a bad frame, but stop claiming focus.
         waited, self.unsettled_s = self.unsettled_s > 0, self.unsettled_s + seconds
         if free and waited and self.unsettled_s > patience_s:
-            return None
+            return self._approach(now, readings) if steerable and self.rival_s else None
         if self.held.state is State.FAILED:
             return self.held
         return replace(self.held, state=State.SCANNING if free else State.IDLE)
+
+    def _by_contrast(self, now: Moment) -> bool:
+        """Whether contrast is all that there is, and has shown some detail within the limits."""
+        alone = self.track is None and now.statistics.phase is None and now.range is None
+        hopeful = self.held.failure in (None, Failure.OUT_OF_FRAMES)
+        return alone and hopeful and now.statistics.contrast is not None
+
+    def _phase_agrees(self, now: Moment, readings: list[Group]) -> bool:
+        """Whether phase may take over a lock that contrast gave."""
+        if not (readings and now.camera.knows_sign and self.held.state is State.FOCUSED):
+            return False
+        return abs(readings[0].value - self.held.lens_position) + readings[0].sigma < now.tolerance
+
+    def _approach(self, now: Moment, readings: list[Group]) -> Decision | None:
+        """Go to the preferred depth, or carry on going there."""
+        if self.approach is None or self.window_jumped:
+            new = _preferred(now, readings)
+            self.approach = Approach(new.value, new.sigma, Pull(now.settings.pull_s))
+        approach, position = self.approach, self.approach.step(now, readings)
+        self.window_jumped, self.unsettled_s, self.rival_s, self.errors = False, 0.0, 0.0, []
+        self.hidden_at_once = False
+        self.held = Decision(
+            position, State.SCANNING, approach.subject, approach.sigma, evidence=Evidence.PHASE
+        )
+        if approach.arrived:
+            self.track, self.approach = Track.at(approach.subject, approach.sigma), None
+            self.watch = ContrastWatch(self.watch.noise)
+        return None if approach.lost else self.held
 
     def _readings(self, now: Moment) -> list[Group]:
         """The depths that the leading source shows, as lens positions."""
@@ -92,18 +153,25 @@ class Hold:
         junk = tuning.outlier_probability / np.ptp(now.profile.lens_range)
         odds = [track.densities(r.value, r.sigma * inflation).sum() / junk for r in readings]
         best = max(range(len(odds)), key=lambda i: odds[i] * readings[i].support)
-        reading, preferred = (
-            readings[best],
-            pick_subject(rivals(readings, tuning.least_subject_share, tolerance), prefer),
-        )
+        reading, preferred = readings[best], _preferred(now, readings)
         # A stray tile is no proof that a still subject is there.
         stray = reading.support < LEAST_TILES and best > 0 and not track.moving
-        outranked = (
-            odds[best] < 1 or stray or pick_subject([reading, preferred], prefer) is not reading
+        order = [preferred, reading] if now.settings.weighted else [reading, preferred]
+        displaced = (
+            now.tracking is not Tracking.FOLLOWING and pick_subject(order, prefer) is not reading
         )
+        outranked, filming = (
+            odds[best] < 1 or stray or displaced,
+            now.settings.mode is Mode.CONTINUOUS,
+        )
+        self.hidden_at_once = (
+            filming and (odds[best] < 1 or stray) and (self.hidden_at_once or not self.rival_s)
+        )
+
         self.rival_s = self.rival_s + now.lens.elapsed_s if outranked else 0.0
         if odds[best] < 1 or stray:
-            return tuning.crossing_s if stray or preferred.value > track.position() else _GONE_S
+            crossing_s = tuning.crossing_s * (_CUT_PATIENCE if self.hidden_at_once else 1)
+            return crossing_s if stray or preferred.value > track.position() else _GONE_S
         if free and self.rival_s > tuning.crossing_s:
             return 0.0
         self._gauge_noise(reading.value - track.position(), reading.sigma)
@@ -175,3 +243,8 @@ class Hold:
         if not unproved:
             self.watch.observe(statistics, tuning.contrast_change)
         return tuning.crossing_s if unproved or self.watch.changed else None
+
+
+def _preferred(now: Moment, readings: list[Group]) -> Group:
+    candidates = rivals(readings, now.profile.tuning.least_subject_share, now.tolerance)
+    return pick_subject(candidates, now.settings.prefer)

@@ -11,6 +11,7 @@ from afcore.control.policy import Policy
 from afcore.control.posterior import Posterior
 from afcore.control.regimes import Phase
 from afcore.control.track import Track
+from afcore.control.video.refocus import ContrastFollower
 from afcore.control.watch import ContrastWatch
 
 
@@ -43,4 +44,6 @@ def conclude(
         camera = camera.with_range_offset(offset, now.tolerance)
     watch = ContrastWatch(policy.scatter)
     watch.observe(now.statistics, now.profile.tuning.contrast_change)
-    return camera, Hold(decision, track, watch)
+    return camera, Hold(
+        decision, track, watch, follower=ContrastFollower(policy.setup.subject.tiles)
+    )

@@ -12,6 +12,7 @@ from afcore.control.video import template
 from afcore.frame import DefocusMap, Floats, Frame, Pixels
 from afcore.window import Window
 
+_CORE = 0.7
 _LOST_S = 1.0
 _SEEN, _FOUND_AGAIN = 0.6, 0.7  # correlations
 _LEARNING_S = 0.4  # how long the template takes to follow a change of look
@@ -40,6 +41,16 @@ class Tracker:
     """Recent frames' indices and windows."""
     matched: bool = False
     """Whether the look was found in this frame."""
+
+    @property
+    def core(self) -> Window:
+        """Where focus is measured. A box's edges and corners blend the subject with what is behind."""
+        (x, y), width, height = (
+            self.window.middle,
+            _CORE * self.window.width,
+            _CORE * self.window.height,
+        )
+        return Window(x - width / 2, y - height / 2, width, height)
 
     def steer(self, box: Window, frame_index: int | None) -> bool:
         """Take a detector's box of an earlier frame. Returns whether it is of the same subject.
@@ -104,25 +115,33 @@ class Tracker:
 
     def _offset_by_depth(self, now: Moment, found: DefocusMap, area: Window) -> Floats | None:
         """From the window to the middle of what lies at the subject's depth: one mean shift."""
-        (position, doubt), depths = now.lens_position(), now.statistics.depths
+        (position, doubt), depths, tolerance = (
+            now.lens_position(),
+            now.statistics.depths,
+            now.tolerance,
+        )
         offset, gain, _ = now.camera.phase
-        if self.depth is None or not now.camera.knows_sign:
+        if self.depth is None or not self.share:
             if not depths:
                 return None
-            depths = rivals(depths, now.profile.tuning.least_subject_share, now.tolerance)
-            self.depth = (
-                position + (pick_subject(depths, now.settings.prefer).value - offset) / gain
-            )
-        known = np.isfinite(found.defocus) & (found.sigma < 5 * now.tolerance)
+            depths = rivals(depths, now.profile.tuning.least_subject_share, tolerance)
+            depths = [pick_subject(depths, now.settings.prefer)]
+            self.depth = position + (depths[0].value - offset) / gain
+        travel, defocus = abs(now.lens.recent(2) - now.lens.recent(-1)), abs(self.depth - position)
+        if not self.share and (travel + defocus > 5 * tolerance or not now.camera.knows_sign):
+            return None if self.look is not None else np.zeros(2)  # depths blur until it is sharp
+        slack = 4 * tolerance + 2 * doubt + travel + 0.2 * defocus
+        changes = [position + (each.value - offset) / gain - self.depth for each in depths]
+        if (change := min(changes, key=abs, default=math.inf)) < slack and change > -slack:
+            self.depth += change / 2
+        known = np.isfinite(found.defocus) & (found.sigma < 5 * tolerance)
         errors = np.where(known, position + (found.defocus - offset) / gain - self.depth, np.inf)
-        travel = abs(now.lens.recent(2) - now.lens.recent(-1))
-        slack = 2.5 * now.tolerance + 2 * doubt + travel + 0.2 * abs(self.depth - position)
-        member = np.maximum(1 - (errors / slack) ** 2, 0)
+        member = np.maximum(1 - (errors / (2 * slack)) ** 2, 0) ** 2
         (rows, columns), size = found.shape, np.array(self.window[2:])
         x = area.x + area.width * (np.arange(columns) + 0.5) / columns - self.window.middle[0]
         y = area.y + area.height * (np.arange(rows) + 0.5) / rows - self.window.middle[1]
         cell = np.array(area[2:]) / (columns, rows)
-        reach = 0.8 * size + cell / 2
+        reach = 0.7 * size + cell / 2
         near = np.outer(
             *(np.maximum(1 - (d / r) ** 4, 0) for d, r in ((y, reach[1]), (x, reach[0])))
         )
@@ -133,9 +152,8 @@ class Tracker:
                 self.depth, self.share = None, 0.0
             return None
         self.share += (share - self.share) * (0.05 if self.share else 1.0)
-        self.depth += float((weights * np.where(member > 0, errors, 0)).sum() / weights.sum())
         # Cells that show nothing say nothing of where the subject ends.
-        if not (known & (member == 0)).any():
+        if not (known & (member < 0.1)).any():
             return None if self.look is not None else np.zeros(2)
         return np.array([weights.sum(axis=0) @ x, weights.sum(axis=1) @ y]) / float(weights.sum())
 

@@ -1,0 +1,140 @@
+"""Telling, without phase, a change of distance from a change of content."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from afcore.control.statistics import Statistics
+from afcore.frame import Floats
+
+_REFERENCE_FRAMES, _RECENT_FRAMES, _NOISE_FRAMES = 16, 3, 30
+_IN_A_HAND = (0.15, 0.15, 0.1)
+_LEAST_FALL = 0.07
+_ALARM_SIGMAS = 3.0
+_CUT_LAYOUT, _CUT_SHARPNESS = (0.04, 2.0), (0.15, 7.0)  # so much, plus so many times the usual
+
+
+class Look(NamedTuple):
+    """One frame's contrast in the subject's tiles, as logarithms."""
+
+    focus: float
+    """The focus value."""
+    sigma: float
+    """Of `focus`, from the sensor's noise."""
+    sharpness: float
+    """Fine over coarse contrast, which content changes little. Without bands, it is `focus`."""
+    layout: Floats
+    """Each tile's share of the coarse contrast, which defocus changes little."""
+
+    @classmethod
+    def of(cls, statistics: Statistics, tiles: Floats | None) -> Self | None:
+        """None if the frame has no contrast."""
+        if statistics.contrast is None:
+            return None
+        values, sigmas = statistics.contrast
+        tiles = tiles if tiles is not None and tiles.size == len(values) else np.ones(len(values))
+        sums, errors = tiles @ values, np.sqrt(tiles**2 @ sigmas**2)
+        coarse = np.abs(values[:, min(2, values.shape[1] - 1)])
+        layout = coarse / (coarse.sum() + 1e-300)
+        if statistics.bands is None:
+            focus = math.copysign(1, sums[0]) * math.log(abs(sums[0]) + 1e-300)
+            return cls(focus, 0.0, focus, layout)
+        fine, middle, broad, _ = np.maximum(sums, errors + 1e-12).tolist()
+        sigma = math.hypot(2 * errors[0], errors[1]) / (2 * fine + middle)
+        return cls(math.log(2 * fine + middle), sigma, math.log(fine / broad), layout)
+
+    def novelty(self, layout: Floats) -> float:
+        """How much of the contrast lies elsewhere than in `layout`, from 0 to 1."""
+        return (
+            float(np.abs(self.layout - layout).sum() / 2)
+            if layout.size == self.layout.size
+            else 1.0
+        )
+
+
+@dataclass
+class BlurWatch:
+    """Compares sharpness with that of the lock. The newer the content, the more it may differ."""
+
+    recent: list[Look] = field(default_factory=list)
+    """Since the lens last moved."""
+    reference: float = 0.0
+    layout: Floats | None = None
+    frames: int = 0
+    """In the reference."""
+    jitter: list[tuple[float, float, float]] = field(default_factory=list)
+    """Recent second differences of focus and of sharpness, and changes of layout."""
+    before_cut: Look | None = None
+    """The picture, if it has since changed all at once and not come back."""
+    steady_s: float = 0.0
+    """Since the last such change."""
+
+    @property
+    def usual(self) -> list[float]:
+        """How far a hand and noise move focus, sharpness and layout in a frame."""
+        # A few frames say little, so a hand is assumed until they show otherwise.
+        rows = self.jitter + [_IN_A_HAND] * max(_NOISE_FRAMES // 5 - len(self.jitter), 0)
+        high = (sorted(column)[3 * len(column) // 4] for column in zip(*rows, strict=True))
+        return [scale * value for scale, value in zip((0.4, 0.4, 0.85), high, strict=True)]
+
+    @property
+    def fall(self) -> float:
+        """Of sharpness since the lock."""
+        return self.reference - sum(look.sharpness for look in self.recent) / len(self.recent)
+
+    @property
+    def content_sigma(self) -> float:
+        """How far new content alone may have moved sharpness."""
+        return 0.0 if self.layout is None else 0.6 * self.recent[-1].novelty(self.layout)
+
+    @property
+    def doubted(self) -> bool:
+        """Whether the lock needs a check. A picture that sharpens was not in focus."""
+        noise, allowed = _ALARM_SIGMAS * self.usual[1], _LEAST_FALL + 2 * self.content_sigma
+        lasting = abs(self.fall) > allowed + noise * math.sqrt(
+            1 / len(self.recent) + 1 / self.frames
+        )
+        sudden = abs(self.reference - self.recent[-1].sharpness) > allowed + 2 * noise
+        return lasting or sudden or self.before_cut is not None
+
+    def observe(self, look: Look, seconds: float) -> None:
+        """Take in a frame for which the lens was at rest."""
+        self.steady_s += seconds
+        if self.before_cut and self._jump(look, self.before_cut) < 0.7:
+            self.before_cut, self.recent = None, []
+        elif self.recent and self._jump(look, self.recent[-1]) > 1:
+            self.before_cut, self.steady_s, self.recent = (
+                self.before_cut or self.recent[-1],
+                0.0,
+                [],
+            )
+        if len(self.recent) > 1:
+            bend = np.abs(
+                np.diff(
+                    [(each.focus, each.sharpness) for each in (*self.recent[-2:], look)], 2, axis=0
+                )
+            )
+            self.jitter = [
+                *self.jitter[1 - _NOISE_FRAMES :],
+                (*bend[0].tolist(), look.novelty(self.recent[-1].layout)),
+            ]
+        self.recent = [*self.recent[1 - _RECENT_FRAMES :], look]
+
+    def _jump(self, look: Look, earlier: Look) -> float:
+        """How much two frames differ, where 1 is a cut."""
+        _, sharpness, layout = self.usual
+        return max(
+            look.novelty(earlier.layout) / (_CUT_LAYOUT[0] + _CUT_LAYOUT[1] * layout),
+            abs(look.sharpness - earlier.sharpness)
+            / (_CUT_SHARPNESS[0] + _CUT_SHARPNESS[1] * sharpness),
+        )
+
+    def learn(self) -> None:
+        """Count the last frame as sharp."""
+        if self.frames < _REFERENCE_FRAMES:
+            self.frames += 1
+            self.reference += (self.recent[-1].sharpness - self.reference) / self.frames
+        if self.frames == 1:
+            self.layout, self.before_cut = self.recent[-1].layout, None

@@ -1,0 +1,223 @@
+"""Continuous focus by contrast alone: check by small moves, and approach from one side.
+
+A grid holds the posterior of the subject's position and the width of its focus curve. Each cell
+has a Kalman filter for the curve's height, which wanders as the content changes.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from afcore.control.decision import Decision, Evidence, State
+from afcore.control.moment import Moment
+from afcore.control.regimes import BAND_WIDTHS_PX, VALUE_WIDTH_PX
+from afcore.control.video.blur import BlurWatch, Look
+from afcore.control.video.pull import Pull
+from afcore.frame import Floats
+
+# Distances are in tolerances.
+_CELLS = np.arange(-160, 161) / 3
+_CHECK, _PROBE, _FLANK, _WHOLE_PULL = 0.6, (1.5, 3.0), 2.5, 10.0
+_WIDTHS = np.array([[0.8], [1.05], [1.4], [1.9], [2.5]])
+_WIDTH_PRIORS = np.array([[25, 50, 22, 2, 1], [10, 15, 20, 30, 25]])  # of bands, of an ISP
+_MOST_MOVES, _MOST_CHECKS, _PROOF_FRAMES = 9, 4, 3
+_SURE = 0.9
+_BLANK_S = 2.0
+_CUT_PATIENCE = 0.3  # of the time that a passer-by is given
+
+
+def _curve(blur_px: Floats, width_px: Floats | float) -> Floats:
+    """The logarithm of contrast, against that in focus."""
+    return -1.5 * np.log1p((blur_px / width_px) ** 2)
+
+
+@dataclass
+class Refocus:
+    """One check of the lock, which becomes a move if the subject has gone. In dioptres."""
+
+    origin: float
+    cells: Floats
+    probability: Floats
+    """[width, cell]."""
+    heights: Floats | None = None
+    variance: float = 0.0
+    """Of each of `heights`."""
+    last: float = 0.0
+    """The last focus value."""
+    moves: int = 0
+    stayed: int = 0
+    """Samples since the last move."""
+    direction: float = 1.0
+    visited: list[float] = field(default_factory=list)
+    finished: bool = False
+
+    @classmethod
+    def around(cls, origin: float, now: Moment, watch: BlurWatch, unmoved: float) -> Self:
+        """The prior. With probability `unmoved`, the subject is still at `origin`."""
+        cells, scale = origin + now.tolerance * _CELLS, now.camera.blur_px_per_dioptre
+        far, near = now.limits
+        moved = 1 / (1 + (_CELLS / 12) ** 2) * np.where((cells < far) | (cells > near), 0.02, 1)
+        still = np.exp(-2 * _CELLS**2)
+        prior = (1 - unmoved) * moved / moved.sum() + unmoved * still / still.sum()
+        blur, has_bands = (cells - origin) * scale, now.statistics.bands is not None
+        expected = _curve(blur, VALUE_WIDTH_PX * _WIDTHS)
+        if has_bands:  # depth from defocus
+            fine, _, broad, _ = BAND_WIDTHS_PX
+            expected = _curve(blur, 1.15 * fine * _WIDTHS) - _curve(blur, 1.15 * broad * _WIDTHS)
+        if watch.frames:
+            content = watch.content_sigma * (1 if has_bands else 3)
+            variance = 0.03**2 + content**2 + watch.usual[1] ** 2 / 2 + (0.2 * expected) ** 2
+            prior = prior * _student((watch.fall + expected) ** 2, variance)
+        prior = prior * _WIDTH_PRIORS[int(not has_bands), :, None]
+        return cls(
+            origin, cells, prior / prior.sum(), direction=1 if 2 * origin < far + near else -1
+        )
+
+    def update(self, look: Look, position: float, now: Moment, usual: list[float]) -> None:
+        """Take in a frame for which the lens was at rest at `position`."""
+        blur = (self.cells - position) * now.camera.blur_px_per_dioptre
+        heights = look.focus - _curve(blur, VALUE_WIDTH_PX * _WIDTHS)
+        noise = max(usual[0], look.sigma, 0.01) ** 2
+        if self.heights is None:
+            self.heights, self.variance = heights, noise
+        else:
+            frames = 1 if self.stayed else now.profile.latency_frames + 1
+            self.variance += frames * (0.25 * usual[2]) ** 2
+            # The curve's shape is only roughly known, which tells over a long move.
+            self.variance += 0 if self.stayed else (0.06 * (look.focus - self.last)) ** 2
+            likelihood = _student((heights - self.heights) ** 2, self.variance + noise)
+            self.probability = self.probability * likelihood / (self.probability * likelihood).sum()
+            gain = self.variance / (self.variance + noise)
+            self.heights = self.heights + gain * (heights - self.heights)
+            self.variance *= 1 - gain
+        self.visited += [] if self.stayed else [position]
+        self.last, self.stayed = look.focus, self.stayed + 1
+
+    def quantiles(self, *shares: float) -> list[float]:
+        """Of the subject's position."""
+        marginal = self.probability.sum(axis=0)
+        return np.interp(shares, marginal.cumsum() - marginal / 2, self.cells).tolist()  # type: ignore[no-any-return]
+
+    def next_position(self, position: float, now: Moment) -> float:
+        """Where to measure next, or where to stay if it sets `finished`."""
+        marginal, tolerance = self.probability.sum(axis=0), now.tolerance
+        least, low, middle, high, most = self.quantiles(0.04, 0.16, 0.5, 0.84, 0.96)
+        unmoved = marginal[np.abs(self.cells - self.origin) < 1.5 * tolerance].sum()
+        checking = unmoved > 0.3 and self.moves < _MOST_CHECKS
+        # In a shaking hand the curve never shows sharply, and more moves would only be seen.
+        wanted = tolerance * (1.3 + max(self.moves - _MOST_CHECKS, 0) / 2)
+        found = self.moves > 1 and high - low < wanted and most - least < 2.3 * wanted
+        flanks = [now.reachable(middle + side * _FLANK * tolerance) for side in (-1, 1)]
+        unseen = [
+            min(self.visited) > flanks[0] + tolerance,
+            max(self.visited) < flanks[1] - tolerance,
+        ]
+        if (found and (unmoved > _SURE or not any(unseen))) or (unmoved > _SURE and not checking):
+            self.finished = True
+            return self.origin if low < self.origin < high and unmoved > _SURE else middle
+        if checking:
+            side = self.direction * (-1 if self.moves else 1)
+            return position if self.stayed < 2 else self.origin + side * _CHECK * tolerance
+        nearer = marginal[self.cells > position].sum()
+        if most - least > 7 * tolerance and 0.1 < nearer < 0.9:  # on which side?
+            side = self.direction if abs(nearer - 0.5) < 0.1 else math.copysign(1, nearer - 0.5)
+            return position + side * float(
+                np.clip((high - low) / 8, *np.multiply(_PROBE, tolerance))
+            )
+        side = math.copysign(1, middle - position)
+        if high - low > 3.5 * tolerance:
+            return position + side * max(
+                side * ((low if side > 0 else high) - position), 2 * tolerance
+            )
+        # The top of the curve is flat, so its flank says best where the top is.
+        return flanks[unseen.index(True) if sum(unseen) == 1 else side > 0]
+
+
+def _student(squares: Floats, variance: Floats | float) -> Floats:
+    """The density of Student's t of 6 degrees, up to a factor."""
+    return np.asarray((1 + squares / (6 * variance)) ** -3.5 / np.sqrt(variance) + 1e-12)
+
+
+@dataclass
+class ContrastFollower:
+    """Leaves the lens alone until the picture softens or is cut, and then refocuses."""
+
+    tiles: Floats | None = None
+    """The subject's, if the ROI holds several depths."""
+    watch: BlurWatch = field(default_factory=BlurWatch)
+    refocus: Refocus | None = None
+    target: float | None = None
+    pull: Pull | None = None
+    proved: bool = True
+    """Whether a peak has been found here, since the picture was last in doubt."""
+    doubted_s: float = 0.0
+
+    def step(self, now: Moment, held: Decision, *, new_subject: bool) -> Decision | None:
+        """Take in a frame that has contrast. None asks for a search."""
+        target = self.target = held.lens_position if self.target is None else self.target
+        watch, look = self.watch, Look.of(now.statistics, self.tiles)
+        if new_subject:
+            self.tiles, self.refocus, self.proved, watch.recent = None, None, False, []
+            watch.layout = None if watch.layout is None else np.zeros(0)
+        elif look is None or self.pull or now.lens_within(target, 0.3 * now.tolerance) < 0.9:
+            watch.recent = []
+        else:
+            watch.observe(look, now.lens.elapsed_s)
+            if self.refocus is None and self._stands(now):
+                state = State.FOCUSED if watch.frames >= _PROOF_FRAMES else State.SCANNING
+                return replace(
+                    held, state=State.SCANNING if self.doubted_s else state, failure=None
+                )
+            if now.statistics.bands and now.statistics.bands.looks_blank():
+                self.doubted_s += now.lens.elapsed_s  # most likely a wall, in a pan
+                if self.doubted_s > _BLANK_S:
+                    return None
+            elif not self._refocus(now, look, target):
+                return None
+        position = self.pull.advance(now.lens, self.target) if self.pull else self.target
+        self.pull = None if self.pull is None or self.pull.done else self.pull
+        if self.refocus is None:
+            return replace(held, lens_position=position, state=State.SCANNING, failure=None)
+        low, middle, high = self.refocus.quantiles(0.16, 0.5, 0.84)
+        self.refocus = None if self.refocus.finished else self.refocus
+        return Decision(
+            position, State.SCANNING, middle, (high - low) / 2, evidence=Evidence.CONTRAST
+        )
+
+    def _stands(self, now: Moment) -> bool:
+        """Whether to keep the lens still: the lock holds, or this may be a passer-by."""
+        watch, crossing_s = self.watch, now.profile.tuning.crossing_s
+        if not self.proved:
+            return False
+        if not (watch.frames and watch.doubted):
+            watch.learn()
+            self.doubted_s = 0.0
+            return True
+        self.doubted_s += now.lens.elapsed_s
+        cut = watch.before_cut is not None and watch.steady_s > _CUT_PATIENCE * crossing_s
+        return not cut and self.doubted_s < crossing_s
+
+    def _refocus(self, now: Moment, look: Look, position: float) -> bool:
+        """Choose the next `target`. Returns False if the subject is lost."""
+        watch = self.watch
+        if self.refocus is None:
+            if watch.before_cut is not None:
+                self.tiles = None
+            self.refocus = Refocus.around(position, now, watch, 0.5 if self.proved else 0.25)
+            for earlier in watch.recent[:-1] if self.tiles is None else ():
+                self.refocus.update(earlier, position, now, watch.usual)
+        refocus = self.refocus
+        refocus.update(look, position, now, watch.usual)
+        wanted = refocus.next_position(position, now)
+        self.target = now.reachable(wanted)
+        if wanted != position or refocus.stayed > _PROOF_FRAMES + 1:
+            refocus.moves, refocus.stayed = refocus.moves + 1, 0
+            refocus.direction = math.copysign(1, wanted - position)
+            share = min(abs(self.target - position) / (_WHOLE_PULL * now.tolerance), 1)
+            self.pull = Pull(share * now.settings.pull_s)
+        if refocus.finished:
+            self.proved, self.doubted_s, watch.frames = True, 0.0, 0
+            return abs(wanted - self.target) < now.tolerance
+        return refocus.moves <= _MOST_MOVES
