@@ -56,6 +56,8 @@ class Memory:
     rack: Pull | None = None
     """A manual move that takes time."""
     tracker: Tracker | None = None
+    restless: bool = False
+    """`ContrastFollower.restless`, kept through a search."""
 
 
 class Autofocus:
@@ -179,6 +181,8 @@ class Autofocus:
         if memory.window_set_at is None or memory.tracker:
             memory.window_set_at = lens.resting
         if tracker := memory.tracker:
+            if isinstance(memory.stage, Search):
+                tracker.share = 0.0  # the subject's depth is chosen afresh
             tracker.follow_look(frame, lens.elapsed_s)
             settings = replace(settings, window=tracker.core, windows=())
         elif settings.weighted:
@@ -192,7 +196,7 @@ class Autofocus:
         tracker.follow_depth(
             frame, now, cells or statistics.phase, WHOLE_FRAME if cells else tracker.core
         )
-        return now._replace(tracking=tracker.state)
+        return now._replace(tracking=tracker.state, tracked_depth=tracker.depth)
 
     def _range(
         self, statistics: Statistics, has_range: bool, prefer: Prefer
@@ -212,12 +216,16 @@ class Autofocus:
             free = self.settings.mode is Mode.CONTINUOUS and not self._frozen
             if decision := stage.step(now, free=free):
                 return decision
+            memory.restless = stage.follower.restless
             stage = self._begin(stage.seed)
             now = now._replace(camera=memory.camera)
         decision = stage.step(now, self._posterior)
         memory.camera = stage.camera or memory.camera
         if decision.state is not State.SCANNING:
-            memory.stage = stage.hold
+            memory.stage, restless, memory.restless = stage.hold, memory.restless, False
+            if restless and stage.hold and self.settings.mode is Mode.CONTINUOUS:
+                stage.hold.follower.restless = True
+                return decision if decision.failure else replace(decision, state=State.SCANNING)
         return decision
 
     def trigger(self, seed: float | None = None, max_frames: int | None = None) -> None:
@@ -349,6 +357,7 @@ class Autofocus:
         memory.window_set_at = None
         if isinstance(memory.stage, Hold):
             memory.stage.watch.restart()  # other pixels have other contrast, in focus or not
+            memory.stage.follower.note_new_content()
             memory.stage.window_jumped |= jumped
         elif jumped:
             self._restart()

@@ -19,6 +19,7 @@ from afcore.control.moment import Moment
 from afcore.control.timing import BLEND, DELAY
 from afcore.control.track import Track
 from afcore.control.video.approach import Approach
+from afcore.control.video.edges import without_blends
 from afcore.control.video.pull import Pull
 from afcore.control.video.refocus import ContrastFollower
 from afcore.control.watch import ContrastWatch
@@ -70,13 +71,12 @@ class Hold:
         if filming and now.tracking is Tracking.HIDDEN:
             return replace(self.held, state=State.SCANNING, failure=None)
         if filming and self._by_contrast(now):
-            jumped, self.window_jumped = self.window_jumped, False
+            jumped = self.window_jumped and not self.watch.looks_as_sharp(statistics)
+            self.window_jumped = False
             self.follower.proved &= self.held.failure is None
             decision = self.follower.step(now, self.held, new_subject=jumped)
             self.held = decision or self.held
             return decision
-        if filming and self.track is None and self._phase_agrees(now, readings):
-            self.track = Track.at(*readings[0][:2])
         steerable = (
             filming and bool(self.track and readings) and self.held.evidence is not Evidence.RANGE
         )
@@ -106,14 +106,9 @@ class Hold:
     def _by_contrast(self, now: Moment) -> bool:
         """Whether contrast is all that there is, and has shown some detail within the limits."""
         alone = self.track is None and now.statistics.phase is None and now.range is None
-        hopeful = self.held.failure in (None, Failure.OUT_OF_FRAMES)
+        failure = self.held.failure
+        hopeful = failure is None or (failure is Failure.OUT_OF_FRAMES and self.watch.changed)
         return alone and hopeful and now.statistics.contrast is not None
-
-    def _phase_agrees(self, now: Moment, readings: list[Group]) -> bool:
-        """Whether phase may take over a lock that contrast gave."""
-        if not (readings and now.camera.knows_sign and self.held.state is State.FOCUSED):
-            return False
-        return abs(readings[0].value - self.held.lens_position) + readings[0].sigma < now.tolerance
 
     def _approach(self, now: Moment, readings: list[Group]) -> Decision | None:
         """Go to the preferred depth, or carry on going there."""
@@ -136,10 +131,13 @@ class Hold:
         if self.held.evidence is Evidence.RANGE:
             return [Group(*now.sure_range, LEAST_TILES, np.ones(1))] if now.sure_range else []
         position, sigma = now.lens_position()
-        found = [now.camera.defocus(depth.value, depth.sigma) for depth in now.statistics.depths]
+        depths, phase = now.statistics.depths, now.statistics.phase
+        if phase and now.settings.mode is Mode.CONTINUOUS:
+            depths = without_blends(depths, phase, now.tolerance)
+        found = [now.camera.defocus(depth.value, depth.sigma) for depth in depths]
         return [
             depth._replace(value=position + defocus, sigma=math.hypot(doubt, sigma))
-            for depth, (defocus, doubt) in zip(now.statistics.depths, found, strict=True)
+            for depth, (defocus, doubt) in zip(depths, found, strict=True)
         ]
 
     def _follow(self, now: Moment, track: Track, readings: list[Group], free: bool) -> float | None:
@@ -157,9 +155,7 @@ class Hold:
         # A stray tile is no proof that a still subject is there.
         stray = reading.support < LEAST_TILES and best > 0 and not track.moving
         order = [preferred, reading] if now.settings.weighted else [reading, preferred]
-        displaced = (
-            now.tracking is not Tracking.FOLLOWING and pick_subject(order, prefer) is not reading
-        )
+        displaced = (preferred if _tracked(now) else pick_subject(order, prefer)) is not reading
         outranked, filming = (
             odds[best] < 1 or stray or displaced,
             now.settings.mode is Mode.CONTINUOUS,
@@ -245,6 +241,12 @@ class Hold:
         return tuning.crossing_s if unproved or self.watch.changed else None
 
 
+def _tracked(now: Moment) -> bool:
+    return now.tracking is Tracking.FOLLOWING and now.tracked_depth is not None
+
+
 def _preferred(now: Moment, readings: list[Group]) -> Group:
+    if _tracked(now):
+        return min(readings, key=lambda each: abs(each.value - (now.tracked_depth or 0.0)))
     candidates = rivals(readings, now.profile.tuning.least_subject_share, now.tolerance)
     return pick_subject(candidates, now.settings.prefer)

@@ -25,6 +25,8 @@ class Moment(NamedTuple):
     range: tuple[float, float] | None
     """The lens position that a fresh outside range stands for, and its sigma."""
     tracking: Tracking | None = None
+    tracked_depth: float | None = None
+    """The lens position at which the subject of a tracking window lies."""
 
     @property
     def tolerance(self) -> float:

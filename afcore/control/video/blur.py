@@ -9,8 +9,10 @@ import numpy as np
 from afcore.control.statistics import Statistics
 from afcore.frame import Floats
 
-_REFERENCE_FRAMES, _RECENT_FRAMES, _NOISE_FRAMES = 16, 3, 30
+_REFERENCE_FRAMES, _RECENT_FRAMES, _NOISE_FRAMES = 8, 3, 30
 _IN_A_HAND = (0.15, 0.15, 0.1)
+_BLURRED_RATIO = 0.22  # of one band to the next; in focus it is about twice that
+_NEWCOMER_SHARE, _WHOLE_FALL = 0.4, 0.7
 _LEAST_FALL = 0.07
 _ALARM_SIGMAS = 3.0
 _CUT_LAYOUT, _CUT_SHARPNESS = (0.04, 2.0), (0.15, 7.0)  # so much, plus so many times the usual
@@ -27,6 +29,8 @@ class Look(NamedTuple):
     """Fine over coarse contrast, which content changes little. Without bands, it is `focus`."""
     layout: Floats
     """Each tile's share of the coarse contrast, which defocus changes little."""
+    blurred: Floats
+    """1 for each tile that has detail, and has it heavily blurred."""
 
     @classmethod
     def of(cls, statistics: Statistics, tiles: Floats | None) -> Self | None:
@@ -40,10 +44,13 @@ class Look(NamedTuple):
         layout = coarse / (coarse.sum() + 1e-300)
         if statistics.bands is None:
             focus = math.copysign(1, sums[0]) * math.log(abs(sums[0]) + 1e-300)
-            return cls(focus, 0.0, focus, layout)
+            return cls(focus, 0.0, focus, layout, 0 * layout)
         fine, middle, broad, _ = np.maximum(sums, errors + 1e-12).tolist()
         sigma = math.hypot(2 * errors[0], errors[1]) / (2 * fine + middle)
-        return cls(math.log(2 * fine + middle), sigma, math.log(fine / broad), layout)
+        blurred = values[:, 1] + sigmas[:, 1] < _BLURRED_RATIO * (values[:, 2] - 2 * sigmas[:, 2])
+        return cls(
+            math.log(2 * fine + middle), sigma, math.log(fine / broad), layout, 1.0 * blurred
+        )
 
     def novelty(self, layout: Floats) -> float:
         """How much of the contrast lies elsewhere than in `layout`, from 0 to 1."""
@@ -62,6 +69,7 @@ class BlurWatch:
     """Since the lens last moved."""
     reference: float = 0.0
     layout: Floats | None = None
+    blurred: Floats | None = None
     frames: int = 0
     """In the reference."""
     jitter: list[tuple[float, float, float]] = field(default_factory=list)
@@ -122,6 +130,14 @@ class BlurWatch:
             ]
         self.recent = [*self.recent[1 - _RECENT_FRAMES :], look]
 
+    def newcomer(self) -> Floats | None:
+        """The tiles of something blurred that has filled much of the ROI, while the rest is sharp."""
+        blurred = self.recent[-1].blurred
+        if self.blurred is None or self.blurred.size != blurred.size or self.fall > _WHOLE_FALL:
+            return None
+        tiles = blurred * (1 - self.blurred)
+        return tiles if tiles.mean() > _NEWCOMER_SHARE else None
+
     def _jump(self, look: Look, earlier: Look) -> float:
         """How much two frames differ, where 1 is a cut."""
         _, sharpness, layout = self.usual
@@ -137,4 +153,5 @@ class BlurWatch:
             self.frames += 1
             self.reference += (self.recent[-1].sharpness - self.reference) / self.frames
         if self.frames == 1:
-            self.layout, self.before_cut = self.recent[-1].layout, None
+            self.layout, self.blurred = self.recent[-1][-2:]
+            self.before_cut = None

@@ -22,9 +22,9 @@ _CELLS = np.arange(-160, 161) / 3
 _CHECK, _PROBE, _FLANK, _WHOLE_PULL = 0.6, (1.5, 3.0), 2.5, 10.0
 _WIDTHS = np.array([[0.8], [1.05], [1.4], [1.9], [2.5]])
 _WIDTH_PRIORS = np.array([[25, 50, 22, 2, 1], [10, 15, 20, 30, 25]])  # of bands, of an ISP
-_MOST_MOVES, _MOST_CHECKS, _PROOF_FRAMES = 9, 4, 3
+_MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 9, 4, 4
 _SURE = 0.9
-_BLANK_S = 2.0
+_BLANK_S, _REST_S = 2.0, 1.0
 _CUT_PATIENCE = 0.3  # of the time that a passer-by is given
 
 
@@ -153,6 +153,9 @@ class ContrastFollower:
     proved: bool = True
     """Whether a peak has been found here, since the picture was last in doubt."""
     doubted_s: float = 0.0
+    locked_s: float = 0.0
+    restless: bool = False
+    """Whether the last lock faded at once, so that the next must last before it is believed."""
 
     def step(self, now: Moment, held: Decision, *, new_subject: bool) -> Decision | None:
         """Take in a frame that has contrast. None asks for a search."""
@@ -166,10 +169,10 @@ class ContrastFollower:
         else:
             watch.observe(look, now.lens.elapsed_s)
             if self.refocus is None and self._stands(now):
-                state = State.FOCUSED if watch.frames >= _PROOF_FRAMES else State.SCANNING
-                return replace(
-                    held, state=State.SCANNING if self.doubted_s else state, failure=None
-                )
+                self.locked_s += 0.0 if self.doubted_s else now.lens.elapsed_s
+                self.restless &= self.locked_s < _REST_S
+                state = State.SCANNING if self.doubted_s or self.restless else State.FOCUSED
+                return replace(held, state=state, failure=None)
             if now.statistics.bands and now.statistics.bands.looks_blank():
                 self.doubted_s += now.lens.elapsed_s  # most likely a wall, in a pan
                 if self.doubted_s > _BLANK_S:
@@ -186,6 +189,12 @@ class ContrastFollower:
             position, State.SCANNING, middle, (high - low) / 2, evidence=Evidence.CONTRAST
         )
 
+    def note_new_content(self) -> None:
+        """The ROI has moved, so the next frame will differ from the last for that reason."""
+        self.watch.recent, self.watch.before_cut = [], None
+        if self.refocus:
+            self.refocus.variance += 0.15**2
+
     def _stands(self, now: Moment) -> bool:
         """Whether to keep the lens still: the lock holds, or this may be a passer-by."""
         watch, crossing_s = self.watch, now.profile.tuning.crossing_s
@@ -196,6 +205,8 @@ class ContrastFollower:
             self.doubted_s = 0.0
             return True
         self.doubted_s += now.lens.elapsed_s
+        fading = watch.before_cut is None and self.doubted_s > _CUT_PATIENCE * crossing_s
+        self.restless |= fading and self.locked_s < _REST_S + crossing_s
         cut = watch.before_cut is not None and watch.steady_s > _CUT_PATIENCE * crossing_s
         return not cut and self.doubted_s < crossing_s
 
@@ -203,21 +214,23 @@ class ContrastFollower:
         """Choose the next `target`. Returns False if the subject is lost."""
         watch = self.watch
         if self.refocus is None:
-            if watch.before_cut is not None:
-                self.tiles = None
-            self.refocus = Refocus.around(position, now, watch, 0.5 if self.proved else 0.25)
-            for earlier in watch.recent[:-1] if self.tiles is None else ():
+            tiles, unmoved = None if watch.before_cut else self.tiles, 0.5 if self.proved else 0.25
+            if (newcomer := watch.newcomer()) is not None:
+                tiles, unmoved, watch.frames = newcomer, 0.02, 0
+            self.refocus = Refocus.around(position, now, watch, unmoved)
+            for earlier in watch.recent[:-1] if tiles is self.tiles else ():
                 self.refocus.update(earlier, position, now, watch.usual)
+            self.tiles, look = tiles, Look.of(now.statistics, tiles) or look
         refocus = self.refocus
         refocus.update(look, position, now, watch.usual)
         wanted = refocus.next_position(position, now)
         self.target = now.reachable(wanted)
-        if wanted != position or refocus.stayed > _PROOF_FRAMES + 1:
+        if wanted != position or refocus.stayed > _MOST_SAMPLES:
             refocus.moves, refocus.stayed = refocus.moves + 1, 0
             refocus.direction = math.copysign(1, wanted - position)
             share = min(abs(self.target - position) / (_WHOLE_PULL * now.tolerance), 1)
             self.pull = Pull(share * now.settings.pull_s)
         if refocus.finished:
-            self.proved, self.doubted_s, watch.frames = True, 0.0, 0
+            self.proved, self.doubted_s, self.locked_s, watch.frames = True, 0.0, 0.0, 0
             return abs(wanted - self.target) < now.tolerance
         return refocus.moves <= _MOST_MOVES

@@ -22,7 +22,7 @@ LEAD_IN_FRAMES, CLIP_FRAMES = 45, 180
 """The first search is not scored."""
 
 _SHAPE, _WIDE_SHAPE = (160, 224), (192, 384)
-_SUBJECT_RADIUS_PX, _CROSSING_PX = 40, 130
+_CROSSING_PX = 130
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Shot:
     pull_s: float = 0.0
     latency_frames: float = 2
     """The truth. The profile says 2."""
+    radius_px: float = 40.0
+    """Of a crossing subject."""
 
     def spoil(self, spec: ModuleSpec, rng: np.random.Generator) -> ModuleSpec:
         """In a hand, whose tremor is 2 px a frame."""
@@ -69,7 +71,12 @@ SHOTS = {
         for name, shot in _PLAIN.items()
     },
     "cross": _CROSSING,
-    "cross-pi": replace(_CROSSING, title="the same by a phase grid alone", evidence="pi"),
+    "cross-pi": replace(
+        _CROSSING, title="a larger one, by a phase grid alone", evidence="pi", radius_px=60
+    ),
+    "cross-plain": replace(
+        _CROSSING, title="the small one, by its look alone", evidence="raw", sharp=0
+    ),
 }
 
 
@@ -124,8 +131,8 @@ def film(
     scenes = scenes if rng.random() < 0.5 else scenes[::-1]
     cut_at = LEAD_IN_FRAMES + rng.integers(30, 90) if shot.action == "cut" else math.inf
     if crossing:
-        scenes = [_crossing(rng, pictures, far)]
-    width, height = (2 * _SUBJECT_RADIUS_PX / side for side in _WIDE_SHAPE[::-1])
+        scenes = [_crossing(rng, pictures, far, shot.radius_px)]
+    width, height = (2 * shot.radius_px / side for side in _WIDE_SHAPE[::-1])
     scenario = Scenario(
         shot.action,
         shot.title,
@@ -160,7 +167,7 @@ def film(
     )
 
 
-def _crossing(rng: np.random.Generator, pictures: Pictures, far: float) -> Scene:
+def _crossing(rng: np.random.Generator, pictures: Pictures, far: float, radius_px: float) -> Scene:
     """A subject that waits in the middle, then goes to and fro, nearer and farther."""
     speed, near = rng.uniform(3, 10) * rng.choice([-30, 30]), far + rng.uniform(2.5, 3.5)
 
@@ -172,6 +179,6 @@ def _crossing(rng: np.random.Generator, pictures: Pictures, far: float) -> Scene
     def dioptres(time_s: float) -> float:
         return float(near + 0.7 * math.sin(0.9 * max(time_s - LEAD_IN_FRAMES / 30, 0)))
 
-    outline = textures.blob(rng, radius_px=_SUBJECT_RADIUS_PX)
+    outline = textures.blob(rng, radius_px=radius_px)
     background = Layer(textures.dead_leaves(rng), far)
     return Scene((background, Layer(pictures.draw(rng), dioptres, outline, place)))
