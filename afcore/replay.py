@@ -19,7 +19,7 @@ TOLERANCE_DIOPTRES = 0.01
 """How far lens positions may differ between processors, whose sums round differently."""
 
 _SETTERS = {name: f"set_{name}" for name in ("strategy", "mode", "window", "limits", "track")}
-_SETTERS["pull_s"] = "set_pull"
+_SETTERS |= {"pull_s": "set_pull", "windows": "set_windows"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Replay:
         self._profile, self._estimator, self._settings = profile, estimator, settings
         self._measure = _measure_for(recording.origin, contrast_measure)
         self._overruled = {_SETTERS.get(name) for name in settings}
-        self._overruled |= {"set_windows"} if "window" in settings else set()
+        self._overruled |= (
+            {"set_window", "set_windows"} if {"window", "windows"} & {*settings} else set()
+        )
 
     def __iter__(self) -> Iterator[tuple[RecordedStep, Decision]]:
         self.comparison = Comparison()

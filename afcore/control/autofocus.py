@@ -10,7 +10,7 @@ import numpy as np
 
 from afcore.checks import check_count, check_number, clamp_number
 from afcore.control.camera import LearnedCamera
-from afcore.control.decision import Decision, Mode, State, Strategy
+from afcore.control.decision import Decision, Mode, State, Strategy, Tracking
 from afcore.control.depths import pick_subject, rivals
 from afcore.control.hold import Hold
 from afcore.control.moment import Moment
@@ -181,10 +181,12 @@ class Autofocus:
         if memory.window_set_at is None or memory.tracker:
             memory.window_set_at = lens.resting
         if tracker := memory.tracker:
-            if isinstance(memory.stage, Search):
+            if isinstance(memory.stage, Search) and tracker.state is Tracking.FOLLOWING:
                 tracker.share = 0.0  # the subject's depth is chosen afresh
             tracker.follow_look(frame, lens.elapsed_s)
             settings = replace(settings, window=tracker.core, windows=())
+            if settings.strategy is Strategy.HYBRID and tracker.is_too_small_for_contrast(frame):
+                settings = replace(settings, strategy=Strategy.PDAF)
         elif settings.weighted:
             settings = replace(settings, prefer=Prefer.LARGEST)
         statistics = self._meter.measure(frame, settings, lens.resting - memory.window_set_at)

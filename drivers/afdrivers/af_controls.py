@@ -118,6 +118,11 @@ class AfControls:
         if not self._chosen["AfMetering"]:
             self._aim(self._default_windows, frame_index)
 
+    def set_pull(self, seconds: float) -> None:
+        """Change how long a pull takes at `AfSpeed` Normal."""
+        self._pull_s = seconds
+        self._configure()
+
     def set_limits(self, limits: Span) -> None:
         """Change `limits`, at once."""
         self.limits = limits

@@ -41,6 +41,11 @@ def test_focus_any_camera(run):
     assert read_picture("photo.jpg").std() > 10
 
 
+def test_follow_a_detector(run):
+    said, _ = run("follow_a_detector")
+    assert float(re.fullmatch(r"following, and sharp in (.*)% of frames\n", said)[1]) > 90
+
+
 def test_own_loop(run):
     said, names = run("own_loop")
     assert said.startswith("focused") and abs(names["module"].defocus()) < 0.3

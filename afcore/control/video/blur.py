@@ -13,7 +13,7 @@ _REFERENCE_FRAMES, _RECENT_FRAMES, _NOISE_FRAMES = 8, 3, 30
 _IN_A_HAND = (0.15, 0.15, 0.1)
 _BLURRED_RATIO = 0.22  # of one band to the next; in focus it is about twice that
 _NEWCOMER_SHARE, _WHOLE_FALL = 0.4, 0.7
-_LEAST_FALL = 0.07
+_LEAST_FALL, _LEVEL_CHANGE = 0.07, 0.3
 _ALARM_SIGMAS = 3.0
 _CUT_LAYOUT, _CUT_SHARPNESS = (0.04, 2.0), (0.15, 7.0)  # so much, plus so many times the usual
 
@@ -68,6 +68,7 @@ class BlurWatch:
     recent: list[Look] = field(default_factory=list)
     """Since the lens last moved."""
     reference: float = 0.0
+    focus: float = 0.0
     layout: Floats | None = None
     blurred: Floats | None = None
     frames: int = 0
@@ -105,7 +106,12 @@ class BlurWatch:
             1 / len(self.recent) + 1 / self.frames
         )
         sudden = abs(self.reference - self.recent[-1].sharpness) > allowed + 2 * noise
-        return lasting or sudden or self.before_cut is not None
+        # Under heavy blur the finest band is all noise, and only the focus value moves.
+        level = (
+            abs(self.recent[-1].focus - self.focus)
+            > _LEVEL_CHANGE + 10 * self.content_sigma + noise
+        )
+        return lasting or sudden or level or self.before_cut is not None
 
     def observe(self, look: Look, seconds: float) -> None:
         """Take in a frame for which the lens was at rest."""
@@ -119,19 +125,15 @@ class BlurWatch:
                 [],
             )
         if len(self.recent) > 1:
-            bend = np.abs(
-                np.diff(
-                    [(each.focus, each.sharpness) for each in (*self.recent[-2:], look)], 2, axis=0
-                )
-            )
-            self.jitter = [
-                *self.jitter[1 - _NOISE_FRAMES :],
-                (*bend[0].tolist(), look.novelty(self.recent[-1].layout)),
-            ]
+            before, last = self.recent[-2:]
+            focus = abs(before.focus - 2 * last.focus + look.focus)
+            sharpness = abs(before.sharpness - 2 * last.sharpness + look.sharpness)
+            self.jitter.append((focus, sharpness, look.novelty(last.layout)))
+            del self.jitter[:-_NOISE_FRAMES]
         self.recent = [*self.recent[1 - _RECENT_FRAMES :], look]
 
     def newcomer(self) -> Floats | None:
-        """The tiles of something blurred that has filled much of the ROI, while the rest is sharp."""
+        """The tiles of something blurred that fills much of the ROI, while the rest is sharp."""
         blurred = self.recent[-1].blurred
         if self.blurred is None or self.blurred.size != blurred.size or self.fall > _WHOLE_FALL:
             return None
@@ -154,4 +156,4 @@ class BlurWatch:
             self.reference += (self.recent[-1].sharpness - self.reference) / self.frames
         if self.frames == 1:
             self.layout, self.blurred = self.recent[-1][-2:]
-            self.before_cut = None
+            self.focus, self.before_cut = self.recent[-1].focus, None

@@ -1,4 +1,4 @@
-"""Tiles on a subject's outline read a blend of two depths, which would drag the lens between them."""
+"""Tiles on a subject's outline read a blend of two depths, which would drag the lens."""
 
 import numpy as np
 

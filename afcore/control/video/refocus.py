@@ -23,7 +23,7 @@ _CHECK, _PROBE, _FLANK, _WHOLE_PULL = 0.6, (1.5, 3.0), 2.5, 10.0
 _WIDTHS = np.array([[0.8], [1.05], [1.4], [1.9], [2.5]])
 _WIDTH_PRIORS = np.array([[25, 50, 22, 2, 1], [10, 15, 20, 30, 25]])  # of bands, of an ISP
 _MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 9, 4, 4
-_SURE = 0.9
+_SURE, _SOFT_FALL = 0.9, 0.7
 _BLANK_S, _REST_S = 2.0, 1.0
 _CUT_PATIENCE = 0.3  # of the time that a passer-by is given
 
@@ -98,7 +98,7 @@ class Refocus:
     def quantiles(self, *shares: float) -> list[float]:
         """Of the subject's position."""
         marginal = self.probability.sum(axis=0)
-        return np.interp(shares, marginal.cumsum() - marginal / 2, self.cells).tolist()  # type: ignore[no-any-return]
+        return np.interp(shares, marginal.cumsum() - marginal / 2, self.cells).tolist()
 
     def next_position(self, position: float, now: Moment) -> float:
         """Where to measure next, or where to stay if it sets `finished`."""
@@ -109,14 +109,15 @@ class Refocus:
         # In a shaking hand the curve never shows sharply, and more moves would only be seen.
         wanted = tolerance * (1.3 + max(self.moves - _MOST_CHECKS, 0) / 2)
         found = self.moves > 1 and high - low < wanted and most - least < 2.3 * wanted
+        stays = unmoved > _SURE - 0.2 * max(self.moves - _MOST_CHECKS, 0)
         flanks = [now.reachable(middle + side * _FLANK * tolerance) for side in (-1, 1)]
         unseen = [
             min(self.visited) > flanks[0] + tolerance,
             max(self.visited) < flanks[1] - tolerance,
         ]
-        if (found and (unmoved > _SURE or not any(unseen))) or (unmoved > _SURE and not checking):
+        if (found and (stays or not any(unseen))) or (stays and not checking):
             self.finished = True
-            return self.origin if low < self.origin < high and unmoved > _SURE else middle
+            return self.origin if low < self.origin < high and stays else middle
         if checking:
             side = self.direction * (-1 if self.moves else 1)
             return position if self.stayed < 2 else self.origin + side * _CHECK * tolerance
@@ -155,7 +156,7 @@ class ContrastFollower:
     doubted_s: float = 0.0
     locked_s: float = 0.0
     restless: bool = False
-    """Whether the last lock faded at once, so that the next must last before it is believed."""
+    """Whether a lock must last to be believed: the last one faded at once, or this looks soft."""
 
     def step(self, now: Moment, held: Decision, *, new_subject: bool) -> Decision | None:
         """Take in a frame that has contrast. None asks for a search."""
@@ -201,6 +202,8 @@ class ContrastFollower:
         if not self.proved:
             return False
         if not (watch.frames and watch.doubted):
+            bands = now.statistics.bands
+            self.restless |= bool(not watch.frames and bands and bands.looks_blurred())
             watch.learn()
             self.doubted_s = 0.0
             return True
@@ -224,6 +227,14 @@ class ContrastFollower:
         refocus = self.refocus
         refocus.update(look, position, now, watch.usual)
         wanted = refocus.next_position(position, now)
+        bands = now.statistics.bands
+        if (
+            refocus.moves >= _MOST_MOVES
+            and bands
+            and watch.fall < _SOFT_FALL
+            and not bands.looks_blurred()
+        ):
+            wanted, refocus.finished = refocus.quantiles(0.5)[0], True  # a search would look worse
         self.target = now.reachable(wanted)
         if wanted != position or refocus.stayed > _MOST_SAMPLES:
             refocus.moves, refocus.stayed = refocus.moves + 1, 0

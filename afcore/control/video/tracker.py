@@ -44,13 +44,20 @@ class Tracker:
 
     @property
     def core(self) -> Window:
-        """Where focus is measured. A box's edges and corners blend the subject with what is behind."""
+        """Where focus is measured. A box's edges blend the subject with what is behind."""
         (x, y), width, height = (
             self.window.middle,
             _CORE * self.window.width,
             _CORE * self.window.height,
         )
         return Window(x - width / 2, y - height / 2, width, height)
+
+    def is_too_small_for_contrast(self, frame: Frame) -> bool:
+        """Whether a phase grid shows the subject, and an ISP's regions mostly what is around it."""
+        if frame.shape or frame.contrast is None or frame.phase is None:
+            return False
+        regions = np.multiply(self.core[2:], frame.contrast.shape[::-1])
+        return bool(frame.phase.disparity.size > 1 and regions.min() < 2)
 
     def steer(self, box: Window, frame_index: int | None) -> bool:
         """Take a detector's box of an earlier frame. Returns whether it is of the same subject.
@@ -155,7 +162,8 @@ class Tracker:
         # Cells that show nothing say nothing of where the subject ends.
         if not (known & (member < 0.1)).any():
             return None if self.look is not None else np.zeros(2)
-        return np.array([weights.sum(axis=0) @ x, weights.sum(axis=1) @ y]) / float(weights.sum())
+        weights /= weights.sum()
+        return np.array([weights.sum(axis=0) @ x, weights.sum(axis=1) @ y])
 
 
 def _views(frame: Frame) -> list[Pixels]:

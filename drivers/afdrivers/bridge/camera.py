@@ -89,6 +89,8 @@ class BridgedCamera:
         self.controls = AfControls(self.loop.send, self._travel, ranges, controller.settings.pull_s)
         """For its `mode`, `state` and `pause`."""
         self.controls.set_default_window(controller.settings.window)
+        if controller.settings.windows:
+            self.controls.set_default_windows(controller.settings.windows)
         self._assembler = FrameAssembler()
         self._was_late = False
         self._was_answered = False  # whether the last frame reached the controller

@@ -16,6 +16,7 @@ from afdrivers.host import Host
 from afdrivers.profiles import ProfileChoice
 
 BRIDGE = "bridge"
+_SAME_CROP = 0.85
 
 
 class BridgeEngine(Device):
@@ -94,7 +95,9 @@ class BridgeEngine(Device):
         self._resources.close()
 
     def _follow(self, field: Rectangle, crop: Rectangle) -> None:
-        if (field, crop) != (self._field, self._crop):
+        # A crop that cancels breathing must not put a tracking window back where it began.
+        moved = not self._crop[2] or Window(*crop).overlap(Window(*self._crop)) < _SAME_CROP
+        if field != self._field or moved:
             with self.changed:
                 self._field, self._crop = field, crop
                 self.aim(self._windows)

@@ -9,6 +9,7 @@ from afcore.control.loop import Control, FocusLoop, Step
 from afcore.control.settings import Settings
 from afcore.errors import DeviceError, FrameTimeoutError
 from afcore.window import WeightedWindow
+from afdrivers.picamera.breathing import BreathingCrop
 from afdrivers.picamera.engine import Engine
 
 EngineMaker = Callable[[Callable[[Step], None]], Engine]
@@ -37,6 +38,8 @@ class Focus:
         """The answer to the last frame."""
         self.observers: list[Callable[[Step], None]] = []
         """Called with each turn, in the camera's thread. They must not keep the frame's image."""
+        self.breathing: BreathingCrop | None = None
+        """Set by `cancel_breathing`."""
         self._unanswered, self._is_open, self._is_locked = False, True, False
         self.engine = engine = make_engine(self._observe)
         self.lens_path, self.faults = engine.lens_path, engine.faults
@@ -112,8 +115,14 @@ class Focus:
             # These go through libcamera's controls, so that the metadata stays true.
             if name == "set_mode":
                 engine.apply({"AfMode": _AF_MODES[checker.settings.mode]})
+            elif name == "set_pull":
+                engine.controls.set_pull(checker.settings.pull_s)
             elif name == "move_to":
-                if not self._is_locked:
+                if any(args[1:]) and not self._is_locked:
+                    engine.apply({"AfMode": _AF_MODES[Mode.MANUAL]})
+                    engine.controls.set_limits(engine.controls.limits)  # in place of `AfRange`
+                    engine.send(name, *args)
+                elif not self._is_locked:
                     engine.apply({"AfMode": _AF_MODES[Mode.MANUAL], "LensPosition": args[0]})
             elif name in ("set_window", "set_windows"):
                 engine.aim(_windows_of(checker.settings), *args[1:])
@@ -140,9 +149,21 @@ class Focus:
         """Several windows, each with an optional weight."""
         self.send("set_windows", windows)
 
-    def move_to(self, dioptres: float) -> None:
-        """Change to manual mode, and put the lens there."""
-        self.send("move_to", dioptres)
+    def set_pull(self, seconds: float) -> None:
+        """Ease each change of subject over this time, unless `AfSpeed` is Fast."""
+        self.send("set_pull", seconds)
+
+    def set_track(self, track: bool) -> None:
+        """Have the window follow what is in it."""
+        self.send("set_track", track)
+
+    def cancel_breathing(self) -> None:
+        """From now on, adjust `ScalerCrop` so that the view keeps its size as the lens moves."""
+        self.breathing = self.breathing or BreathingCrop(self.engine)
+
+    def move_to(self, dioptres: float, duration_s: float = 0.0) -> None:
+        """Change to manual mode, and put the lens there, easing over that time."""
+        self.send("move_to", dioptres, duration_s)
 
     def close(self) -> None:
         """Let go of whoever waits."""

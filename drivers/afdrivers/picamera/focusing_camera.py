@@ -29,6 +29,8 @@ class DivertedControls:
         given = controls.make_dict() if hasattr(controls, "make_dict") else dict(controls)
         ours = {name: given.pop(name) for name in AF_CONTROLS & given.keys()}
         self._picam2.libcamera_controls.set_controls(given)
+        if self._focus.breathing and "ScalerCrop" in given:
+            self._focus.breathing.choose(given["ScalerCrop"])
         if ours:
             self._focus.apply(ours)
             self._diverted.update(ours)
@@ -89,6 +91,8 @@ def with_focus(base: type) -> type:
             def both(request: Any) -> None:
                 if self._focus:
                     self._focus.engine.take(request)
+                    if self._focus.breathing:
+                        self._focus.breathing.take(request)
                 if users_callback:
                     users_callback(request)
 

@@ -26,6 +26,18 @@ WindowOption = Annotated[
         metavar="X,Y,W,H", help="Where to focus, in shares of the frame. Default: the centre."
     ),
 ]
+WindowsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--window",
+        metavar="X,Y,W,H[,WEIGHT]",
+        help="Where to focus, in shares of the frame; repeat it for several. Default: the centre.",
+    ),
+]
+PullOption = Annotated[
+    float, typer.Option(metavar="SECONDS", help="Ease each change of subject over this time.")
+]
+TrackOption = Annotated[bool, typer.Option("--track", help="The window follows what is in it.")]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
 WorkOption = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="Keep checkpoints here, also afterwards.")

@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,6 +36,18 @@ def parse_window(text: str | None) -> "Window | None":
 
     shares: Any = re.split(r"[\s,]+", text.strip()) if text is not None else None
     return None if shares is None else Window.checked(shares)
+
+
+def parse_aim(texts: list[str] | None, pull_s: float, track: bool) -> dict[str, Any]:
+    """`Autofocus`'s arguments from `--window`, `--pull` and `--track`."""
+    from afcore.control.settings import Settings
+
+    windows: Any = [re.split(r"[\s,]+", text.strip()) for text in texts or ()]
+    for shares in windows:
+        with suppress(ValueError):  # the check below names it
+            shares[:] = map(float, shares)
+    checked = Settings(windows=windows, pull_s=pull_s, track=track)
+    return {name: getattr(checked, name) for name in ("window", "windows", "pull_s", "track")}
 
 
 def parse_size(name: str, text: str) -> tuple[int, int]:

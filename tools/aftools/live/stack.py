@@ -81,7 +81,9 @@ def open_focal_stack(
 
     camera = Developed(slices, lambda _: picture(slices.shown))
     controller = Autofocus(
-        fitted, prefer="largest", **{"window": stack_window(stack.shape), **settings}
+        fitted,
+        prefer="largest",
+        **{"window": None if "windows" in settings else stack_window(stack.shape), **settings},
     )
     board = VirtualBoard(camera, slices.lens, fitted)
     name = name or path.absolute().name

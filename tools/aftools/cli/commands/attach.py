@@ -13,7 +13,7 @@ from afcore.io.outputs import check_outputs, unused_name
 from aftools.boards.options import need_linux, parse_dioptres
 from aftools.cli import options
 from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
-from aftools.common.options import parse_window
+from aftools.common.options import parse_aim
 
 if TYPE_CHECKING:
     from afdrivers.bridge.camera import BridgedCamera
@@ -37,7 +37,8 @@ def attach(
     prefer: Annotated[
         str, typer.Option(metavar="NAME", help="Of several depths: near, far or largest.")
     ] = "near",
-    window: options.WindowOption = None,
+    window: options.WindowsOption = None,
+    track: options.TrackOption = False,
     limits: options.LimitsOption = None,
     pull: Annotated[
         float,
@@ -85,8 +86,7 @@ def attach(
             on_start=start_recording,
             strategy=strategy,
             prefer=prefer,
-            pull_s=pull,
-            window=parse_window(window),
+            **parse_aim(window, pull, track),
             limits=parse_dioptres("--limits", limits),
         ) as server:
             status = program.run(environment | server.environment)

@@ -18,7 +18,7 @@ from aftools.cli.recording_options import (
     recording,
 )
 from aftools.common.estimators import make_estimator
-from aftools.common.options import parse_window, print_json
+from aftools.common.options import parse_aim, print_json
 
 _EMULATED_FRAME_S = 1 / 30
 
@@ -30,7 +30,9 @@ def run(
     ] = "continuous",
     strategy: options.StrategyOption = "hybrid",
     estimator: options.EstimatorOption = None,
-    window: options.WindowOption = None,
+    window: options.WindowsOption = None,
+    track: options.TrackOption = False,
+    pull: options.PullOption = 0.0,
     limits: options.LimitsOption = None,
     frames: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after this many frames.")
@@ -50,13 +52,15 @@ def run(
     check_choice("--strategy", strategy, Strategy)
     if mode not in (Mode.CONTINUOUS, Mode.AUTO):
         raise InputError(f"--mode must be continuous or auto, not {mode!r}")
-    area, reach = parse_window(window), parse_dioptres("--limits", limits)
+    aim, reach = parse_aim(window, pull, track), parse_dioptres("--limits", limits)
     paced = (devices.emulate or devices.camera == "sim") and frames is None
     with ExitStack() as stack:
-        board = open_from_options(stack, devices, window=area, limits=reach, contrast=contrast)
+        board = open_from_options(
+            stack, devices, window=aim["window"], limits=reach, contrast=contrast
+        )
         status = Status(board, quiet=json)
         reader = make_estimator(estimator, board.profile)
-        controller = board.autofocus(strategy, mode, area, reader, limits=reach)
+        controller = board.autofocus(strategy, mode, estimator=reader, limits=reach, **aim)
         loop = board.loop(controller, [status])
         recorder = stack.enter_context(recording(loop, record, record_last))
         stack.callback(status.finish)

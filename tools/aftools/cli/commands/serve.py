@@ -13,7 +13,7 @@ from afcore.errors import InputError
 from aftools.boards.options import parse_dioptres
 from aftools.cli import options
 from aftools.common.estimators import DEFAULT_ESTIMATOR
-from aftools.common.options import parse_window
+from aftools.common.options import parse_aim
 
 
 def serve(
@@ -46,7 +46,9 @@ def serve(
         str | None, typer.Option(metavar="NAME", help="hybrid (the default), pdaf or cdaf.")
     ] = None,
     estimator: options.EstimatorOption = None,
-    window: options.WindowOption = None,
+    window: options.WindowsOption = None,
+    track: options.TrackOption = False,
+    pull: options.PullOption = 0.0,
     limits: options.LimitsOption = None,
     stack: Annotated[
         str | None, typer.Option(metavar="NAME", help="For a set of stacks: which one.")
@@ -64,7 +66,7 @@ def serve(
     given = {
         "mode": mode and check_choice("--mode", mode, Mode),
         "strategy": strategy and check_choice("--strategy", strategy, Strategy),
-        "window": parse_window(window),
+        **parse_aim(window, pull, track),
         "limits": parse_dioptres("--limits", limits),
     }
     settings = {name: value for name, value in given.items() if value}
