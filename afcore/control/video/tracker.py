@@ -138,8 +138,10 @@ class Tracker:
         if not self.share and (travel + defocus > 5 * tolerance or not now.camera.knows_sign):
             return None if self.look is not None else np.zeros(2)  # depths blur until it is sharp
         slack = 4 * tolerance + 2 * doubt + travel + 0.2 * defocus
+        if self.state is Tracking.LOST:  # the lens has moved on, and other depths must not pass
+            slack = 2 * tolerance if travel < tolerance else 1e-9
         changes = [position + (each.value - offset) / gain - self.depth for each in depths]
-        if (change := min(changes, key=abs, default=math.inf)) < slack and change > -slack:
+        if abs(change := min(changes, key=abs, default=math.inf)) < slack:
             self.depth += change / 2
         known = np.isfinite(found.defocus) & (found.sigma < 5 * tolerance)
         errors = np.where(known, position + (found.defocus - offset) / gain - self.depth, np.inf)
