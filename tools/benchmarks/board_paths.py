@@ -1,4 +1,4 @@
-"""Frames to focus for each pairing of camera path and lens path, beside libcamera's algorithm.
+"""Frames to focus for each pairing of camera path and lens path.
 
 Everything is emulated. Each episode has its own unit, picture, subject and starting position, the
 same for every row, and afcore gets only its built-in profile.
@@ -16,17 +16,15 @@ import numpy as np
 from afcore import Autofocus, FocusLoop, Mode
 from afcore.control.loop import Step
 from afdrivers import open_board, open_picamera2
-from afsim import CAMERA_MODULE_3, ModuleSpec, Output, Scene, SimulatedModule
+from afsim import CAMERA_MODULE_3, ModuleSpec, Scene, SimulatedModule
 from afsim.emulators.raspberry_pi import RaspberryPi
 from afsim.emulators.video_devices import DualPixelSensor, Webcam
-from aftools.baselines.libcamera import LibcameraAf
 from aftools.episodes import Episode, Pictures, Score
 from aftools.episodes.runner import play
 
 _SHAPE = (216, 384)
 _SUBJECTS = (0.5, 9.5)
-_REST_FRAMES, _QUEUE_FRAMES = 14, 4
-_BEST_LOOP_GAIN = 0.275  # from libcamera_gain.py
+_REST_FRAMES = 14
 _WEBCAM = replace(CAMERA_MODULE_3, lens_range=(0.0, 10.0), latency_frames=4)
 
 Rig = Callable[[SimulatedModule, float], AbstractContextManager[FocusLoop]]
@@ -74,49 +72,9 @@ def _beside(module: SimulatedModule, start: float, **options: Any) -> Iterator[F
         yield _rest_at(cast(FocusLoop, _Beside(picam2, focus)), start)
 
 
-class _TriggeredFromOutside(FocusLoop):
-    """A program's `AfTrigger` waits in picamera2's queue like any other control."""
-
-    _frames_to_go = _QUEUE_FRAMES
-
-    def send(self, name: str, *args: Any) -> None:
-        pass
-
-    def step(self) -> Step:
-        if self._frames_to_go == 0:
-            self.controller.trigger()
-        self._frames_to_go -= 1
-        return super().step()
-
-
-@contextmanager
-def _stock(
-    speed: str,
-    outputs: Output,
-    module: SimulatedModule,
-    start: float,
-    loop: type[FocusLoop] = FocusLoop,
-) -> Iterator[FocusLoop]:
-    """Inside libcamera, so its lens moves skip the queue. It is told the unit's true gain."""
-    module.outputs, module.coil.spec = outputs, replace(module.coil.spec, ringing=1.0)
-    module.lens.move(start)
-    for _ in range(_REST_FRAMES):
-        module.camera.read()
-    profile = replace(module.profile, disparity_per_dioptre=module.true_gain)
-    stock = LibcameraAf(profile, speed, loop_gain=_BEST_LOOP_GAIN)
-    yield loop(module.camera, module.lens, stock)
-
-
 _pi = partial(_board, RaspberryPi)
-_BOTH = Output.PHASE | Output.CONTRAST
 
 ROWS: dict[str, Rig] = {
-    "libcamera, phase, normal speed": partial(_stock, "normal", _BOTH),
-    "libcamera, phase, fast": partial(_stock, "fast", _BOTH),
-    "libcamera, phase, fast, by AfTrigger": partial(
-        _stock, "fast", _BOTH, loop=_TriggeredFromOutside
-    ),
-    "libcamera, contrast alone, fast": partial(_stock, "fast", Output.CONTRAST),
     "sensor, phase grid, v4l2": partial(_pi, camera="sensor", lens="v4l2"),
     "sensor, phase grid, i2c": partial(_pi, camera="sensor", lens="i2c"),
     "open_picamera2, phase grid and ISP, bridge": partial(_beside, lens="bridge"),
