@@ -20,11 +20,11 @@ from afcore.frame import Floats
 # Distances are in tolerances.
 _CELLS = np.arange(-160, 161) / 3
 _CHECK, _PROBE, _FLANK, _WHOLE_PULL = 0.6, (1.5, 3.0), 2.5, 10.0
-_WIDTHS = np.array([[0.8], [1.05], [1.4], [1.9], [2.5]])
-_WIDTH_PRIORS = np.array([[25, 50, 22, 2, 1], [10, 15, 20, 30, 25]])  # of bands, of an ISP
-_MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 9, 4, 4
-_SURE, _SOFT_FALL = 0.9, 0.7
-_BLANK_S, _REST_S = 2.0, 1.0
+_WIDTHS = np.array([[0.8], [1.05], [1.4], [2.1], [3.3]])
+_WIDTH_PRIORS = np.array([[25, 45, 20, 6, 4], [10, 15, 20, 35, 20]])  # of bands, of an ISP
+_MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 12, 4, 4
+_SURE, _SOFT_FALL = 0.9, 0.45
+_BLANK_S, _REST_S, _SUDDEN_S = 10.0, 1.0, 0.1
 _CUT_PATIENCE = 0.3  # of the time that a passer-by is given
 
 
@@ -44,13 +44,16 @@ class Refocus:
     heights: Floats | None = None
     variance: float = 0.0
     """Of each of `heights`."""
-    last: float = 0.0
-    """The last focus value."""
+    last: Look | None = None
     moves: int = 0
     stayed: int = 0
     """Samples since the last move."""
     direction: float = 1.0
     visited: list[float] = field(default_factory=list)
+    saw_detail: bool = False
+    """Whether any sample looked less than heavily blurred."""
+    suspect: bool = False
+    """Whether the picture has softened, so that only both flanks of a peak can clear it."""
     finished: bool = False
 
     @classmethod
@@ -80,20 +83,19 @@ class Refocus:
         blur = (self.cells - position) * now.camera.blur_px_per_dioptre
         heights = look.focus - _curve(blur, VALUE_WIDTH_PX * _WIDTHS)
         noise = max(usual[0], look.sigma, 0.01) ** 2
-        if self.heights is None:
+        if self.heights is None or self.last is None:
             self.heights, self.variance = heights, noise
         else:
-            frames = 1 if self.stayed else now.profile.latency_frames + 1
-            self.variance += frames * (0.25 * usual[2]) ** 2
+            self.variance += ((0.25 if self.stayed else 0.6) * look.novelty(self.last.layout)) ** 2
             # The curve's shape is only roughly known, which tells over a long move.
-            self.variance += 0 if self.stayed else (0.06 * (look.focus - self.last)) ** 2
+            self.variance += 0 if self.stayed else (0.06 * (look.focus - self.last.focus)) ** 2
             likelihood = _student((heights - self.heights) ** 2, self.variance + noise)
             self.probability = self.probability * likelihood / (self.probability * likelihood).sum()
             gain = self.variance / (self.variance + noise)
             self.heights = self.heights + gain * (heights - self.heights)
             self.variance *= 1 - gain
         self.visited += [] if self.stayed else [position]
-        self.last, self.stayed = look.focus, self.stayed + 1
+        self.last, self.stayed = look, self.stayed + 1
 
     def quantiles(self, *shares: float) -> list[float]:
         """Of the subject's position."""
@@ -105,11 +107,11 @@ class Refocus:
         marginal, tolerance = self.probability.sum(axis=0), now.tolerance
         least, low, middle, high, most = self.quantiles(0.04, 0.16, 0.5, 0.84, 0.96)
         unmoved = marginal[np.abs(self.cells - self.origin) < 1.5 * tolerance].sum()
-        checking = unmoved > 0.3 and self.moves < _MOST_CHECKS
+        checking = not self.suspect and unmoved > 0.3 and self.moves < _MOST_CHECKS
         # In a shaking hand the curve never shows sharply, and more moves would only be seen.
-        wanted = tolerance * (1.3 + max(self.moves - _MOST_CHECKS, 0) / 2)
-        found = self.moves > 1 and high - low < wanted and most - least < 2.3 * wanted
-        stays = unmoved > _SURE - 0.2 * max(self.moves - _MOST_CHECKS, 0)
+        wanted = tolerance * (1.0 + min(max(self.moves - _MOST_CHECKS, 0) / 3, 1))
+        found = self.moves > 1 and high - low < wanted and most - least < 2.5 * wanted
+        stays = not self.suspect and unmoved > _SURE - 0.2 * max(self.moves - _MOST_CHECKS, 0)
         flanks = [now.reachable(middle + side * _FLANK * tolerance) for side in (-1, 1)]
         unseen = [
             min(self.visited) > flanks[0] + tolerance,
@@ -155,6 +157,7 @@ class ContrastFollower:
     """Whether a peak has been found here, since the picture was last in doubt."""
     doubted_s: float = 0.0
     locked_s: float = 0.0
+    blank_s: float = 0.0
     restless: bool = False
     """Whether a lock must last to be believed: the last one faded at once, or this looks soft."""
 
@@ -169,14 +172,17 @@ class ContrastFollower:
             watch.recent = []
         else:
             watch.observe(look, now.lens.elapsed_s)
+            blank = now.statistics.bands is not None and now.statistics.bands.looks_blank()
+            self.blank_s = self.blank_s + now.lens.elapsed_s if blank else 0.0
             if self.refocus is None and self._stands(now):
                 self.locked_s += 0.0 if self.doubted_s else now.lens.elapsed_s
                 self.restless &= self.locked_s < _REST_S
                 state = State.SCANNING if self.doubted_s or self.restless else State.FOCUSED
                 return replace(held, state=state, failure=None)
-            if now.statistics.bands and now.statistics.bands.looks_blank():
-                self.doubted_s += now.lens.elapsed_s  # most likely a wall, in a pan
-                if self.doubted_s > _BLANK_S:
+            if blank:
+                # After a cut it may be heavy blur. Otherwise it is a wall, and a search is no use.
+                sudden = watch.before_cut and abs(watch.steady_s - self.blank_s) < _SUDDEN_S
+                if self.blank_s > (_REST_S if sudden else _BLANK_S):
                     return None
             elif not self._refocus(now, look, target):
                 return None
@@ -221,6 +227,9 @@ class ContrastFollower:
             if (newcomer := watch.newcomer()) is not None:
                 tiles, unmoved, watch.frames = newcomer, 0.02, 0
             self.refocus = Refocus.around(position, now, watch, unmoved)
+            self.refocus.suspect = bool(
+                watch.before_cut and watch.frames and watch.fall > _SOFT_FALL
+            )
             for earlier in watch.recent[:-1] if tiles is self.tiles else ():
                 self.refocus.update(earlier, position, now, watch.usual)
             self.tiles, look = tiles, Look.of(now.statistics, tiles) or look
@@ -228,6 +237,7 @@ class ContrastFollower:
         refocus.update(look, position, now, watch.usual)
         wanted = refocus.next_position(position, now)
         bands = now.statistics.bands
+        refocus.saw_detail |= not (bands and bands.looks_blurred())
         if (
             refocus.moves >= _MOST_MOVES
             and bands
@@ -241,6 +251,8 @@ class ContrastFollower:
             refocus.direction = math.copysign(1, wanted - position)
             share = min(abs(self.target - position) / (_WHOLE_PULL * now.tolerance), 1)
             self.pull = Pull(share * now.settings.pull_s)
+        if refocus.finished and refocus.suspect and not refocus.saw_detail:
+            return False
         if refocus.finished:
             self.proved, self.doubted_s, self.locked_s, watch.frames = True, 0.0, 0.0, 0
             return abs(wanted - self.target) < now.tolerance
