@@ -14,6 +14,8 @@ _IN_A_HAND = (0.15, 0.15, 0.1)
 _BLURRED_RATIO = 0.22  # of one band to the next; in focus it is about twice that
 _NEWCOMER_SHARE, _WHOLE_FALL = 0.4, 0.7
 _LEAST_FALL, _LEVEL_CHANGE = 0.07, 0.3
+_NEW_CONTENT, _CUT_FALL = 0.1, 0.35
+_FORGET_CUT_S = 0.3
 _ALARM_SIGMAS = 3.0
 _CUT_LAYOUT, _CUT_SHARPNESS = (0.04, 2.0), (0.15, 7.0)  # so much, plus so many times the usual
 
@@ -111,6 +113,8 @@ class BlurWatch:
             abs(self.recent[-1].focus - self.focus)
             > _LEVEL_CHANGE + 10 * self.content_sigma + noise
         )
+        if self.recent[-1].sigma and self.content_sigma > _NEW_CONTENT and self.fall < _CUT_FALL:
+            return False  # with bands, other content that is about as sharp needs no check
         return lasting or sudden or level or self.before_cut is not None
 
     def observe(self, look: Look, seconds: float) -> None:
@@ -154,6 +158,8 @@ class BlurWatch:
         if self.frames < _REFERENCE_FRAMES:
             self.frames += 1
             self.reference += (self.recent[-1].sharpness - self.reference) / self.frames
+        if self.steady_s > _FORGET_CUT_S:
+            self.before_cut = None
         if self.frames == 1:
             self.layout, self.blurred = self.recent[-1][-2:]
             self.focus, self.before_cut = self.recent[-1].focus, None

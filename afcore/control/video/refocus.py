@@ -111,7 +111,7 @@ class Refocus:
         # In a shaking hand the curve never shows sharply, and more moves would only be seen.
         wanted = tolerance * (1.0 + min(max(self.moves - _MOST_CHECKS, 0) / 3, 1))
         found = self.moves > 1 and high - low < wanted and most - least < 2.5 * wanted
-        stays = not self.suspect and unmoved > _SURE - 0.2 * max(self.moves - _MOST_CHECKS, 0)
+        stays = not self.suspect and unmoved > (_SURE if self.moves < _MOST_CHECKS else 0.4)
         flanks = [now.reachable(middle + side * _FLANK * tolerance) for side in (-1, 1)]
         unseen = [
             min(self.visited) > flanks[0] + tolerance,
