@@ -114,7 +114,7 @@ class BlurWatch:
             > _LEVEL_CHANGE + 10 * self.content_sigma + noise
         )
         if self.recent[-1].sigma and self.content_sigma > _NEW_CONTENT and self.fall < _CUT_FALL:
-            return False  # with bands, other content that is about as sharp needs no check
+            return self.newcomer() is not None  # other content, as sharp, needs no check
         return lasting or sudden or level or self.before_cut is not None
 
     def observe(self, look: Look, seconds: float) -> None:
