@@ -16,6 +16,7 @@ _NEWCOMER_SHARE, _WHOLE_FALL = 0.4, 0.7
 _LEAST_FALL, _LEVEL_CHANGE = 0.07, 0.3
 _NEW_CONTENT, _CUT_FALL = 0.1, 0.35
 _FORGET_CUT_S = 0.3
+_STILL = 0.04
 _ALARM_SIGMAS = 3.0
 _CUT_LAYOUT, _CUT_SHARPNESS = (0.04, 2.0), (0.15, 7.0)  # so much, plus so many times the usual
 
@@ -98,7 +99,9 @@ class BlurWatch:
     @property
     def content_sigma(self) -> float:
         """How far new content alone may have moved sharpness."""
-        return 0.0 if self.layout is None else 0.6 * self.recent[-1].novelty(self.layout)
+        novelty = 0.0 if self.layout is None else self.recent[-1].novelty(self.layout)
+        # Where the picture hardly moves, it is blur that has changed the layout.
+        return 0.6 * (novelty if self.before_cut or self.usual[2] > _STILL else novelty / 5)
 
     @property
     def doubted(self) -> bool:

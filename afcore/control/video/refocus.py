@@ -198,7 +198,7 @@ class ContrastFollower:
 
     def note_new_content(self) -> None:
         """The ROI has moved, so the next frame will differ from the last for that reason."""
-        self.watch.recent, self.watch.before_cut = [], None
+        self.watch.recent, self.watch.jitter, self.watch.before_cut = [], [], None
         if self.refocus:
             self.refocus.variance += 0.15**2
 
