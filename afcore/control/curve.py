@@ -49,10 +49,12 @@ class Curve(NamedTuple):
     """Whether the last sample had clearly less."""
     plateau: float
     """The width over which contrast was about its highest."""
-    half_width: float | None
-    """From the peak to where contrast has fallen half way, if samples on a slope show that."""
-    foreign: Floats
-    """True for each sample beyond the foot of the peak, which may show another object."""
+    falls: Floats
+    """From the highest to each reading, in the logarithm."""
+    away: Floats
+    """From `best` to each reading."""
+    lower: Floats
+    """Whether each reading is clearly less than the highest."""
 
     @classmethod
     def of(cls, belief: Belief, visits: Visits) -> Self | None:
@@ -76,12 +78,9 @@ class Curve(NamedTuple):
             positions[steady & lower & (away > 0)].min(initial=math.inf),
         )
         flat = positions[steady & (falls + 2 * sigmas < min(_PLATEAU, np.ptp(values) / 5))]
-        half_width, own = slopes(away, falls, lower)
-        foreign = np.zeros(visits.seen, bool)
-        foreign[indices] = np.logical_not(own)
         beaten = bool(values.max() - values[-1] > margins[-1] and indices[-1] == visits.seen - 1)
         plateau = float(np.ptp(flat)) if flat.size else 0.0
-        return cls(float(positions[top]), bracket, beaten, plateau, half_width, foreign)
+        return cls(float(positions[top]), bracket, beaten, plateau, falls, away, lower)
 
 
 def slopes(away: Floats, falls: Floats, lower: Floats) -> tuple[float | None, Floats]:

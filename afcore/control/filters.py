@@ -24,7 +24,8 @@ CELLS = 128
 """Positions of the subject. The kernels' loops are quickest with a fixed length."""
 
 _SHAPES = 4
-_NEGLIGIBLE = 1e-7
+_BLEND_SIGMA = 0.13  # the true share of an exposure that a move cuts off lies between those tried
+_WRONG_SIGN = 50.0  # the odds against it
 _DEGREES = 7
 _f = np.float32
 
@@ -76,9 +77,10 @@ class Source:
         shape, size = (len(regimes), BLEND.size), max(len(regime.terms) for regime in regimes)
         self.mean = np.zeros((*shape, size, CELLS), _f)
         self.covariance = np.zeros((*shape, size * (size + 1) // 2, CELLS), _f)
-        self.weight = np.zeros((*shape, CELLS), _f)
+        self.weight = np.zeros((*shape, 1, CELLS), _f)
         """The probability of each regime, given the timing and the position."""
         self._live = np.zeros(shape, np.bool_)
+        self._twins = np.zeros(BLEND.size, np.int64)
         self._terms = np.zeros((len(regimes), size), np.int64)
         self._priors = np.zeros((len(regimes), 2, size))
         self.regimes: Sequence[Regime] = ()
@@ -99,7 +101,7 @@ class Source:
                 self._priors[k, :, : len(regime.terms)] = list(
                     zip(*regime.terms.values(), strict=True)
                 )
-            self._table = np.array([(regime[0], *regime[2:]) for regime in regimes], float)
+            self._table = np.array([(r[0], *r[2:], len(r.terms)) for r in regimes], float)
             self.traits = np.array(
                 [(_scatter(r), r.sign < 1 or r.lobes > 0, r.sign) for r in regimes]
             )
@@ -108,15 +110,22 @@ class Source:
         self.readings, self.outlier, self.late = 0, 0.0, 0.0
 
     def update(
-        self, joint: Floats, grid: Floats, reading: Reading, outlier: float, late: float
+        self,
+        joint: Floats,
+        floors: Floats,
+        grid: Floats,
+        reading: Reading,
+        outlier: float,
+        late: float,
     ) -> None:
         """Multiply `joint[timing, cell]` by the reading's likelihood, and normalise it.
 
-        `grid` holds the cells' positions and widths. The last two are prior probabilities, and
+        A filter is dropped once its probability is under its timing's one of `floors`, times its
+        regime's prior. `grid` holds the cells' positions and widths. The last two are prior probabilities, and
         the attributes of those names become the posterior ones.
         """
         if not self.readings:
-            self._live[:] = self._table[:, :1] > 0
+            self._live[:], self._twins[:] = self._table[:, :1] > 0, 0
         junk = max(outlier, 1e-9) * (1 if reading.censored else 1 / self._spread)
         numbers = (
             reading.value,
@@ -128,20 +137,21 @@ class Source:
             *reading.regressors,
         )
         self.outlier, self.late = _update(
-            joint, grid, reading.lens, BLEND, self._widths, np.array(numbers), reading.censored,
-            not self.readings, self._table, self._terms, self._priors,
-            self._live, self.mean, self.covariance, self.weight,
+            joint, floors, grid, reading.lens, BLEND, self._widths, np.array(numbers),
+            reading.censored, not self.readings, self._table, self._terms, self._priors,
+            self._twins, self._live, self.mean, self.covariance, self.weight,
         )  # fmt: skip
         self.readings += 1
 
     def probabilities(self, joint: Floats) -> Floats:
         """Of each regime."""
-        return _regime_probabilities(joint, self._live, self.weight)
+        return _regime_probabilities(joint, self._twins, self._live, self.weight)
 
     def coefficients(self, joint: Floats, regime: int) -> tuple[Floats, Floats]:
         """The posterior mean and sigma of one regime's coefficients."""
-        rows, terms = self._live[regime], np.arange(len(self.regimes[regime].terms))
-        weights = (joint[rows] * self.weight[regime, rows]).astype(float)[:, None]
+        terms, alive = np.arange(len(self.regimes[regime].terms)), self._live[regime, self._twins]
+        rows = self._twins[alive]
+        weights = (joint[alive, None] * self.weight[regime, rows]).astype(float)
         weights /= weights.sum()
         means = self.mean[regime, rows][:, terms]
         mean = (weights * means).sum(axis=(0, 2))
@@ -158,19 +168,19 @@ def _scatter(regime: Regime) -> float:
 
 
 @kernel
-def _mass(joint: Floats, weight: Floats, regime: int, timing: int) -> float:
+def _mass(joint: Floats, weight: Floats) -> float:
     total = _f(0)
     for c in range(CELLS):
-        total += joint[timing, c] * weight[regime, timing, c]
+        total += joint[c] * weight[c]
     return float(total)
 
 
 @exact_kernel
-def _regime_probabilities(joint: Floats, live: Flags, weight: Floats) -> Floats:
+def _regime_probabilities(joint: Floats, twins: Terms, live: Flags, weight: Floats) -> Floats:
     found = np.zeros(live.shape[0])
     for k, t in np.ndindex(live.shape):
-        found[k] += _mass(joint, weight, k, t) if live[k, t] else 0.0
-    found /= found.sum()
+        found[k] += _mass(joint[t], weight[k, twins[t], 0]) if live[k, twins[t]] else 0.0
+    found /= found.sum() + 1e-300
     return found
 
 
@@ -190,6 +200,18 @@ def _shapes(grid: Floats, position: float, sigma: float, widths: Floats, out: Fl
 
 
 @exact_kernel
+def _design(grid: Floats, lens: Floats, share: float, widths: Floats, out: Floats) -> None:
+    _shapes(grid, lens[0, 1], -1.0, widths, out[0])
+    _shapes(grid, lens[0, 0], -1.0, widths, out[1])
+    _shapes(grid, lens[0, 1], lens[1, 1], widths, out[2])
+    for term in range(1, _SHAPES + 1):
+        for c in range(CELLS):
+            out[1, term, c] -= out[0, term, c]
+            out[2, term, c] -= out[0, term, c]
+            out[0, term, c] += _f(share) * out[1, term, c]
+
+
+@exact_kernel
 def _density(residual: Any, precision: Any, censored: bool) -> Any:
     scale = _f(2.2 if censored else 1)  # which makes the same tail serve for the distribution
     tail = _f(1) / (_f(1) + scale / _f(_DEGREES) * residual * residual * precision)
@@ -203,26 +225,35 @@ def _start(prior: Floats, terms: Terms, scale_sigma: float, mean: Floats, cov: F
     for i in range(terms.size):
         mean[i] = prior[0, i]
         for j in range(i + 1):
-            shared = 0 < terms[i] <= _SHAPES and 0 < terms[j] <= _SHAPES
-            value = (
-                shared * scale_sigma**2 * prior[0, i] * prior[0, j] + (i == j) * prior[1, i] ** 2
-            )
-            cov[i * (i + 1) // 2 + j] = value
+            shared = (0 < terms[i] <= _SHAPES and 0 < terms[j] <= _SHAPES) * scale_sigma**2
+            own = (i == j) * prior[1, i] ** 2
+            cov[i * (i + 1) // 2 + j] = shared * prior[0, i] * prior[0, j] + own
 
 
 @exact_kernel
 def _predict(design: Floats, terms: Terms, mean: Floats, cov: Floats, out: Floats) -> None:
     """Rows of `out`: the prediction by each design, the first's variance, and its covariances."""
-    out[: 4 + terms.size] = 0
-    for i in range(terms.size):
+    for c in range(CELLS):
+        out[0, c], out[1, c], out[2, c], out[4, c] = mean[0, c], _f(0), _f(0), cov[0, c]
+    for i in range(1, terms.size):
+        term, row = terms[i], i * (i + 1) // 2
+        for c in range(CELLS):
+            out[0, c] += design[0, term, c] * mean[i, c]
+            out[4 + i, c] = cov[row, c] + cov[row + i, c] * design[0, term, c]
+        for c in range(CELLS * (term <= _SHAPES)):
+            out[1, c] += design[1, term, c] * mean[i, c]
+            out[2, c] += design[2, term, c] * mean[i, c]
+        for c in range(CELLS):
+            out[4, c] += cov[row, c] * design[0, term, c]
+        for j in range(1, i):
+            other = terms[j]
+            for c in range(CELLS):
+                out[4 + i, c] += cov[row + j, c] * design[0, other, c]
+                out[4 + j, c] += cov[row + j, c] * design[0, term, c]
+    for c in range(CELLS):
+        out[3, c] = out[4, c]
+    for i in range(1, terms.size):
         term = terms[i]
-        for kind in range(3 if 0 < term <= _SHAPES else 1):
-            for c in range(CELLS):
-                out[kind, c] += design[kind, term, c] * mean[i, c]
-        for j in range(terms.size):
-            entry, other = max(i, j) * (max(i, j) + 1) // 2 + min(i, j), terms[j]
-            for c in range(CELLS):
-                out[4 + i, c] += cov[entry, c] * design[0, other, c]
         for c in range(CELLS):
             out[3, c] += design[0, term, c] * out[4 + i, c]
 
@@ -233,7 +264,6 @@ def _correct(size: int, work: Floats, mean: Floats, cov: Floats) -> None:
     for i in range(size):
         for c in range(CELLS):
             work[1, c] = work[4 + i, c] * work[3, c]
-        for c in range(CELLS):
             mean[i, c] += work[1, c] * work[0, c]
         for j in range(i + 1):
             entry = i * (i + 1) // 2 + j
@@ -244,98 +274,118 @@ def _correct(size: int, work: Floats, mean: Floats, cov: Floats) -> None:
 @exact_kernel
 def _hold_sign(sign: float, factor: float, mean: Floats, weight: Floats) -> None:
     """Scale the weight wherever the curve is no peak: a valley, or a hump too broad for focus."""
-    for c in range(CELLS):
+    for c in range(CELLS * (sign != 0)):
         narrow = _f(sign) * (mean[1, c] + _f(0.13) * mean[2, c])
         wrong = narrow < _f(0.03) * (_f(0.7) + abs(mean[2, c]) + abs(mean[3, c]))
         weight[c] *= _f(factor) if wrong else _f(1)
 
 
 @exact_kernel
+def _score(numbers: Any, censored: bool, level: Floats, work: Floats, weight: Floats) -> None:
+    """Multiply `weight` by the likelihood, and leave in `work` what `_correct` needs.
+
+    Row 2 of `work` becomes the part of `weight` for which the lens was late.
+    """
+    value, least, lobes, share, mixed, junk, late = numbers
+    rows = work.reshape(-1)  # at fixed offsets, the compiler knows that they do not overlap
+    for c in range(CELLS):
+        change, slip = rows[CELLS + c], rows[2 * CELLS + c]
+        # Of two positions in one exposure, the sharper gives most of the contrast.
+        residual = value - rows[c] - mixed * change * change / (_f(4) + abs(change))
+        lobe = lobes * max(level[c] - rows[c] - _f(1), _f(0))
+        blurred = _f(_BLEND_SIGMA) * change if share else _f(0)
+        known = max(rows[3 * CELLS + c], _f(0))
+        variance = least + slip * slip + blurred * blurred + lobe * lobe
+        precision = _f(1) / (known + variance)
+        timely = (_f(1) - late) * _density(residual, precision, censored)
+        tardy = late * _density(residual - (_f(1) - share) * change, precision, censored)
+        finite = timely + tardy < _f(1e9)  # absurd input overflows
+        likelihood = timely + tardy + junk if finite else junk
+        rows[2 * CELLS + c] = weight[c] * tardy if finite else _f(0)
+        weight[c] *= likelihood
+        # A reading moves the filter less the further out it lies, and the likelier a fault.
+        wider = (_f(_DEGREES) + residual * residual * precision) / _f(_DEGREES + 1)
+        trust = min(max(_f(2) * timely / likelihood - _f(0.3), _f(0)), _f(1))
+        trust = _f(0) if censored and residual > 0 else trust
+        rows[c], rows[3 * CELLS + c] = residual, trust / (known + variance * max(wider, _f(1)))
+
+
+@exact_kernel
+def _part(
+    lens: Floats, blend: Floats, twins: Terms, live: Flags, means: Floats, covs: Floats, weights: Floats
+) -> None:  # fmt: skip
+    """Timings share one set of filters for as long as they have put the lens in the same places."""
+    before = twins.copy()
+    for t in range(twins.size):
+        for u in range(before[t], t + 1):
+            same = before[u] == before[t] and np.abs(lens[:, :, u] - lens[:, :, t]).max() < 1e-9
+            if same and (blend[u] == blend[t] or abs(lens[0, 0, t] - lens[0, 1, t]) < 1e-9):
+                twins[t] = u
+                break
+        old = before[t]
+        for k in range(live.shape[0] * (twins[t] == t != old)):
+            live[k, t] = live[k, old]
+            for array in (means, covs, weights):
+                source, copy = array[k, old].ravel(), array[k, t].ravel()
+                for i in range(source.size * live[k, t]):
+                    copy[i] = source[i]
+
+
+@exact_kernel
 def _update(
-    joint: Floats, grid: Floats, lens: Floats, blend: Floats, widths: Floats, numbers: Floats,
-    censored: bool, first: bool, table: Floats, terms: Terms, priors: Floats,
-    live: Flags, means: Floats, covariances: Floats, weights: Floats,
+    joint: Floats, floors: Floats, grid: Floats, lens: Floats, blend: Floats, widths: Floats,
+    numbers: Floats, censored: bool, first: bool, table: Floats, terms: Terms, priors: Floats,
+    twins: Terms, live: Flags, means: Floats, covs: Floats, weights: Floats,
 ) -> tuple[float, float]:  # fmt: skip
     """See `Source.update`."""
-    value, sigma, stretch, shift, junk, late = numbers[:6].astype(_f)
+    value, sigma, stretch, shift, junk, late = numbers[:6]
     # The terms' values; their change had the lens not moved; and their change if it is a sigma off.
-    design = np.ones((3, numbers.size - 2, CELLS), _f)
+    design = np.empty((3, numbers.size - 2, CELLS), _f)
     for term in range(_SHAPES + 1, numbers.size - 2):
         design[0, term] = numbers[term + 2]
-    work, tally = np.empty((4 + terms.shape[1], CELLS), _f), np.zeros((3, CELLS), _f)
-    sums = np.empty((3, CELLS), _f)
-    for t in range(joint.shape[0]):
+    work = np.empty((4 + terms.shape[1], CELLS), _f)
+    sums, tally = np.zeros((twins.size, 2, CELLS), _f), np.zeros((2, CELLS), _f)
+    _part(lens, blend, twins, live, means, covs, weights)
+    for t in np.flatnonzero(twins == np.arange(twins.size)):
+        share, ready = blend[t], False
+        alone = not first and np.count_nonzero(twins == t) == 1
         for k in range(table.shape[0]):
-            if live[k, t] and first:
-                weights[k, t] = table[k, 0]
-            live[k, t] = live[k, t] and _mass(joint, weights, k, t) > _NEGLIGIBLE
-        if not live[:, t].any():
-            joint[t] = 0
-            continue
-        share = _f(blend[t])
-        _shapes(grid, lens[0, 1, t], -1.0, widths, design[0])
-        _shapes(grid, lens[0, 0, t], -1.0, widths, design[1])
-        _shapes(grid, lens[0, 1, t], lens[1, 1, t], widths, design[2])
-        for term in range(1, _SHAPES + 1):
-            for c in range(CELLS):
-                design[1, term, c] -= design[0, term, c]
-                design[2, term, c] -= design[0, term, c]
-                design[0, term, c] += share * design[1, term, c]
-        share_sigma, sharper = _f(0.13 if share else 0), _f(share * (1 - share) * (widths[0] > 0))
-
-        sums[:] = 0
-        for k in range(table.shape[0]):
+            probability, scale_sigma, noise, model_error, drift, sign, lobes, size = table[k]
+            mean, cov, weight = means[k, t], covs[k, t], weights[k, t, 0]
+            used = terms[k, : int(size)]
+            live[k, t] &= not alone or _mass(joint[t], weight) > floors[t] * probability
             if not live[k, t]:
                 continue
-            _, scale_sigma, noise, model_error, drift, sign, lobes = table[k]
-            used = terms[k, : np.count_nonzero(terms[k] + 1)]
-            mean, cov, weight = means[k, t], covariances[k, t], weights[k, t]
+            if not ready:
+                _design(grid, lens[:, :, t], share, widths, design)
+                ready = True
             if first:
                 _start(priors[k], used, scale_sigma, mean, cov)
                 mean[0] += value if widths[0] else 0
-            if sign:
-                _hold_sign(sign, 50.0, mean, weight)
-            cov[0] += _f(drift**2 + shift**2)
+                weight[:] = probability
             for i in range(used.size):
-                cov[i * (i + 3) // 2] += _f(drift**2 * (used[i] > _SHAPES + 1))
+                spread = _f(drift**2 * (i == 0 or used[i] > _SHAPES + 1) + shift**2 * (i == 0))
+                for c in range(CELLS * (spread > 0)):
+                    cov[i * (i + 3) // 2, c] += spread
+            _hold_sign(sign, _WRONG_SIGN, mean, weight)
             _predict(design, used, mean, cov, work)
-            least = _f(sigma**2 + noise**2 + (model_error * stretch) ** 2)
-            for c in range(CELLS):
-                change, slip = work[1, c], work[2, c]
-                # Of two positions in one exposure, the sharper gives most of the contrast.
-                residual = value - work[0, c] - sharper * change * change / (_f(4) + abs(change))
-                lobe = _f(lobes) * max(mean[0, c] - work[0, c] - _f(1), _f(0))
-                blurred = share_sigma * change
-                variance = least + slip * slip + blurred * blurred + lobe * lobe
-                known = max(work[3, c], _f(0))
-                precision = _f(1) / (known + variance)
-                timely = (_f(1) - late) * _density(residual, precision, censored)
-                tardy = late * _density(residual - (_f(1) - share) * change, precision, censored)
-                sums[1, c] += weight[c] * junk
-                sums[2, c] += weight[c] * (tardy if tardy < _f(1e9) else _f(0))
-                likelihood = timely + tardy + junk
-                likelihood = likelihood if likelihood < _f(1e9) else junk  # absurd input overflows
-                weight[c] *= likelihood
-                # A reading moves the filter less the further out it lies, and the likelier a fault.
-                wider = (_f(_DEGREES) + residual * residual * precision) / _f(_DEGREES + 1)
-                trust = min(max(_f(2) * timely / likelihood - _f(0.3), _f(0)), _f(1))
-                trust = _f(0) if censored and residual > 0 else trust
-                work[0, c] = residual
-                work[3, c] = trust / (known + variance * max(wider, _f(1)))
+            least, mixed = sigma**2 + noise**2 + (model_error * stretch) ** 2, share * (1 - share)
+            scalars = _f(value), _f(least), _f(lobes), _f(share), _f(mixed * (widths[0] > 0))
+            _score((*scalars, _f(junk), _f(late)), censored, mean[0], work, weight)
             _correct(used.size, work, mean, cov)
-            if sign:
-                _hold_sign(sign, 1 / 50.0, mean, weight)
+            _hold_sign(sign, 1 / _WRONG_SIGN, mean, weight)
             for c in range(CELLS):
-                sums[0, c] += weight[c]
-
+                sums[t, 0, c] += weight[c]
+                sums[t, 1, c] += work[2, c]
         for k in range(table.shape[0]):
             for c in range(CELLS * live[k, t]):
-                weights[k, t, c] = max(weights[k, t, c] / sums[0, c], _f(1e-12))
-        for row in range(3):
-            for c in range(CELLS):
-                tally[row, c] += joint[t, c] * sums[row, c]
+                weights[k, t, 0, c] = max(weights[k, t, 0, c] / sums[t, 0, c], _f(1e-12))
+
+    for t, twin in enumerate(twins):
         for c in range(CELLS):
-            joint[t, c] = max(joint[t, c] * sums[0, c], _f(1e-20))
+            tally[1, c] += joint[t, c] * sums[twin, 1, c]
+            joint[t, c] = max(joint[t, c] * sums[twin, 0, c], _f(1e-20))
+            tally[0, c] += joint[t, c]
     total = tally[0].sum()
     joint *= _f(1) / total
-    return min(tally[1].sum() / total, 1.0), min(tally[2].sum() / total, 1.0)
+    return min(junk / total, 1.0), min(tally[1].sum() / total, 1.0)

@@ -20,6 +20,7 @@ from afcore.frame import Floats
 from afcore.profile import CameraProfile
 
 _FIRST_SIGMA, _CLEAR_SIGMA = 0.22, 0.15  # of a band's logarithm: to be read at all, and to steer by
+_NEGLIGIBLE = 1e-4  # a hypothesis is dropped once the samples have put these odds against it
 _FOREIGN_SIGMA = 0.7
 _LOG_SPREAD = 6.0  # over which a junk focus value may fall
 
@@ -79,6 +80,7 @@ class Posterior:
         if self._setup is None or camera is not self._setup.camera:
             self._phase_regimes = regimes.phase_regimes(profile, camera)
         self._setup, self._count = setup, 0
+        self._floors = _NEGLIGIBLE * np.array(camera.timing)
         self._joint = np.outer(camera.timing, setup.prior).astype(np.float32)
         self._phase.reset(self._phase_regimes, (0, 0, 0), 2 * np.ptp(profile.lens_range))
         by_bands = setup.subject.contrast is Contrast.BANDS
@@ -170,7 +172,12 @@ class Posterior:
     def _update(self, source: Source, setup: Setup, reading: Reading) -> None:
         tuning = self._profile.tuning
         source.update(
-            self._joint, setup.grid, reading, tuning.outlier_probability, tuning.late_probability
+            self._joint,
+            self._floors,
+            setup.grid,
+            reading,
+            tuning.outlier_probability,
+            tuning.late_probability,
         )
         if source not in self._spoke:
             self._spoke.append(source)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from afcore.control.camera import LearnedCamera
+from afcore.control.curve import slopes
 from afcore.control.decision import Decision, Evidence, Failure, State, limit_failure
 from afcore.control.depths import Group
 from afcore.control.hold import Hold
@@ -158,6 +159,8 @@ class Search:
             if now.settings.prefer is Prefer.LARGEST and not now.profile.has_optics:
                 return [], 1, 0.0  # the highest peak is then the sharpest picture
             positions = policy.visits.positions[: policy.visits.seen]
+            if np.abs(positions[:-1] - positions[-1]).min(initial=math.inf) < now.tolerance:
+                return [], 1, 0.0  # a position seen before shows nothing new
             return [contrast_depths(policy.samples, positions, now)], 1, 2 * now.tolerance
         against = belief.phase[Phase.REVERSED] / (belief.phase[: Phase.MOVING].sum() + 1e-30)
         sign = int(math.copysign(1, now.camera.phase[1])) * (
@@ -167,16 +170,16 @@ class Search:
 
     def _closer(self, policy: Policy) -> Setup:
         """With finer cells about the subject and, without optics, the peak's own width."""
-        now, setup, curve = policy.now, policy.setup, policy.curve
-        if curve and curve.beaten and policy.settled and policy.belief.phase_trust < 0.5:
+        now, setup, (subject, sigma) = policy.now, policy.setup, policy.estimate
+        if not policy.by_phase and policy.settled and policy.curve and policy.curve.beaten:
             self.climbing = True
-        subject, sigma = policy.estimate
-        if curve and policy.local:
-            first = len(self.samples) - len(policy.samples)
-            foreign = tuple((first + np.flatnonzero(curve.foreign)).tolist())
+        if policy.local and (curve := policy.curve):
+            half_width, own = slopes(curve.away, curve.falls, curve.lower)
+            indices = zip(policy.belief.readings, own, strict=True)
+            foreign = tuple(setup.first_contrast + i for i, is_own in indices if not is_own)
             setup = setup if foreign == setup.foreign else replace(setup, foreign=foreign)
             subject, sigma = curve.best, min(sigma, policy.belief.width)
-            scale = NOMINAL_HALF_WIDTH_PX / (curve.half_width or math.inf)
+            scale = NOMINAL_HALF_WIDTH_PX / (half_width or math.inf)
             ratio = scale / now.camera.blur_px_per_dioptre
             if scale and not now.profile.has_optics and not 1 / _RESCALE < ratio < _RESCALE:
                 self.earned = self.extensible * self.max_frames

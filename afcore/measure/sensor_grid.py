@@ -3,6 +3,7 @@
 import numpy as np
 
 from afcore.frame import Floats, PhaseMap
+from afcore.jit import exact_kernel
 from afcore.measure.robust import MAD_TO_SIGMA
 
 _LEAST_CONFIDENCE = 0.005
@@ -24,27 +25,29 @@ def cell_sigmas(phase: PhaseMap) -> tuple[Floats, float]:
         sigmas = np.where(usable & (phase.sigma >= 0), np.maximum(phase.sigma, 1e-3), np.inf)
         return sigmas, _LEAST_SHARING
     confidence = np.where(usable, np.minimum(phase.confidence, 1.0), 1.0)
-    variance = np.where(usable, (1.1 - confidence) / (1.2 * confidence), np.inf)
-    disparity = np.where(usable, phase.disparity, 0.0).astype(float)
+    variance = np.where(usable, (1.1 - confidence) / (1.2 * confidence), np.inf).astype(float, "C")
+    disparity = np.where(usable, phase.disparity, 0.0).astype(float, "C")
     # Adjacent cells may share pixels. They then differ less than cells that lie further apart.
     lag = min(max(min(phase.shape) // 3, 1), _MOST_LAG)
     adjacent, apart = (_scale(disparity, variance, cells) for cells in (1, lag))
     return apart * np.sqrt(variance), max(min((apart / adjacent) ** 2, lag), _LEAST_SHARING)
 
 
+@exact_kernel
 def _scale(disparity: Floats, variance: Floats, lag: int) -> float:
     """The sigma of a cell of unit `variance`, from cells that lie `lag` apart."""
-    pairs = _neighbours(np.add, variance, lag)
-    if np.isfinite(pairs).sum() < _LEAST_PAIRS:
+    rows, columns = disparity.shape
+    ratios, weights, count = np.empty(2 * disparity.size), np.empty(2 * disparity.size), 0
+    for down, across in ((lag, 0), (0, lag)):
+        for y, x in np.ndindex(max(rows - down, 0), max(columns - across, 0)):
+            pair = variance[y, x] + variance[y + down, x + across]
+            if pair < np.inf:
+                ratios[count] = abs(disparity[y + down, x + across] - disparity[y, x]) / pair**0.5
+                weights[count] = 1 / pair
+                count += 1
+    if count < _LEAST_PAIRS:
         return _ASSUMED_SIGMA_PX
-    ratios = np.abs(_neighbours(np.subtract, disparity, lag)) / np.sqrt(pairs)
-    order = np.argsort(ratios)
-    weights = np.cumsum(1 / pairs[order])
-    median = ratios[order[np.searchsorted(weights, weights[-1] / 2)]]
-    return max(MAD_TO_SIGMA * float(median), _LEAST_SIGMA_PX)
-
-
-def _neighbours(combine: np.ufunc, cells: Floats, lag: int) -> Floats:
-    """Each cell combined with the one `lag` below it and the one `lag` to its right."""
-    down, across = combine(cells[lag:], cells[:-lag]), combine(cells[:, lag:], cells[:, :-lag])
-    return np.concatenate([down.ravel(), across.ravel()])
+    order = np.argsort(ratios[:count])
+    below = np.cumsum(weights[order])
+    median = ratios[order[np.searchsorted(below, below[-1] / 2)]]
+    return max(float(median) / _MEDIAN_OF_HALF_NORMAL, _LEAST_SIGMA_PX)
