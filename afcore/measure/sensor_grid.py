@@ -50,4 +50,4 @@ def _scale(disparity: Floats, variance: Floats, lag: int) -> float:
     order = np.argsort(ratios[:count])
     below = np.cumsum(weights[order])
     median = ratios[order[np.searchsorted(below, below[-1] / 2)]]
-    return max(float(median) / _MEDIAN_OF_HALF_NORMAL, _LEAST_SIGMA_PX)
+    return max(float(median) * MAD_TO_SIGMA, _LEAST_SIGMA_PX)
