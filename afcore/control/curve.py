@@ -18,7 +18,10 @@ class Visits(NamedTuple):
     """Where the lens is for each sample of a search, by the likeliest timing, in dioptres."""
 
     positions: Floats
+    slips: Floats
+    """The sigma of each."""
     sigmas: Floats
+    """The same, with the spread of an exposure that spans a move."""
     seen: int
     """The first so many have been seen, and the rest are in flight."""
     next_start: float
@@ -34,8 +37,8 @@ class Visits(NamedTuple):
             0, 1
         )
         blend, move = BLEND[timing], before - after
-        sigmas = sigmas + math.sqrt(blend * (1 - blend)) * np.abs(move)
-        return cls(after + blend * move, sigmas, len(samples), float(after[-1]))
+        spread = math.sqrt(blend * (1 - blend)) * np.abs(move)
+        return cls(after + blend * move, sigmas, sigmas + spread, len(samples), float(after[-1]))
 
 
 class Curve(NamedTuple):

@@ -116,5 +116,5 @@ def contrast_groups(
     sigmas = np.sqrt(np.maximum(likelihood @ depths**2 - means**2, 0) + (tolerance / 2) ** 2)
     # Blur that spills in from next door gives a blank tile a false peak, but a faint one.
     detail = np.ptp(values, axis=0)
-    votes = detail / (detail + 0.02 * detail.max() + 1e-300) / (1 + (sigmas / width) ** 4)
+    votes = detail / (detail + 0.007 * detail.max() + 1e-300) / (1 + (sigmas / width) ** 4)
     return find_groups(means, sigmas, votes, np.full(means.size, tolerance / 2))

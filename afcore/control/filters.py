@@ -107,7 +107,7 @@ class Source:
             )
             """[regime]: its scatter, whether it is not one plain peak, and its sign."""
         self._widths, self._spread = np.array([*widths, scale], float), spread
-        self.readings, self.outlier, self.late = 0, 0.0, 0.0
+        self.readings, self.outlier = 0, 0.0
 
     def update(
         self,
@@ -116,13 +116,14 @@ class Source:
         grid: Floats,
         reading: Reading,
         outlier: float,
-        late: float,
+        late: Floats,
     ) -> None:
         """Multiply `joint[timing, cell]` by the reading's likelihood, and normalise it.
 
-        A filter is dropped once its probability is under its timing's one of `floors`, times its
-        regime's prior. `grid` holds the cells' positions and widths. The last two are prior probabilities, and
-        the attributes of those names become the posterior ones.
+        `grid` holds the cells' positions and widths. A filter is dropped once its probability is
+        under its timing's one of `floors`, times its regime's prior. `outlier` is the prior
+        probability of junk, and the attribute of that name becomes the posterior one. `late` is
+        each timing's probability that the lens has missed this frame, and is updated in place.
         """
         if not self.readings:
             self._live[:], self._twins[:] = self._table[:, :1] > 0, 0
@@ -133,13 +134,12 @@ class Source:
             reading.stretch,
             reading.drift,
             junk,
-            late,
             *reading.regressors,
         )
-        self.outlier, self.late = _update(
+        self.outlier = _update(
             joint, floors, grid, reading.lens, BLEND, self._widths, np.array(numbers),
             reading.censored, not self.readings, self._table, self._terms, self._priors,
-            self._twins, self._live, self.mean, self.covariance, self.weight,
+            late, self._twins, self._live, self.mean, self.covariance, self.weight,
         )  # fmt: skip
         self.readings += 1
 
@@ -335,16 +335,16 @@ def _part(
 def _update(
     joint: Floats, floors: Floats, grid: Floats, lens: Floats, blend: Floats, widths: Floats,
     numbers: Floats, censored: bool, first: bool, table: Floats, terms: Terms, priors: Floats,
-    twins: Terms, live: Flags, means: Floats, covs: Floats, weights: Floats,
-) -> tuple[float, float]:  # fmt: skip
+    late: Floats, twins: Terms, live: Flags, means: Floats, covs: Floats, weights: Floats,
+) -> float:  # fmt: skip
     """See `Source.update`."""
-    value, sigma, stretch, shift, junk, late = numbers[:6]
+    value, sigma, stretch, shift, junk = numbers[:5]
     # The terms' values; their change had the lens not moved; and their change if it is a sigma off.
-    design = np.empty((3, numbers.size - 2, CELLS), _f)
-    for term in range(_SHAPES + 1, numbers.size - 2):
-        design[0, term] = numbers[term + 2]
+    design = np.empty((3, numbers.size, CELLS), _f)
+    for term in range(_SHAPES + 1, numbers.size):
+        design[0, term] = numbers[term]
     work = np.empty((4 + terms.shape[1], CELLS), _f)
-    sums, tally = np.zeros((twins.size, 2, CELLS), _f), np.zeros((2, CELLS), _f)
+    sums, tally = np.zeros((twins.size, 2, CELLS), _f), np.zeros(CELLS, _f)
     _part(lens, blend, twins, live, means, covs, weights)
     for t in np.flatnonzero(twins == np.arange(twins.size)):
         share, ready = blend[t], False
@@ -371,7 +371,7 @@ def _update(
             _predict(design, used, mean, cov, work)
             least, mixed = sigma**2 + noise**2 + (model_error * stretch) ** 2, share * (1 - share)
             scalars = _f(value), _f(least), _f(lobes), _f(share), _f(mixed * (widths[0] > 0))
-            _score((*scalars, _f(junk), _f(late)), censored, mean[0], work, weight)
+            _score((*scalars, _f(junk), _f(late[t])), censored, mean[0], work, weight)
             _correct(used.size, work, mean, cov)
             _hold_sign(sign, 1 / _WRONG_SIGN, mean, weight)
             for c in range(CELLS):
@@ -382,10 +382,12 @@ def _update(
                 weights[k, t, 0, c] = max(weights[k, t, 0, c] / sums[t, 0, c], _f(1e-12))
 
     for t, twin in enumerate(twins):
+        late[t] = min(
+            _mass(joint[t], sums[twin, 1]) / (_mass(joint[t], sums[twin, 0]) + 1e-300), 0.98
+        )
         for c in range(CELLS):
-            tally[1, c] += joint[t, c] * sums[twin, 1, c]
             joint[t, c] = max(joint[t, c] * sums[twin, 0, c], _f(1e-20))
-            tally[0, c] += joint[t, c]
-    total = tally[0].sum()
+            tally[c] += joint[t, c]
+    total = tally.sum()
     joint *= _f(1) / total
-    return min(junk / total, 1.0), min(tally[1].sum() / total, 1.0)
+    return float(min(junk / total, 1.0))

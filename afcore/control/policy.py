@@ -238,7 +238,8 @@ class Policy:
             stop = None
         if stop is not None or (not self.local and (stop := self._explore()) is not None):
             return stop
-        if not (sides := self._sides(planned)).all():
+        known = np.where(self.visits.slips < self._reach / 3, planned, place)
+        if not (sides := self._sides(known)).all():
             return self._flank(sides, self._reach)
         # The samples in flight will narrow the posterior, as if it were that much more tolerant.
         steady = np.where(self.visits.sigmas < self._reach / 2, planned, place)
@@ -284,7 +285,11 @@ class Policy:
             )
         if false_peak:
             return self.limits
-        if subject.tiles is not None or stray_share(self.samples) > self.tuning.least_subject_share:
+        if (
+            subject.tiles is not None
+            or stray_share(self.samples, (self.seen - self.place) / self._reach)
+            > self.tuning.least_subject_share
+        ):
             return {Prefer.NEAR: (self.place, near), Prefer.FAR: (far, self.place)}.get(
                 now.settings.prefer, self.limits
             )
@@ -314,8 +319,8 @@ class Policy:
 
     def _slopes(self, reach: float) -> tuple[float, float]:
         (far, near), place = self.limits, self.place
-        low = place - reach if place - far > reach / 2 else place + 0.7 * reach
-        high = place + reach if near - place > reach / 2 else place - 0.7 * reach
+        low = place - reach if place - far > reach / 4 else place + 0.5 * reach
+        high = place + reach if near - place > reach / 4 else place - 0.5 * reach
         return self.now.reachable(low), self.now.reachable(high)
 
     def _flank(self, counts: Floats, reach: float) -> float:

@@ -20,7 +20,7 @@ from afcore.frame import Floats
 from afcore.profile import CameraProfile
 
 _FIRST_SIGMA, _CLEAR_SIGMA = 0.22, 0.15  # of a band's logarithm: to be read at all, and to steer by
-_NEGLIGIBLE = 1e-4  # a hypothesis is dropped once the samples have put these odds against it
+_NEGLIGIBLE = 2e-5  # a hypothesis is dropped once the samples have put these odds against it
 _FOREIGN_SIGMA = 0.7
 _LOG_SPREAD = 6.0  # over which a junk focus value may fall
 
@@ -125,16 +125,13 @@ class Posterior:
                 noise, irregular, sign = (shares @ source.traits).tolist()
                 band = readings, width, noise, irregular, sign > 0.9
         phase = self._phase.probabilities(joint) if self._phase.readings else np.zeros(len(Phase))
-        late = self._profile.tuning.late_probability
-        odds = (
-            math.prod(s.late / (1.001 - s.late) / late for s in self._spoke) * late if late else 0
-        )
+        timing = joint.sum(axis=1, dtype=float)
         curves = [s.outlier for s in self._spoke if s is not self._phase]
         return Belief(
-            joint, joint.sum(axis=1, dtype=float), phase, 1 - float(blank), *band,
+            joint, timing, phase, 1 - float(blank), *band,
             self._phase.outlier if self._phase in self._spoke else None,
             float(np.mean(sorted(curves)[-2:])) if curves else None,
-            odds / (1 + odds),
+            float(timing @ self._late),
         )  # fmt: skip
 
     def phase_coefficients(self, belief: Belief, regime: int) -> tuple[Floats, Floats]:
@@ -144,6 +141,7 @@ class Posterior:
     def _take(self, setup: Setup, samples: list[Sample], index: int) -> None:
         sample = samples[index]
         self._spoke: list[Source] = []
+        self._late = np.full(len(self._floors), self._profile.tuning.late_probability)
         if index >= setup.first_phase and (
             reading := phase_reading(sample, setup.subject, self._profile)
         ):
@@ -165,19 +163,16 @@ class Posterior:
                 or self._readings[band][index - setup.first_contrast].sigma < _FIRST_SIGMA
             ):
                 self._best[band] = best = max(self._best[band], reading.value)
-                while waiting:
-                    reading = waiting.pop()
-                    self._update(source, setup, reading._replace(stretch=best - reading.value))
+                for age, each in enumerate(waiting[::-1]):
+                    each = each._replace(stretch=best - each.value)
+                    self._update(source, setup, each, now=not age)
+                waiting.clear()
 
-    def _update(self, source: Source, setup: Setup, reading: Reading) -> None:
-        tuning = self._profile.tuning
-        source.update(
-            self._joint,
-            self._floors,
-            setup.grid,
-            reading,
-            tuning.outlier_probability,
-            tuning.late_probability,
-        )
-        if source not in self._spoke:
+    def _update(self, source: Source, setup: Setup, reading: Reading, *, now: bool = True) -> None:
+        """What one reading shows of its frame, that it is late or junk, is the next one's prior."""
+        tuning, bands = self._profile.tuning, [s for s in self._spoke if s is not self._phase]
+        outlier = max([tuning.outlier_probability] + [band.outlier / 3 for band in bands])
+        late = self._late if now else np.full(len(self._late), tuning.late_probability)
+        source.update(self._joint, self._floors, setup.grid, reading, outlier, late)
+        if now:
             self._spoke.append(source)

@@ -68,7 +68,7 @@ def _curve(
 def _band_regimes(noise: float) -> list[Regime]:
     disc = _curve(_DISC, (0.3, 0.6, 0.7), 0.005)
     return [
-        Regime(0.15, {0: _PEAK}, noise=noise, drift=0.015),
+        Regime(0.15, {0: _PEAK} | _LAG, noise=noise, drift=0.015),
         Regime(0.65, disc, 0.1, noise, 0.06, sign=1),
         # A soft lens, or noise that an ISP has smoothed into a floor under the detail.
         Regime(0.2, _curve((1.0, 1.2, 0.5), (0.7, 1.5, 1.5)) | _LAG, 0.4, 1.5 * noise, 0.1, sign=1),

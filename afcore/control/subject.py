@@ -16,6 +16,7 @@ from afcore.profile import CameraProfile
 _LAMP_SWELL = 2.0  # the growth in saturated area that tells of lamps,
 _LAMP_LIGHT = 1.15  # and that in light
 _CRISP = 1.5  # times the least fineness
+_STRAY_SLOPE = 0.12  # in the logarithm of contrast, from the peak to a flank
 _SAME_TILES = 0.6
 _LEAST_POSITIONS = 4
 
@@ -44,27 +45,36 @@ def with_contrast_kind(
     return replace(subject, contrast=kind, saturated=saturated)
 
 
-def _curves(samples: Sequence[Sample]) -> tuple[list[int], Floats]:
-    """The samples whose contrast is like the last one's, and its fine bands as [sample, tile]."""
+def _curves(samples: Sequence[Sample], weights: tuple[float, ...]) -> tuple[list[int], Floats]:
+    """The samples whose contrast is like the last one's, and their weighted bands as [sample, tile]."""
     found = [sample.statistics.contrast for sample in samples]
     if (last := found[-1]) is None:
         return [], np.zeros((0, 0))
     alike = {
         i: each for i, each in enumerate(found) if each is not None and each.shape == last.shape
     }
-    return list(alike), np.array(list(alike.values()))[:, 0, :, :2] @ (1.0, 0.3)[: last.shape[2]]
+    values = np.array(list(alike.values()))[:, 0, :, : len(weights)]
+    return list(alike), values @ weights[: last.shape[2]]
 
 
-def stray_share(samples: Sequence[Sample]) -> float:
-    """The share of tiles whose contrast changes with the lens, but not as the ROI's does."""
-    values = _curves(samples)[1]
-    if len(values) < _LEAST_POSITIONS:
+def stray_share(samples: Sequence[Sample], away: Floats) -> float:
+    """The share of tiles that do not peak with the rest. `away` is in flanks from that peak.
+
+    Such a tile's contrast still rises across the peak, or does not follow the ROI's at all.
+    """
+    alike, values = _curves(samples, (0.3, 1.0, 0.5))
+    if len(alike) < _LEAST_POSITIONS:
         return 0.0
-    logs = np.log(np.maximum(values, 0) + 0.002 * np.abs(values).max() + 1e-300)
+    away, last = away[alike], samples[-1].statistics.contrast
+    noise = 3 * last[1, :, 1] if last is not None and last.shape[2] > 1 else 0.0
+    logs = np.log(np.maximum(values, 0) + noise + 5e-4 * np.abs(values).max() + 1e-300)
     logs -= logs.mean(axis=0)
-    spread, common = np.sqrt((logs**2).mean(axis=0)), np.median(logs, axis=1)
-    correlation = common @ logs / (len(logs) * spread * common.std() + 1e-300)
-    return float(((correlation < 0.7) & (spread > 0.15)).mean())
+    spread, common = np.sqrt((logs**2).mean(axis=0)), logs.mean(axis=1)
+    unrelated = (common @ logs < 0.7 * len(logs) * spread * common.std()) & (spread > 0.15)
+    close = np.abs(away) < 2.2
+    offsets = close * (away - away @ close / max(close.sum(), 1))
+    slopes = offsets @ logs / (offsets @ offsets + 0.3)
+    return float((unrelated | (np.abs(slopes - np.median(slopes)) > _STRAY_SLOPE)).mean())
 
 
 def looks_focused(bands: Bands, subject: Subject, least_fineness: float) -> bool:
@@ -80,7 +90,7 @@ def contrast_depths(samples: Sequence[Sample], positions: Floats, now: Moment) -
     if len(samples) < _LEAST_POSITIONS:
         return []
     scale, tolerance = now.camera.blur_px_per_dioptre, now.tolerance
-    alike, values = _curves(samples)
+    alike, values = _curves(samples, (1.0, 0.3))
     if values.shape[1] < 3:
         return []
     if np.unique(np.round(positions[alike] / tolerance / 2)).size < _LEAST_POSITIONS:

@@ -165,7 +165,7 @@ def _follow(
             position += math.copysign(move, gap)
             # The truth lies between the hypotheses. A stepper's error grows until it stops.
             if move == speed[timing]:
-                sigma += 0.13 * move
+                sigma = max(sigma + 0.13 * move, 0.35 * move)
             else:
                 sigma = max(math.hypot(0.012, 0.17 * lag[timing]) * abs(gap), sigma / 3)
             path[0, step + 1, timing], path[1, step + 1, timing] = position, sigma
