@@ -71,8 +71,11 @@ class Curve(NamedTuple):
         positions, steady = visits.positions[indices], visits.sigmas[indices] < belief.width / 4
         steady |= not steady.any()
         top = int(np.where(steady, values, -np.inf).argmax())
+        # Samples at one position show how far contrast strays, whatever the model believes.
+        together = np.abs(positions[:, None] - positions) < belief.width / 6
+        strays = np.abs(values[:, None] - values)[together].max() / _SIGMAS
         noise = np.hypot(sigmas, drifts)
-        noise = np.hypot(np.hypot(noise, noise[top]), belief.noise)
+        noise = np.maximum(np.hypot(np.hypot(noise, noise[top]), belief.noise), strays)
         falls, away = values[top] - values, positions - positions[top]
         margins = _SIGMAS * (noise + np.abs(exposures - exposures[top]))
         lower = (falls > margins) & (np.abs(away) > belief.width / 20)

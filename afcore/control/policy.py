@@ -217,9 +217,8 @@ class Policy:
         offset = belief.phase[Phase.OFFSET] > self._allowed_risk
         if offset and not sides.all() and (len(self.samples) > 1 or self.distance < self._reach):
             return self._flank(sides, self._reach)
-        if not self.settled or (
-            1 - belief.phase_trust < self._allowed_risk and not self._contradicted
-        ):
+        unproved = 1 - belief.phase_trust > self._allowed_risk or self._contradicted
+        if not (self.settled and unproved and self.place == self.now.lens.heading_for):
             return self.place
         # Phase that may only be stuck shows it in a move too small to see.
         depths = self.now.statistics.depths

@@ -21,6 +21,8 @@ from afcore.profile import CameraProfile
 
 _FIRST_SIGMA, _CLEAR_SIGMA = 0.22, 0.15  # of a band's logarithm: to be read at all, and to steer by
 _NEGLIGIBLE = 2e-5  # a hypothesis is dropped once the samples have put these odds against it
+_LATE_PRIOR_FRAMES = 2
+_JUMP_SIGMA = 0.7
 _FOREIGN_SIGMA = 0.7
 _LOG_SPREAD = 6.0  # over which a junk focus value may fall
 
@@ -81,6 +83,8 @@ class Posterior:
             self._phase_regimes = regimes.phase_regimes(profile, camera)
         self._setup, self._count = setup, 0
         self._floors = _NEGLIGIBLE * np.array(camera.timing)
+        self._lateness = np.full(len(camera.timing), profile.tuning.late_probability)
+        self._late = self._lateness.copy()
         self._joint = np.outer(camera.timing, setup.prior).astype(np.float32)
         self._phase.reset(self._phase_regimes, (0, 0, 0), 2 * np.ptp(profile.lens_range))
         by_bands = setup.subject.contrast is Contrast.BANDS
@@ -115,15 +119,13 @@ class Posterior:
 
         band: tuple[dict[int, Reading], float, float, float, bool] = {}, math.inf, 0.0, 1.0, False
         blank = 1.0
-        for source, width, readings in zip(self._curves, self._widths, self._readings, strict=True):
-            if not source.readings or (band[0] and blank < 1e-3):
-                continue
-            shares = source.probabilities(joint)
-            blank = min(blank, shares[0])
-            clear = shares[0] < 0.3 or (len(self._curves) == 1 and not self._profile.has_optics)
-            if not band[0] and clear and min(r.sigma for r in readings.values()) < _CLEAR_SIGMA:
-                noise, irregular, sign = (shares @ source.traits).tolist()
-                band = readings, width, noise, irregular, sign > 0.9
+        for number, (source, readings) in enumerate(zip(self._curves, self._readings, strict=True)):
+            if source.readings and not (band[0] and blank < 1e-3):
+                shares = source.probabilities(joint)
+                blank = min(blank, shares[0])
+                if not band[0] and self._is_clear(number, shares[0]):
+                    noise, irregular, sign = (shares @ source.traits).tolist()
+                    band = readings, self._widths[number], noise, irregular, sign > 0.9
         phase = self._phase.probabilities(joint) if self._phase.readings else np.zeros(len(Phase))
         timing = joint.sum(axis=1, dtype=float)
         curves = [s.outlier for s in self._spoke if s is not self._phase]
@@ -138,10 +140,20 @@ class Posterior:
         """The posterior mean and sigma of the terms of one regime of phase."""
         return self._phase.coefficients(belief.joint, regime)
 
+    def _is_clear(self, band: int, blank: float) -> bool:
+        """Whether a band's highest reading is of detail. Noise is stronger in finer bands."""
+        index, best = max(self._readings[band].items(), key=lambda item: item[1].value)
+        if len(self._curves) == 1:
+            return best.sigma < _CLEAR_SIGMA and (blank < 0.3 or not self._profile.has_optics)
+        noise_like = band == 0 and best.value > self._readings[1][index].value
+        return best.sigma < _CLEAR_SIGMA and blank < 0.3 and not noise_like
+
     def _take(self, setup: Setup, samples: list[Sample], index: int) -> None:
         sample = samples[index]
         self._spoke: list[Source] = []
-        self._late = np.full(len(self._floors), self._profile.tuning.late_probability)
+        # A lens that has been late is likely to be so again.
+        self._lateness += (self._late - self._lateness) / (_LATE_PRIOR_FRAMES + index)
+        self._late = self._lateness.copy()
         if index >= setup.first_phase and (
             reading := phase_reading(sample, setup.subject, self._profile)
         ):
@@ -164,7 +176,9 @@ class Posterior:
             ):
                 self._best[band] = best = max(self._best[band], reading.value)
                 for age, each in enumerate(waiting[::-1]):
-                    each = each._replace(stretch=best - each.value)
+                    # After an outlier, the scene itself may have changed for good.
+                    drift = math.hypot(each.drift, _JUMP_SIGMA * max(source.outlier - 0.2, 0))
+                    each = each._replace(stretch=best - each.value, drift=drift)
                     self._update(source, setup, each, now=not age)
                 waiting.clear()
 
@@ -172,7 +186,7 @@ class Posterior:
         """What one reading shows of its frame, that it is late or junk, is the next one's prior."""
         tuning, bands = self._profile.tuning, [s for s in self._spoke if s is not self._phase]
         outlier = max([tuning.outlier_probability] + [band.outlier / 3 for band in bands])
-        late = self._late if now else np.full(len(self._late), tuning.late_probability)
+        late = self._late if now else self._lateness.copy()
         source.update(self._joint, self._floors, setup.grid, reading, outlier, late)
         if now:
             self._spoke.append(source)

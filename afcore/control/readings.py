@@ -19,6 +19,7 @@ from afcore.profile import CameraProfile
 _VISIBLE_SIGMAS = 3.0
 _FAINTEST_DETAIL = 2e-5  # less is shading, or the sensor's own pattern
 _JITTER, _DRIFT = 0.5, 0.5  # the parts of the tiles' disagreement that pass, and that last
+_PAN_DRIFT = 0.005  # for each pixel of other content that motion brings into the ROI
 _GRADIENT_ENERGY = 0.3 ** np.arange(len(BAND_WIDTHS_PX))  # each band's part in it
 
 
@@ -143,7 +144,7 @@ def contrast_readings(
     return [
         Reading(
             value, math.hypot(sigma, _JITTER * stray, shake), sample.contrast_lens,
-            drift=_DRIFT * stray, regressors=regressors or (fall,), censored=censored > 0,
+            drift=math.hypot(_DRIFT * stray, _PAN_DRIFT * sample.speed_px), regressors=regressors or (fall,), censored=censored > 0,
         )
         for (value, sigma, stray, fall, censored), shake in zip(pooled, shakes, strict=False)
         if math.isfinite(value)

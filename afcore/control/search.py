@@ -50,8 +50,10 @@ class Search:
     """Since the first sample."""
     phase_strikes: float = 0.0
     contrast_strikes: float = 0.0
-    climbing: bool = False
-    """Whether the measured contrast leads, since the model of its curve does not fit."""
+    contradictions: int = 0
+    """Frames in a row at the estimate with less contrast than elsewhere. Two discredit the model."""
+    restarted: bool = False
+    """Whether the subject has seemed to move once before. A misjudged timing can look the same."""
     blank: bool = False
     """Whether the whole range has been seen, and has no detail anywhere."""
     hold: Hold | None = None
@@ -96,14 +98,18 @@ class Search:
         if decision.subject is None:
             return self._by_range(now, decision)
         posterior.shown = None if policy.climb else policy.marginal
-        if decision.state is not State.SCANNING or policy.belief.phase[Phase.MOVING] > _MOVING:
+        moving = policy.belief.phase[Phase.MOVING] > _MOVING
+        if moving and not self.restarted:
+            self.setup, self.restarted = None, True
+            return Decision(now.reachable(now.lens.heading_for), State.SCANNING)
+        if moving or decision.state is not State.SCANNING:
             self.camera, self.hold = conclude(decision, policy, posterior)
         return decision
 
     def _policy(self, now: Moment, setup: Setup, posterior: Posterior) -> Policy:
         belief = posterior.belief(setup, self.samples, _range_likelihood(setup, now))
         samples = self.samples[min(setup.first_contrast, len(self.samples) - 1) :]
-        climbing = self.climbing or not now.profile.has_optics
+        climbing = self.contradictions > 1 or not now.profile.has_optics
         return Policy(now._replace(camera=setup.camera), setup, samples, belief, climbing)
 
     def _revised(self, policy: Policy) -> Setup:
@@ -171,8 +177,9 @@ class Search:
     def _closer(self, policy: Policy) -> Setup:
         """With finer cells about the subject and, without optics, the peak's own width."""
         now, setup, (subject, sigma) = policy.now, policy.setup, policy.estimate
-        if not policy.by_phase and policy.settled and policy.curve and policy.curve.beaten:
-            self.climbing = True
+        if self.contradictions < 2:
+            beaten = not policy.by_phase and policy.settled and policy.curve and policy.curve.beaten
+            self.contradictions = self.contradictions + 1 if beaten else 0
         if policy.local and (curve := policy.curve):
             half_width, own = slopes(curve.away, curve.falls, curve.lower)
             indices = zip(policy.belief.readings, own, strict=True)
