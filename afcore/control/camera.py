@@ -54,7 +54,7 @@ class LearnedCamera:
             profile.latency_frames,
             tuple(timing_prior(profile).tolist()),
             (0.0, gain[0], 0.0),
-            (profile.focus_tolerance * (0.15 if calibrated else 0.25), gain[1], bend),
+            (profile.focus_tolerance * (0.1 if calibrated else 0.25), gain[1], bend),
             known,
             tuning.false_lock_probability / 4 if calibrated else tuning.offset_fault_probability,
             scale,
@@ -73,7 +73,7 @@ class LearnedCamera:
 
     def with_phase(self, mean: Floats, sigma: Floats, doubt: float, profile: CameraProfile) -> Self:
         """After a lock that phase agreed with. `doubt` is the probability that it was false."""
-        least = (profile.focus_tolerance / 6, _LEAST_GAIN_SIGMA * abs(mean[1]), 0.0)
+        least = (profile.focus_tolerance / 10, _LEAST_GAIN_SIGMA * abs(mean[1]), 0.0)
         most = (profile.focus_tolerance / 2, math.inf, math.inf)
         return replace(
             self,

@@ -103,7 +103,7 @@ class Source:
                 )
             self._table = np.array([(r[0], *r[2:], len(r.terms)) for r in regimes], float)
             self.traits = np.array(
-                [(_scatter(r), r.sign < 1 or r.lobes > 0, r.sign) for r in regimes]
+                [(_scatter(r), r.sign < 1 or r.lobes > 0.2, r.sign) for r in regimes]
             )
             """[regime]: its scatter, whether it is not one plain peak, and its sign."""
         self._widths, self._spread = np.array([*widths, scale], float), spread
@@ -190,7 +190,7 @@ def _shapes(grid: Floats, position: float, sigma: float, widths: Floats, out: Fl
     place, square = _f(position), _f(sigma * sigma)
     for c in range(CELLS):
         d = grid[0, c] - place
-        further = math.copysign(np.sqrt(square + grid[1, c] * grid[1, c] / _f(8)), d)
+        further = math.copysign(np.sqrt(square + grid[1, c] * grid[1, c] / _f(12)), d)
         out[_SHAPES, c] = _f(widths[-1]) * (d + further if sigma >= 0 else d)
     for j in range(_SHAPES - 1):
         width = _f(widths[j] ** 2)

@@ -163,7 +163,7 @@ class Posterior:
         first = samples[setup.first_contrast]
         readings = contrast_readings(sample, setup.subject, first, self._last)
         self._last = sample if readings else self._last
-        for band, reading in enumerate(readings):
+        for band, reading in enumerate(readings if setup.coarse else readings[:2]):
             self._readings[band][index - setup.first_contrast] = reading
             if index in setup.foreign:
                 reading = reading._replace(sigma=math.hypot(reading.sigma, _FOREIGN_SIGMA))

@@ -20,6 +20,7 @@ _VISIBLE_SIGMAS = 3.0
 _FAINTEST_DETAIL = 2e-5  # less is shading, or the sensor's own pattern
 _JITTER, _DRIFT = 0.5, 0.5  # the parts of the tiles' disagreement that pass, and that last
 _PAN_DRIFT = 0.005  # for each pixel of other content that motion brings into the ROI
+_SATURATION_DRIFT = 3.0  # for a change in the saturated share of the ROI
 _GRADIENT_ENERGY = 0.3 ** np.arange(len(BAND_WIDTHS_PX))  # each band's part in it
 
 
@@ -131,9 +132,16 @@ def contrast_readings(
         found = before = np.array([[[1 / (bands.clipped.mean() + 1e-9)]], [[0]]])
     elif bands and kind is Contrast.VALUE:
         found, before = ((each @ _GRADIENT_ENERGY)[..., None] for each in (found, before))
-    pooled = _pool(
-        found, before, subject.weights(found.shape[1]), _FAINTEST_DETAIL * bool(bands)
-    ).tolist()
+    weights, drift = subject.weights(found.shape[1]), _PAN_DRIFT * sample.speed_px
+    if bands and kind is not Contrast.LAMPS:
+        # Saturation keeps the frame's brightness from following the exposure, but not these tiles'.
+        own = weights @ bands.brightness / weights.sum() + bands.level / 50
+        found, before = ((bands.level / own) ** 2 * each for each in (found, before))
+        if last and (earlier := last.statistics.bands) and earlier.clipped.size == weights.size:
+            drift += (
+                _SATURATION_DRIFT * abs(weights @ (bands.clipped - earlier.clipped)) / weights.sum()
+            )
+    pooled = _pool(found, before, weights, _FAINTEST_DETAIL * bool(bands)).tolist()
     shakes = _shake(sample)
     regressors: tuple[float, ...] = ()
     if kind is not Contrast.BANDS:
@@ -144,7 +152,7 @@ def contrast_readings(
     return [
         Reading(
             value, math.hypot(sigma, _JITTER * stray, shake), sample.contrast_lens,
-            drift=math.hypot(_DRIFT * stray, _PAN_DRIFT * sample.speed_px), regressors=regressors or (fall,), censored=censored > 0,
+            drift=math.hypot(_DRIFT * stray, drift), regressors=regressors or (fall,), censored=censored > 0,
         )
         for (value, sigma, stray, fall, censored), shake in zip(pooled, shakes, strict=False)
         if math.isfinite(value)

@@ -25,7 +25,7 @@ _PEAK = (2.0, 8.0)  # above the first reading: anywhere
 _DISC = (1.5, 3.8, 3.5)  # a disc of blur passes power that falls as the cube of its diameter
 _DEFOCUS = 4
 _EXPOSURE, _FLICKER = 5, 6  # the regressors of a focus value, with a cosine and sine for each rate
-_LAG = {5: (0.5, 0.4)}  # temporal denoising holds a band back by some of its last change
+_LAG = {5: (0.7, 0.4)}  # temporal denoising holds a band back by some of its last change
 _SUBJECT_SPEED_S = 0.3  # acceleration times this is the speed to expect of a subject that moves
 
 
@@ -67,32 +67,34 @@ def _curve(
 
 def _band_regimes(noise: float) -> list[Regime]:
     disc = _curve(_DISC, (0.3, 0.6, 0.7), 0.005)
+    floored = _curve((1.0, 1.2, 0.5), (0.7, 1.5, 1.5)) | _LAG
     return [
         Regime(0.15, {0: _PEAK} | _LAG, noise=noise, drift=0.015),
-        Regime(0.65, disc, 0.1, noise, 0.06, sign=1),
+        Regime(0.6, disc, 0.1, noise, 0.05, sign=1, lobes=0.04),
         # A soft lens, or noise that an ISP has smoothed into a floor under the detail.
-        Regime(0.2, _curve((1.0, 1.2, 0.5), (0.7, 1.5, 1.5)) | _LAG, 0.4, 1.5 * noise, 0.1, sign=1),
+        Regime(0.25, floored, 0.4, 1.5 * noise, 0.08, sign=1, lobes=0.08),
         # Stripes, which have false peaks, or motion that blurs some frames.
-        Regime(0.1, _curve(_DISC, (1.2, 2.0, 2.0)), 0.3, 0.08, 0.05, 0.03, sign=1, lobes=0.3),
+        Regime(0.1, _curve(_DISC, (1.2, 2, 2)) | {5: (0.2, 0.4)}, 0.3, 0.08, 0.05, 0.03, 1, 0.3),
     ]
 
 
 BAND_REGIMES = tuple(_band_regimes(noise) for noise in (0.015, 0.015, 0.02, 0.03))
 """For each band. Here and in `VALUE_REGIMES`, the first regime is a picture with no detail."""
 
-_POWER = {_EXPOSURE: (1.3, 0.7)}  # an ISP's value grows as some power of the exposure
-_STRONG = _curve((0.5, 1.5, 1.2), (0.35, 0.7, 0.9)) | _POWER
+_POWER = {_EXPOSURE: (1.5, 0.7)}  # an ISP's value grows as some power of the exposure
+_STRONG = _curve((0.5, 1.7, 0.7), (0.35, 1.0, 1.7)) | _POWER
 VALUE_REGIMES = [
     Regime(0.15, {0: _PEAK} | _POWER, noise=0.012, drift=0.003),
-    Regime(0.45, _STRONG, 0.45, 0.008, 0.04, sign=1),
+    Regime(0.45, _STRONG, 0.45, 0.008, 0.04, sign=1, lobes=0.05),
+    # A faint peak on a floor of noise; then a held camera, a carried one, and stripes.
     Regime(
-        0.15, _curve((0.08, 0.08, 0.0), (0.06, 0.1, 0.05), 0.0005) | _POWER, 0.7, 0.01, 0.08, sign=1
+        0.15, _curve((0.08, 0.08, 0), (0.06, 0.1, 0.05), 5e-4) | _POWER, 0.7, 0.01, 0.08, sign=1
     ),
-    Regime(0.15, _STRONG, 0.45, 0.035, 0.05, drift=0.025, sign=1),
+    Regime(0.15, _STRONG, 0.45, 0.04, 0.05, 0.025, sign=1, lobes=0.05),
+    Regime(0.04, _STRONG, 0.45, 0.12, 0.05, 0.05, sign=1),
     Regime(0.03, _curve((1.5, 5.0, 0.0), (1.5, 3.0, 3.0)) | _POWER, 0.3, 0.02, sign=1, lobes=0.4),
-    Regime(0.04, _STRONG, 0.45, 0.13, 0.05, drift=0.06, sign=1),
     # Saturated lamps grow with defocus, and make a valley of the peak.
-    Regime(0.015, _curve((-0.6, -1.0, 0.0), (0.4, 0.8, 1.5)) | _POWER, 0.4, 0.03, 0.08, sign=-1),
+    Regime(0.02, _curve((-0.6, -1.0, 0.0), (0.4, 0.8, 1.5)) | _POWER, 0.4, 0.02, 0.08, sign=-1),
     *(
         Regime(0.03, _STRONG | {term: (0, 0.25), term + 1: (0, 0.25)}, 0.45, 0.035, 0.05, 0.025, 1)
         for term in (_FLICKER, _FLICKER + 2)

@@ -132,6 +132,8 @@ class Search:
         if switched or (self.contrast_strikes > _CONTRAST_STRIKES and not policy.local):
             self.contrast_strikes = 0.0
             return replace(setup, first_contrast=count - 1 + switched, foreign=())
+        if not setup.coarse and belief.phase_responds < 0.5 and now.statistics.bands:
+            return replace(setup, coarse=True)
         subject = with_preferred_tiles(setup.subject, now, *self._depths(policy))
         if subject is not setup.subject:
             return replace(setup, subject=subject)

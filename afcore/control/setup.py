@@ -27,6 +27,8 @@ class Setup:
     first_phase: int = 0
     """Earlier samples' phase is left out, since it was of another scene."""
     first_contrast: int = 0
+    coarse: bool = False
+    """Whether the coarse bands count. Beside phase they add only the errors of a moving picture."""
     foreign: tuple[int, ...] = ()
     """Samples whose contrast may be that of another object."""
 
@@ -50,7 +52,12 @@ class Setup:
         if seed is not None:
             near_seed = widths / (1 + ((cells - seed) / (3 * now.tolerance)) ** 2) ** 2
             prior += near_seed / near_seed.sum()
-        return cls(now.camera, np.array([cells, widths], np.float32), prior / prior.sum())
+        return cls(
+            now.camera,
+            np.array([cells, widths], np.float32),
+            prior / prior.sum(),
+            coarse=not now.statistics.depths,
+        )
 
     def zoomed(self, centre: float, reach: float, now: Moment, seed: float | None) -> Self:
         """The same, with its fine cells within `reach` of `centre`, and with `now`'s camera."""

@@ -30,11 +30,16 @@ def with_contrast_kind(
         return subject
     kind = Contrast.BANDS if newest.bands and profile.has_optics else Contrast.VALUE
     saturated: tuple[int, ...] = ()
-    if newest.bands and (newest.bands.clipped.any() or subject.saturated):
+    if newest.bands and (
+        newest.bands.clipped.any() or subject.saturated or subject.contrast is Contrast.LAMPS
+    ):
         shape = newest.bands.clipped.shape
         seen = [b for s in samples if (b := s.statistics.bands) and b.clipped.shape == shape]
         clipped = np.array([bands.clipped for bands in seen])
         areas, saturated = clipped.mean(axis=1), tuple(np.flatnonzero(clipped.any(axis=0)).tolist())
+        # The other tiles need detail of their own, or the blur that spills into them rules.
+        energy = np.max([bands.contrast()[0][:, 1] for bands in seen], axis=0)
+        saturated = saturated if energy[list(saturated)].sum() < 0.7 * energy.sum() else ()
         if areas.max() > _LAMP_SWELL * areas.min() > 0:
             # Blur spreads a lamp's light out of saturation, so part of the picture brightens.
             small, large = seen[areas.argmin()], seen[areas.argmax()]
