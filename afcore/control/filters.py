@@ -312,7 +312,8 @@ def _score(numbers: Any, censored: bool, level: Floats, work: Floats, weight: Fl
 
 @exact_kernel
 def _part(
-    lens: Floats, blend: Floats, twins: Terms, live: Flags, means: Floats, covs: Floats, weights: Floats
+    lens: Floats, blend: Floats, twins: Terms, live: Flags,
+    means: Floats, covs: Floats, weights: Floats,
 ) -> None:  # fmt: skip
     """Timings share one set of filters for as long as they have put the lens in the same places."""
     before = twins.copy()

@@ -152,7 +152,8 @@ def contrast_readings(
     return [
         Reading(
             value, math.hypot(sigma, _JITTER * stray, shake), sample.contrast_lens,
-            drift=math.hypot(_DRIFT * stray, drift), regressors=regressors or (fall,), censored=censored > 0,
+            drift=math.hypot(_DRIFT * stray, drift), regressors=regressors or (fall,),
+            censored=censored > 0,
         )
         for (value, sigma, stray, fall, censored), shake in zip(pooled, shakes, strict=False)
         if math.isfinite(value)

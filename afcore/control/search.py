@@ -51,7 +51,7 @@ class Search:
     phase_strikes: float = 0.0
     contrast_strikes: float = 0.0
     contradictions: int = 0
-    """Frames in a row at the estimate with less contrast than elsewhere. Two discredit the model."""
+    """Frames in a row at the estimate with less contrast than elsewhere. Two discredit the fit."""
     restarted: bool = False
     """Whether the subject has seemed to move once before. A misjudged timing can look the same."""
     blank: bool = False

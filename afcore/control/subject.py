@@ -51,7 +51,7 @@ def with_contrast_kind(
 
 
 def _curves(samples: Sequence[Sample], weights: tuple[float, ...]) -> tuple[list[int], Floats]:
-    """The samples whose contrast is like the last one's, and their weighted bands as [sample, tile]."""
+    """The samples with contrast like the last one's, and their weighted bands, [sample, tile]."""
     found = [sample.statistics.contrast for sample in samples]
     if (last := found[-1]) is None:
         return [], np.zeros((0, 0))
