@@ -382,13 +382,13 @@ def _update(
             for c in range(CELLS * live[k, t]):
                 weights[k, t, 0, c] = max(weights[k, t, 0, c] / sums[t, 0, c], _f(1e-12))
 
-    for t, twin in enumerate(twins):
-        late[t] = min(
-            _mass(joint[t], sums[twin, 1]) / (_mass(joint[t], sums[twin, 0]) + 1e-300), 0.98
+    for each, twin in enumerate(twins):
+        late[each] = min(
+            _mass(joint[each], sums[twin, 1]) / (_mass(joint[each], sums[twin, 0]) + 1e-300), 0.98
         )
         for c in range(CELLS):
-            joint[t, c] = max(joint[t, c] * sums[twin, 0, c], _f(1e-20))
-            tally[c] += joint[t, c]
+            joint[each, c] = max(joint[each, c] * sums[twin, 0, c], _f(1e-20))
+            tally[c] += joint[each, c]
     total = tally.sum()
     joint *= _f(1) / total
     return float(min(junk / total, 1.0))

@@ -1,0 +1,33 @@
+"""What one controller learned of a camera serves the next, unless the camera contradicts it."""
+
+import json
+
+import pytest
+
+from afcore import Autofocus, FocusLoop, InputError
+from afsim import ModuleSpec, Scene, SimulatedModule, textures
+
+
+def focus(learned=None, subject=6.0):
+    module = SimulatedModule(Scene.flat(textures.dead_leaves(1), subject), ModuleSpec(), 0, 1.0)
+    af = Autofocus(module.profile, learned=learned)
+    step = FocusLoop(module.camera, module.lens, af).focus()
+    assert step.decision.state == "focused"
+    assert abs(module.defocus()) < 0.2
+    return af, step
+
+
+def test_learned_passes_through_json_and_shortens_the_first_search():
+    af, first = focus()
+    _, second = focus(json.loads(json.dumps(af.learned)), subject=4.0)
+    assert second.frame.index < first.frame.index
+
+
+def test_a_damaged_table_is_refused():
+    af, _ = focus()
+    with pytest.raises(InputError):
+        Autofocus(af.profile, learned=dict.fromkeys(af.learned, "damaged"))
+
+
+def test_phase_leads_on_a_bright_pair():
+    assert focus()[1].decision.evidence == "phase"
