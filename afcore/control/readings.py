@@ -126,6 +126,8 @@ def contrast_readings(
     bands, found, kind = sample.statistics.bands, sample.statistics.contrast, subject.contrast
     if found is None or (bands is None and kind is not Contrast.VALUE):
         return []
+    if bands is None and sample.statistics.depths and subject.tiles is not None:
+        return []  # an ISP's regions straddle the depths that phase tells apart
     before = last.statistics.contrast if last else None
     before = found if before is None or before.shape != found.shape else before
     if bands and kind is Contrast.LAMPS:
@@ -133,6 +135,9 @@ def contrast_readings(
     elif bands and kind is Contrast.VALUE:
         found, before = ((each @ _GRADIENT_ENERGY)[..., None] for each in (found, before))
     weights, drift = subject.weights(found.shape[1]), _PAN_DRIFT * sample.speed_px
+    shares = sample.statistics.weights
+    if subject.tiles is None and shares is not None and shares.size == weights.size:
+        weights = weights * shares / shares.max()
     if bands and kind is not Contrast.LAMPS:
         # Saturation keeps the frame's brightness from following the exposure, but not these tiles'.
         own = weights @ bands.brightness / weights.sum() + bands.level / 50

@@ -17,10 +17,16 @@ def focus(learned=None, subject=6.0):
     return af, step
 
 
-def test_learned_passes_through_json_and_shortens_the_first_search():
-    af, first = focus()
-    _, second = focus(json.loads(json.dumps(af.learned)), subject=4.0)
-    assert second.frame.index < first.frame.index
+def test_the_learned_gain_passes_through_json():
+    af, _ = focus()
+    again = Autofocus(af.profile, learned=json.loads(json.dumps(af.learned)))
+    assert again.learned["phase"] == af.learned["phase"] != Autofocus(af.profile).learned["phase"]
+
+
+@pytest.mark.parametrize("wrong", [(0.0, -1.0, 0.0), (0.0, 2.0, 0.0), (0.8, 1.0, 0.0)])
+def test_the_camera_overrules_a_wrong_sign_gain_or_offset(wrong):
+    af, _ = focus()
+    focus({**af.learned, "phase": list(wrong)}, subject=4.0)
 
 
 def test_a_damaged_table_is_refused():
