@@ -17,7 +17,7 @@ _LAMP_SWELL = 2.0  # the growth in saturated area that tells of lamps,
 _LAMP_LIGHT = 1.15  # and that in light
 _CRISP = 1.5  # times the least fineness
 _STRAY_SLOPE = 0.12  # in the logarithm of contrast, from the peak to a flank
-_SAME_TILES = 0.6
+_SAME_TILES, _WITHIN = 0.6, 0.8
 _LEAST_POSITIONS = 4
 
 
@@ -136,7 +136,13 @@ def with_preferred_tiles(
         tiles = found[-1][0].tiles  # the other depth is too small to take, and is still left out
     if tiles is None or subject.tiles is None:
         return subject if tiles is subject.tiles else replace(subject, tiles=tiles)
-    return subject if _alike(tiles, subject.tiles, _SAME_TILES) else replace(subject, tiles=tiles)
+    # In focus, a depth claims the tiles at its edge too. Out of focus they show the other depth.
+    within = (
+        tiles.size == subject.tiles.size
+        and np.minimum(tiles, subject.tiles).sum() > _WITHIN * subject.tiles.sum()
+    )
+    kept = within or _alike(tiles, subject.tiles, _SAME_TILES)
+    return subject if kept else replace(subject, tiles=tiles)
 
 
 def _alike(one: Floats, other: Floats, least: float) -> bool:
