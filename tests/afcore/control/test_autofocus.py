@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from afcore import Autofocus, CameraProfile, Failure, FocusLoop, Frame, InputError, PhaseMap, State
 from afcore.control.loop import Control
 from afsim import CAMERA_MODULE_3, Layer, ModuleSpec, Output, Scene, SimulatedModule, textures
-from aftools.episodes import SCENARIOS, Ours, run_row
+from aftools.episodes import SCENARIOS
 
 
 def rig(subject=5.0, start=1.0, outputs=Output.PAIR, scene=None, **options):
@@ -23,18 +23,6 @@ def rig(subject=5.0, start=1.0, outputs=Output.PAIR, scene=None, **options):
 
 def run(loop, frames):
     return [loop.step().decision for _ in range(frames)]
-
-
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_each_scene_of_the_table_on_a_few_seeds(name):
-    """Too few episodes to prove a rate: `make bench` does that."""
-    scenario = SCENARIOS[name]
-    continuous = scenario.mode == "continuous"
-    score = run_row(scenario, Ours(), episodes=2 if continuous else 15)
-    assert score.success >= (scenario.target.success if continuous else 0.85)
-    assert score.false_locks < 0.07
-    if not continuous:
-        assert score.median_frames <= scenario.target.frames + 1
 
 
 @pytest.mark.parametrize("strategy", ["pdaf", "cdaf", "hybrid"])
