@@ -149,6 +149,8 @@ class Policy:
             < 1 - tuning.lock_probability + self._allowed_risk - tuning.false_lock_probability
         ):
             verdict = State.FOCUSED, None
+            if self._one_sided:
+                verdict = self._at_limit(self.place, self.tolerance)
         else:
             return scanning
         return (
@@ -189,6 +191,13 @@ class Policy:
             best if target is None else target, verdict[0], climb.best, climb.tolerance / 2,
             failure=verdict[1], evidence=Evidence.CONTRAST,
         )  # fmt: skip
+
+    @property
+    def _one_sided(self) -> bool:
+        """At a limit only one slope shows. It proves nothing by a source that has misled."""
+        misled = self.setup.first_phase > 0 if self.by_phase else self.local
+        at_limit = min(abs(self.place - limit) for limit in self.limits) < self.tolerance
+        return misled and at_limit and self.now.profile.has_optics
 
     @property
     def _contradicted(self) -> bool:

@@ -66,9 +66,10 @@ def plot(path, version):
 
 
 def junit(path, version):
-    from aftools.rig.reports import Run, write_junit
+    from aftools.rig.junit import write_junit
+    from aftools.rig.results import Run
 
-    write_junit(Run(f"unit {version}", {}), path)
+    write_junit([Run(f"unit {version}", {}, set())], path)
 
 
 def network(version):
