@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from afcore.control.timing import BLEND
 from afcore.frame import Floats
-from afcore.jit import exact_kernel, kernel
+from afcore.jit import exact_kernel
 
 Terms = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -167,7 +167,7 @@ def _scatter(regime: Regime) -> float:
     )
 
 
-@kernel
+@exact_kernel
 def _mass(joint: Floats, weight: Floats) -> float:
     total = _f(0)
     for c in range(CELLS):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from afcore.frame import Floats, Pixels
-from afcore.jit import exact_kernel, kernel
+from afcore.jit import exact_kernel
 from afcore.measure.raster import Raster, Scratch, as_raster
 
 _LINES = 64  # summed into each projection
@@ -29,7 +29,7 @@ def distance_moved(before: tuple[Floats, Floats], after: tuple[Floats, Floats]) 
     )
 
 
-@kernel
+@exact_kernel
 def _project(view: Raster, rows: Floats, columns: Floats) -> None:
     for y in range(0, view.height, view.height // _LINES + 1):
         line = view.flat[y * view.pitch :]
@@ -44,7 +44,7 @@ def _project(view: Raster, rows: Floats, columns: Floats) -> None:
         rows[y] += total
 
 
-@kernel
+@exact_kernel
 def _dot(a: Floats, b: Floats) -> float:
     total = np.float32(0)
     for i in range(a.size):
