@@ -8,10 +8,11 @@ import numpy as np
 
 from afcore.checks import check_number
 from afcore.frame import Floats, Pixels, check_pixels
+from afcore.jit import lean_kernel
 from afcore.measure import bands
-from afcore.measure.bands import BANDS
+from afcore.measure.bands import BANDS, sum_bands
 from afcore.measure.phase import check_grid
-from afcore.measure.raster import Scratch, as_raster
+from afcore.measure.raster import RUN, Scratch, as_raster
 
 _LAPLACIAN_GAIN, _CORNER_GAIN = 20.0, 36.0  # what each filter does to white noise's variance
 _MIDDLE_TWO_GAIN = 0.298
@@ -123,41 +124,44 @@ class ContrastMeter:
     ) -> Bands:
         """The bands of a picture, or of the mean of two views. Tiles with NaN have no detail."""
         grid, scratch = check_grid(grid, views[0].shape), self._scratch
-        rasters = [as_raster(view, scratch, f"view {n}") for n, view in enumerate(views)]
-        height, width = views[0].shape
+        picture = views[0] if len(views) == 1 else np.asarray(np.mean(views, 0, np.float32))
         white = math.inf if white_level is None else white_level
-        sums: Floats = np.empty((bands.QUANTITIES, *grid))
-        bands.sum_bands(
-            rasters[0],
-            rasters[-1],
-            len(views) > 1,
-            black_level + _CLIP_SHARE * (white - black_level),
-            scratch.get("lines", (7, width)),
-            scratch.get("level", (height * width // 4,)),
-            scratch.get("spare", (height * width // 4,)),
+        sums: Floats = np.zeros((bands.QUANTITIES, *grid))
+        sum_bands(
+            as_raster(picture, scratch, "view"),
+            float(black_level + _CLIP_SHARE * (white - black_level)),
+            scratch.get("lines", (bands.LINES, (picture.shape[1] // RUN + 3) * RUN)),
             sums,
         )
-        sums = sums.reshape(bands.QUANTITIES, -1)
-        sums[:, ~np.isfinite(sums).all(axis=0)] = 0
-        samples = sums[BANDS : 2 * BANDS].T
-        binned, full = (
-            np.maximum(sums[bands.LEVELS_COUNT], 1),
-            np.maximum(sums[bands.FINEST_COUNT], 1),
-        )
+        energy, samples = np.empty((2, sums[0].size, BANDS))
+        others = np.empty((5, sums[0].size))
+        _read_sums(sums.reshape(bands.QUANTITIES, -1), float(black_level), energy, samples, others)
+        return Bands(energy, samples, *others)
+
+
+@lean_kernel
+def _read_sums(
+    sums: Floats, black_level: float, energy: Floats, samples: Floats, others: Floats
+) -> None:
+    """Fill the fields of `Bands`, in their order."""
+    for tile in range(sums.shape[1]):
+        own = sums[:, tile]
+        for value in own:
+            if not abs(value) < math.inf:
+                own[:] = 0
+        for band in range(BANDS):
+            samples[tile, band] = own[BANDS + band]
+            energy[tile, band] = own[band] / max(own[BANDS + band], 1)
+        binned, full = max(own[bands.LEVELS_COUNT], 1), max(own[bands.FINEST_COUNT], 1)
         # Noise shows best at full resolution, unless hot pixels or a colour mosaic inflate it.
-        fine_noise = _MIDDLE_TWO_GAIN * sums[bands.FINEST_CORNER] / full
-        binned_noise = sums[bands.CORNER] / binned
-        inflated = fine_noise > binned_noise * (1 + 6 / np.sqrt(binned))
-        noise = np.where(inflated, binned_noise, fine_noise)
-        return Bands(
-            energy=sums[:BANDS].T / np.maximum(samples, 1),
-            samples=samples,
-            noise=noise / _CORNER_GAIN,
-            finest=(sums[bands.FINEST] - sums[bands.FINEST_CORNER]) / full,
-            finest_samples=sums[bands.FINEST_COUNT],
-            brightness=np.maximum(sums[bands.BRIGHTNESS] / binned - black_level, 0),
-            clipped=sums[bands.CLIPPED] / binned,
-        )
+        fine_noise = _MIDDLE_TWO_GAIN * own[bands.FINEST_CORNER] / full
+        binned_noise = own[bands.CORNER] / binned
+        inflated = fine_noise > binned_noise * (1 + 6 / math.sqrt(binned))
+        others[0, tile] = (binned_noise if inflated else fine_noise) / _CORNER_GAIN
+        others[1, tile] = (own[bands.FINEST] - own[bands.FINEST_CORNER]) / full
+        others[2, tile] = own[bands.FINEST_COUNT]
+        others[3, tile] = max(own[bands.BRIGHTNESS] / binned - black_level, 0)
+        others[4, tile] = own[bands.CLIPPED] / binned
 
 
 _local = threading.local()

@@ -8,19 +8,24 @@ border, and only samples that it has not touched are kept. Arrays are [lane, col
 import numpy as np
 from numpy.typing import NDArray
 
+from afcore import simd
 from afcore.frame import Floats
-from afcore.jit import exact_kernel, kernel
+from afcore.jit import inline_kernel, lean_kernel
+from afcore.measure.raster import sum_between
+from afcore.simd import WIDTH, Vector
 
 Span = tuple[int, int]
 Doubles = NDArray[np.float64]
+Room = tuple[Floats, Floats, Doubles, Doubles]
+"""Work arrays: two strips, a lane for each shift and `SPARE_LINES`, [position, 4], and [tile]."""
 
 # The last axis of the sums. They add up over tiles, so pooling tiles needs no second pass.
 PRODUCT, LEFT_ENERGY, RIGHT_ENERGY, SAMPLES = range(4)
 
-SPARE_COLUMNS = 64
-"""Sums run past their end in whole vectors, so each row of a work array needs this much room."""
+SPARE_LINES = 9
+SPARE_COLUMNS = 96
+"""Loops run past their end in whole vectors, so each row of a work array needs this much room."""
 
-_BLOCK = 256  # columns: so many of both views stay in the first-level cache for all the shifts
 _LEAST_COLUMNS = 2
 _HOLE = np.float32(2.0**-40)  # as good as zero, but can be told from a flat patch
 _EVEN_FLOOR = 0.5  # of the mean energy: anything weaker is left as it is
@@ -30,242 +35,260 @@ _ALIAS_SHARE = 0.25  # a level that falls this much faster holds only what leake
 _MOST_MASKED = 0.35  # beyond this, the holes that both views share outweigh a tile's detail
 
 
-@exact_kernel
-def _gradient(strip: Floats, count: int, out: Floats) -> int:
-    """Write the gradient at every pixel. Returns how many of its samples are unusable."""
-    masked = np.int32(0)
-    for lane in range(strip.shape[0]):
-        for x in range(count):
-            value = (strip[lane, x + 2] + strip[lane, x + 3]) - (
-                strip[lane, x] + strip[lane, x + 1]
-            )
-            out[lane, x] = value
-            masked = np.int32(masked + (not abs(value) < np.float32(np.inf)))
-    return int(masked)
+@inline_kernel
+def _gradient(lane: Floats, x: int) -> Vector:
+    ahead = simd.load(lane, x + 2) + simd.load(lane, x + 3)
+    return ahead - (simd.load(lane, x) + simd.load(lane, x + 1))
 
 
-@exact_kernel
-def _mask(gradient: Floats, lanes: int, count: int, spare: Floats, shares: Floats) -> None:
+@inline_kernel
+def _compare(left: Floats, right: Floats, count: int, differentiate: bool, energy: Floats) -> float:
+    """Half the mean energy of the gradients' difference: noise, or somewhat more out of focus.
+
+    `energy` receives the left gradient's in each column. Strips are first made gradients if asked.
+    """
+    mismatch = simd.full(0)
+    for x in range(0, count, WIDTH):
+        squares = apart = simd.full(0)
+        for lane in range(len(left)):
+            a, b = simd.load(left[lane], x), simd.load(right[lane], x)
+            if differentiate:
+                a, b = _gradient(left[lane], x), _gradient(right[lane], x)
+                simd.store(left[lane], x, a)
+                simd.store(right[lane], x, b)
+            squares = simd.multiply_add(a, a, squares)
+            apart = simd.multiply_add(a - b, a - b, apart)
+        simd.store(energy, x, squares)
+        mismatch = mismatch + simd.where(simd.leading(count - x), apart, 0)
+    return float(simd.total(mismatch)) / (2 * len(left) * count)
+
+
+@inline_kernel
+def _unusable(lane: Floats, x: int, count: int) -> Vector:
+    """1 where a sample is not finite, and 0 elsewhere."""
+    value = simd.load(lane, x)
+    flags = simd.where(value - value == 0, simd.full(0), 1)
+    return simd.where(simd.leading(count - x), flags, 0)
+
+
+@lean_kernel
+def _mask(gradient: Floats, count: int, near: Floats, shares: Floats) -> int:
     """Blank a view wherever it is unusable, and for one lane and four pixels around.
 
-    `shares` receives how much of each column that is.
+    `shares` receives how much of each column that is. Returns how many samples were unusable.
     """
+    lanes, unusable = len(gradient), simd.full(0)
     for lane in range(lanes):
-        spare[lane, :4], spare[lane, count + 4 : count + 8] = 0, 0
-        for x in range(count):
-            spare[lane, x + 4] = not abs(gradient[lane, x]) < np.float32(np.inf)
-    shares[:count], each = 0, np.float32(1 / lanes)
-    for lane in range(lanes):
-        above, own, below = spare[max(lane - 1, 0)], spare[lane], spare[min(lane + 1, lanes - 1)]
-        for x in range(count):
-            near = np.float32(0)
-            for step in (0, 4, 8):
-                at = np.uint64(x + step)
-                near += above[at] + own[at] + below[at]
-            gradient[lane, x] = _HOLE if near else gradient[lane, x]
-            shares[x] += each if near else np.float32(0)
+        before, now = simd.full(0), _unusable(gradient[lane], 0, count)
+        for x in range(0, count, WIDTH):
+            after = _unusable(gradient[lane], x + WIDTH, count)
+            simd.store(near[lane], x, simd.slide(before, now, 12) + now + simd.slide(now, after, 4))
+            before, now, unusable = now, after, unusable + now
+    for x in range(0, count, WIDTH):
+        above = own = simd.load(near[0], x)
+        blanked = simd.full(0)
+        for lane in range(lanes):
+            below = simd.load(near[min(lane + 1, lanes - 1)], x)
+            clear = above + own + below == 0
+            simd.store(gradient[lane], x, simd.where(clear, simd.load(gradient[lane], x), _HOLE))
+            above, own, blanked = own, below, simd.where(clear, blanked, blanked + 1 / lanes)
+        simd.store(shares, x, blanked)
+    return int(simd.total(unusable))
 
 
-@exact_kernel
-def _halve(level: Floats, lanes: int, count: int, pair_lanes: bool, lines: Floats) -> None:
-    """Replace a level by the next, which is half as long, and may have half the lanes."""
-    kept = (count - 1) // 2
-    evens, odds = lines[0], lines[1]
+@inline_kernel
+def _smooth(before: Vector, middle: Vector, after: Vector) -> Vector:
+    return (before + after) + (middle + middle)
+
+
+@inline_kernel
+def _evens_and_odds(first: Floats, second: Floats, x: int) -> tuple[Vector, Vector]:
+    halves: tuple[Vector, Vector] = simd.deinterleave(
+        simd.load_pixels(first, 2 * x) + simd.load_pixels(second, 2 * x)
+    )
+    return halves
+
+
+@lean_kernel
+def _halve(level: Floats, count: int, pair_lanes: bool, energy: Floats) -> None:
+    """Replace a level by the next, which has `count` columns, and may have half the lanes.
+
+    It is smoothed by (1, 2, 1) before the halving and after. `energy` receives each column's.
+    """
+    lanes = len(level)
     for lane in range((lanes + 1) // 2 if pair_lanes else lanes):
         first = level[2 * lane if pair_lanes else lane]
         second = level[min(2 * lane + 1, lanes - 1) if pair_lanes else lane]
-        for x in range(kept + 1):
-            even, odd = np.uint64(2 * x), np.uint64(2 * x + 1)
-            evens[x], odds[x] = first[even] + second[even], first[odd] + second[odd]
-        row = level[lane]
-        for x in range(kept - 2):
-            # Both (1, 2, 1) smoothings at once, one before the halving and one after.
-            outer = (evens[x] + evens[x + 3]) + np.float32(2) * (odds[x] + odds[x + 2])
-            inner = np.float32(3) * (evens[x + 1] + evens[x + 2]) + np.float32(4) * odds[x + 1]
-            row[x] = np.float32(1 / 32) * (outer + inner)
+        now, after = _evens_and_odds(first, second, 0), _evens_and_odds(first, second, WIDTH)
+        halved = _smooth(now[0], now[1], simd.slide(now[0], after[0], 1))
+        for x in range(0, count, WIDTH):
+            now, after = after, _evens_and_odds(first, second, x + 2 * WIDTH)
+            ahead = _smooth(now[0], now[1], simd.slide(now[0], after[0], 1))
+            value = _smooth(halved, simd.slide(halved, ahead, 1), simd.slide(halved, ahead, 2))
+            value, halved = value * (1 / 32), ahead
+            simd.store(level[lane], x, value)
+            so_far = simd.load(energy, x) if lane else simd.full(0)
+            simd.store(energy, x, simd.multiply_add(value, value, so_far))
 
 
-@kernel
-def _sum(values: Floats, start: int, stop: int) -> float:
-    """Whole vectors with the excess left out are far quicker than a remainder taken singly."""
-    total, size = np.float32(0), np.int32(stop - start)
-    for i in range((stop - start + SPARE_COLUMNS - 1) & -SPARE_COLUMNS):
-        value = values[np.uint64(start + i)]
-        total += value if np.int32(i) < size else np.float32(0)
-    return float(total)
-
-
-@exact_kernel
+@lean_kernel
 def _mean(values: Floats, columns: Span) -> float:
-    return _sum(values, *columns) / max(columns[1] - columns[0], 1)
+    return sum_between(values, columns[0], columns[1]) / max(columns[1] - columns[0], 1)
 
 
-@exact_kernel
-def _products(a: Floats, b: Floats, lanes: int, count: int, reach: int, out: Floats) -> None:
-    """`out[reach + shift, x]` is the sum over lanes of `a` at x times `b` at x + shift."""
-    for block in range(0, count, _BLOCK):
-        for shift in range(-reach, reach + 1):
-            start, row = max(block, -shift), reach + shift
-            size = min(block + _BLOCK, count, count - shift) - start
-            for lane in range(0, lanes - 2, 3):
-                for i in range(size):
-                    x, y = np.uint64(start + i), np.uint64(start + shift + i)
-                    pair = a[lane, x] * b[lane, y] + a[lane + 1, x] * b[lane + 1, y]
-                    triple = pair + a[lane + 2, x] * b[lane + 2, y]
-                    out[row, x] = out[row, x] + triple if lane else triple
-            for lane in range(lanes - lanes % 3, lanes):
-                for i in range(size):
-                    x, y = np.uint64(start + i), np.uint64(start + shift + i)
-                    product = a[lane, x] * b[lane, y]
-                    out[row, x] = out[row, x] + product if lane else product
+@inline_kernel
+def _inverse_root(value: Vector) -> Vector:
+    """To five digits, by Newton's method, which is several times quicker than a division."""
+    root, half = simd.rough_inverse_root(value), value * -0.5
+    for _ in range(2):
+        root = root * simd.multiply_add(half * root, root, simd.full(1.5))
+    return root
 
 
-@kernel
-def _mismatch(left: Floats, right: Floats, lanes: int, count: int) -> float:
-    """Half the energy of the views' difference: their noise, or somewhat more out of focus."""
-    total = np.float32(0)
-    for lane in range(lanes):
-        for x in range(count):
-            difference = left[lane, x] - right[lane, x]
-            total += difference * difference
-    return float(total) / (2 * lanes * count)
-
-
-@exact_kernel
-def _even_out(
-    level: Floats,
-    lanes: int,
-    count: int,
-    noise: float,
-    lines: Floats,
-    out: Floats,
-    running: Doubles,
-) -> None:
+@lean_kernel
+def _even_out(level: Floats, count: int, noise: float, lines: Floats, out: Floats) -> None:
     """Weigh down strong detail, so that no one edge or highlight outvotes the rest of a tile.
 
-    `lines[0]` receives the level's energy in each column, and `running` the result's sums and sums
-    of squares up to each column.
+    `lines` holds each column's energy, and then receives the result's sums and sums of squares.
     """
-    energies, energy, sums, squares = lines[0], lines[1], lines[2], lines[3]
-    _products(level, level, lanes, count, 0, lines)
-    mean = _mean(energies, (0, count)) / lanes
-    floor = np.float32(9 * (_EVEN_FLOOR * mean + _NOISE_FLOOR * noise) + 1e-30)
-    two, three = np.float32(2), np.float32(3)
-    sums[:count], squares[:count] = 0, 0
-    for lane in range(lanes):
-        for x in range(count):
-            energy[x + 2] = level[lane, x] * level[lane, x]
-        energy[0], energy[1] = energy[2], energy[3]
-        energy[count + 2], energy[count + 3] = energy[count], energy[count + 1]
-        for x in range(count):
-            near = two * (energy[x + 1] + energy[x + 3]) + three * energy[x + 2]
-            value = level[lane, x] * np.sqrt(floor / (energy[x] + energy[x + 4] + near + floor))
-            out[lane, x] = value
-            sums[x] += value
-            squares[x] += value * value
-    total = total_squares = 0.0
-    for x in range(count + 1):
-        running[x, 0], running[x, 1] = total, total_squares
-        total, total_squares = total + sums[x], total_squares + squares[x]
+    energy, sums, squares = lines[0], lines[1], lines[2]
+    mean = _mean(energy, (0, count)) / len(level)
+    floor = 9 * (_EVEN_FLOOR * mean + _NOISE_FLOOR * noise) + 1e-30
+    scale, zero = np.sqrt(floor), simd.full(0)
+    for lane in range(len(level)):
+        row = level[lane]
+        row[count], row[count + 1] = row[max(count - 2, 0)], row[count - 1]
+        value = simd.load(row, 0)
+        now = value * value
+        before = simd.slide(zero, now, 2)  # each end repeats its own two samples
+        for x in range(0, count, WIDTH):
+            next_value = simd.load(row, x + WIDTH)
+            after = next_value * next_value
+            inner = simd.slide(before, now, 15) + simd.slide(now, after, 1)
+            near = simd.slide(before, now, 14) + simd.slide(now, after, 2) + floor
+            near = simd.multiply_add(
+                inner, simd.full(2), simd.multiply_add(now, simd.full(3), near)
+            )
+            even = value * scale * _inverse_root(near)
+            simd.store(out[lane], x, even)
+            simd.store(sums, x, even + (simd.load(sums, x) if lane else zero))
+            so_far = simd.load(squares, x) if lane else zero
+            simd.store(squares, x, simd.multiply_add(even, even, so_far))
+            before, now, value = now, after, next_value
 
 
-@exact_kernel
-def _columns(tile: int, tiles: int, length: int, origin: int, halvings: int, count: int) -> Span:
+@lean_kernel
+def _accumulate(left: Floats, right: Floats, count: int, running: Doubles) -> None:
+    """Each view's sum and sum of squares up to each column, from the lines of `_even_out`."""
+    a = b = c = d = 0.0
+    for x in range(np.uint64(count + 1)):
+        running[x, 0], running[x, 1], running[x, 2], running[x, 3] = a, b, c, d
+        a, b, c, d = a + left[1, x], b + left[2, x], c + right[1, x], d + right[2, x]
+
+
+@lean_kernel
+def _products(a: Floats, b: Floats, count: int, reach: int, out: Floats) -> None:
+    """`out[reach + shift, x]` is the sum over lanes of `a` at x times `b` at x + shift.
+
+    Four shifts are taken at once. Columns whose partner lies outside `b` receive nothing of use.
+    """
+    for x in range(0, count, WIDTH):
+        for row in range(0, 2 * reach + 1, 4):
+            p = q = r = s = simd.full(0)
+            for lane in range(len(a)):
+                own, other, at = simd.load(a[lane], x), b[lane], x + row - reach
+                p = simd.multiply_add(own, simd.load(other, at), p)
+                q = simd.multiply_add(own, simd.load(other, at + 1), q)
+                r = simd.multiply_add(own, simd.load(other, at + 2), r)
+                s = simd.multiply_add(own, simd.load(other, at + 3), s)
+            simd.store(out[row], x, p)
+            simd.store(out[row + 1], x, q)
+            simd.store(out[row + 2], x, r)
+            simd.store(out[row + 3], x, s)
+
+
+@lean_kernel
+def _columns(edges: NDArray[np.int64], tile: int, origin: int, halvings: int, count: int) -> Span:
     """A tile's columns in a level of `count`, whose first lies at pixel `origin`."""
-    first = -((origin - tile * length // tiles) >> halvings)
-    last = -((origin - (tile + 1) * length // tiles) >> halvings)
+    first, last = -((origin - edges[tile]) >> halvings), -((origin - edges[tile + 1]) >> halvings)
     return min(max(first, 0), count), min(max(last, 0), count)
 
 
-@exact_kernel
+@lean_kernel
 def _correlate_tile(
-    products: Floats, running: Doubles, lanes: int, count: int, tile: Span, shift: int
-) -> tuple[float, float, float, float]:
-    """Zero-mean sums for a tile's columns, or zeros if the shift leaves too few of them.
+    products: Floats, running: Doubles, lanes: int, count: int, tile: Span, reach: int, out: Floats
+) -> None:
+    """Zero-mean sums for a tile's columns, at each shift that leaves enough of them.
 
     The two windows move apart by half the shift each. That keeps the curve symmetric about its
     peak whatever lies at the tile's edges, so three samples locate it without bias.
     """
-    first = max(tile[0] - ((shift + 1) >> 1), 0, -shift)
-    last = min(tile[1] - (shift >> 1), count, count - shift)
-    if last - first < max(_LEAST_COLUMNS, (tile[1] - tile[0]) // 3):
-        return 0.0, 0.0, 0.0, 0.0
-    samples = float((last - first) * lanes)
-    left = running[0, last, 0] - running[0, first, 0]
-    right = running[1, last + shift, 0] - running[1, first + shift, 0]
-    share = 1 / samples
-    return (
-        _sum(products, first, last) - left * right * share,
-        running[0, last, 1] - running[0, first, 1] - left * left * share,
-        running[1, last + shift, 1] - running[1, first + shift, 1] - right * right * share,
-        samples,
-    )
+    least, at = max(_LEAST_COLUMNS, (tile[1] - tile[0]) // 3), np.uint64
+    for shift in range(-reach, reach + 1):
+        first = max(tile[0] - ((shift + 1) >> 1), 0, -shift)
+        last = min(tile[1] - (shift >> 1), count, count - shift)
+        if last - first >= least:
+            samples, found = (last - first) * lanes, out[at(len(out) // 2 + shift)]
+            start, stop = running[at(first)], running[at(last)]
+            left, left_squares = stop[0] - start[0], stop[1] - start[1]
+            start, stop = running[at(first + shift)], running[at(last + shift)]
+            right, right_squares = stop[2] - start[2], stop[3] - start[3]
+            share = 1 / samples
+            found[PRODUCT] = (
+                sum_between(products[at(reach + shift)], first, last) - left * right * share
+            )
+            found[LEFT_ENERGY] = left_squares - left * left * share
+            found[RIGHT_ENERGY] = right_squares - right * right * share
+            found[SAMPLES] = samples
 
 
-@exact_kernel
-def correlate_strips(
-    strips: Floats,
-    length: int,
+@lean_kernel
+def correlate_strip(
+    left: Floats,
+    right: Floats,
+    edges: NDArray[np.int64],
     reaches: NDArray[np.int64],
-    work: Floats,
-    lines: Floats,
-    running: Doubles,
+    room: Room,
     sums: Floats,
 ) -> int:
-    """Fill `sums[strip, tile, level, shift, quantity]`. Returns the count of unusable samples.
+    """Fill `sums[tile, level, shift, quantity]`. Returns the count of unusable samples.
 
-    `strips` is [view, strip, lane, position]. Level k is searched `reaches[k]` samples either way,
-    with no shift in the middle of that axis. `work` holds four strips, `lines` a lane for
-    each shift and at least four, and `running` is [view, position, 2].
+    The views' strips are used up. `edges` are the tiles', in pixels. Level k is searched
+    `reaches[k]` samples either way, with no shift in the middle of that axis.
     """
-    tiles, levels, centre = sums.shape[1], sums.shape[2], sums.shape[3] // 2
-    left, right, even_left, even_right = work[0], work[1], work[2], work[3]
-    line, other_line = lines[0], lines[1]
-    finer_energy, spans = np.empty(tiles), np.empty((tiles, 2), np.int64)
-    sums[:] = 0
-    all_masked = 0
-    for strip in range(strips.shape[1]):
-        count, lanes, origin = length - 3, strips.shape[2], 2
-        masked = _gradient(strips[0, strip], count, left) + _gradient(
-            strips[1, strip], count, right
-        )
-        finer_energy[:] = 0
-        if masked:
-            all_masked += masked
-            _mask(left, lanes, count, even_left, line)
-            _mask(right, lanes, count, even_left, other_line)
-            for tile in range(tiles):
-                columns = _columns(tile, tiles, length, origin, 0, count)
-                if max(_mean(line, columns), _mean(other_line, columns)) > _MOST_MASKED:
-                    finer_energy[tile] = np.inf
-        _products(left, left, lanes, count, 0, lines)
-        for tile in range(tiles):
-            finer_energy[tile] += (
-                _mean(line, _columns(tile, tiles, length, origin, 0, count)) / lanes
-            )
-        noise = _mismatch(left, right, lanes, count)
-        for level in range(levels):
-            noise *= _WHITE_DECAY
-            _halve(left, lanes, count, level > 0, lines)
-            _halve(right, lanes, count, level > 0, lines)
-            lanes = (lanes + 1) // 2 if level else lanes
-            count, origin = (count - 1) // 2 - 2, origin + (3 << level)
-            _even_out(right, lanes, count, noise, lines, even_right, running[1])
-            _even_out(left, lanes, count, noise, lines, even_left, running[0])
-            for tile in range(tiles):
-                columns = _columns(tile, tiles, length, origin, level + 1, count)
-                energy = _mean(line, columns) / lanes
-                finer_energy[tile] *= _WHITE_DECAY
-                detailed = energy > _ALIAS_SHARE * finer_energy[tile]
-                finer_energy[tile] = max(finer_energy[tile], energy)
-                spans[tile, 0], spans[tile, 1] = columns if detailed else (0, 0)
-            reach = min(reaches[level], count - 1)
-            _products(even_left, even_right, lanes, count, reach, lines)
-            for shift in range(-reach, reach + 1):
-                products = lines[reach + shift]
-                for tile in range(tiles):
-                    columns = spans[tile, 0], spans[tile, 1]
-                    found = _correlate_tile(products, running, lanes, count, columns, shift)
-                    for quantity in range(4):
-                        sums[strip, tile, level, centre + shift, quantity] = found[quantity]
-    return all_masked
+    evened, lines, running, finer_energy = room
+    even_left, even_right = evened[0], evened[1]
+    left_lines, right_lines, products = lines[:3], lines[3:6], lines[6:]
+    energies, unusable = left_lines[0], 0
+    count, lanes, origin = edges[-1] - 3, len(left), 2
+    noise = _compare(left, right, count, True, energies)
+    finer_energy[:] = 0
+    if not noise < np.inf:
+        unusable += _mask(left, count, even_left, lines[1])
+        unusable += _mask(right, count, even_left, lines[2])
+        noise = _compare(left, right, count, False, energies)
+        for tile in range(finer_energy.size):
+            columns = _columns(edges, tile, origin, 0, count)
+            if max(_mean(lines[1], columns), _mean(lines[2], columns)) > _MOST_MASKED:
+                finer_energy[tile] = np.inf
+    for tile in range(finer_energy.size):
+        finer_energy[tile] += _mean(energies, _columns(edges, tile, origin, 0, count)) / lanes
+    for level in range(reaches.size):
+        noise *= _WHITE_DECAY
+        count, origin = (count - 1) // 2 - 2, origin + (3 << level)
+        _halve(left[:lanes], count, level > 0, left_lines[0])
+        _halve(right[:lanes], count, level > 0, right_lines[0])
+        lanes = (lanes + 1) // 2 if level else lanes
+        _even_out(left[:lanes], count, noise, left_lines, even_left)
+        _even_out(right[:lanes], count, noise, right_lines, even_right)
+        _accumulate(left_lines, right_lines, count, running)
+        reach = min(reaches[level], count - 1)
+        _products(even_left[:lanes], even_right, count, reach, products)
+        for tile in range(finer_energy.size):
+            columns = _columns(edges, tile, origin, level + 1, count)
+            energy, finer = _mean(energies, columns) / lanes, finer_energy[tile] * _WHITE_DECAY
+            finer_energy[tile] = max(finer, energy)
+            if energy > _ALIAS_SHARE * finer:
+                found = sums[tile, level]
+                _correlate_tile(products, running, lanes, count, columns, reach, found)
+    return unusable

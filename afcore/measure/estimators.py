@@ -7,8 +7,8 @@ import numpy as np
 from afcore.errors import InputError
 from afcore.frame import DefocusMap, Floats, Frame, PhaseMap, Pixels
 from afcore.measure.consensus import pool_cells
-from afcore.measure.peaks import lean_on_neighbours
-from afcore.measure.phase import MAX_SEARCH_PX, PhaseMeter, check_grid_sides, read_disparity
+from afcore.measure.peaks import lean_on_neighbours, read_disparity
+from afcore.measure.phase import MAX_SEARCH_PX, PhaseMeter, check_grid_sides
 from afcore.measure.sensor_grid import cell_sigmas
 from afcore.profile import CameraProfile
 from afcore.profile.field import sample_field_map

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from afcore import simd
 from afcore.frame import Floats, Pixels
-from afcore.jit import exact_kernel
-from afcore.measure.raster import Raster, Scratch, as_raster
+from afcore.jit import exact_kernel, inline_kernel, lean_kernel
+from afcore.measure.raster import RUN, Raster, Scratch, as_raster, load_row, sum_between
 
 _LINES = 64  # summed into each projection
 _MOST_SHIFT_PX = 24
@@ -17,8 +18,9 @@ _LEAST_CORRELATION = 0.6
 def projections(views: list[Pixels], scratch: Scratch) -> tuple[Floats, Floats]:
     """The sums across and down the views together, in which their disparity cancels."""
     rows, columns = (np.zeros(side, np.float32) for side in views[0].shape)
+    line = scratch.get("line", (columns.size + RUN,))
     for view in views:
-        _project(as_raster(view, scratch, "projected"), rows, columns)
+        _project(as_raster(view, scratch, "projected"), line, rows, columns)
     return rows, columns
 
 
@@ -29,40 +31,47 @@ def distance_moved(before: tuple[Floats, Floats], after: tuple[Floats, Floats]) 
     )
 
 
-@exact_kernel
-def _project(view: Raster, rows: Floats, columns: Floats) -> None:
+@lean_kernel
+def _project(view: Raster, line: Floats, rows: Floats, columns: Floats) -> None:
     for y in range(0, view.height, view.height // _LINES + 1):
-        line = view.flat[y * view.pitch :]
+        load_row(view, y, line)
         for x in range(view.width):
-            columns[x] += np.float32(line[x])
+            columns[x] += line[x]
     # One run of pixels from each row, since a scattered few would cost as much as all.
     first = max(view.width - 4 * _LINES, 0) // 2
+    middle = Raster(view.flat[first:], view.pitch, view.height, view.width - 2 * first)
     for y in range(view.height):
-        line, total = view.flat[y * view.pitch + first :], np.float32(0)
-        for x in range(view.width - 2 * first):
-            total += np.float32(line[x])
-        rows[y] += total
+        load_row(middle, y, line)
+        rows[y] += sum_between(line, 0, middle.width)
 
 
 @exact_kernel
-def _dot(a: Floats, b: Floats) -> float:
-    total = np.float32(0)
-    for i in range(a.size):
-        total += a[i] * b[i]
-    return float(total)
+def _edges(projection: Floats) -> Floats:
+    edges = np.zeros(projection.size + simd.WIDTH, np.float32)
+    for i in range(projection.size - _SPAN_PX):
+        edges[i] = projection[i + _SPAN_PX] - projection[i]
+    return edges
+
+
+@inline_kernel
+def _dot(a: Floats, a_start: int, b: Floats, b_start: int, size: int) -> float:
+    total = simd.full(0)
+    for i in range(0, size, simd.WIDTH):
+        products = simd.load(a, a_start + i) * simd.load(b, b_start + i)
+        total = total + simd.where(simd.leading(size - i), products, 0)
+    return np.float64(simd.total(total))
 
 
 @exact_kernel
 def _shift(before: Floats, after: Floats) -> float:
-    a, b = before[_SPAN_PX:] - before[:-_SPAN_PX], after[_SPAN_PX:] - after[:-_SPAN_PX]
-    reach = min(_MOST_SHIFT_PX, a.size // 5)
-    middle, scores = a[reach : a.size - reach], np.empty(2 * reach + 1)
-    energy = _dot(middle, middle)
-    for shift in range(scores.size):
-        part = b[shift : shift + middle.size]
+    a, b, size = _edges(before), _edges(after), max(before.size - _SPAN_PX, 0)
+    reach = min(_MOST_SHIFT_PX, size // 5)
+    size -= 2 * reach
+    energy, best, best_score = _dot(a, reach, a, reach, size), 0, _LEAST_CORRELATION
+    for start in range(2 * reach + 1):
+        norm = math.sqrt(energy * _dot(b, start, b, start, size) + 1e-30)
         # Of a repeating pattern's peaks, the nearest wins.
-        scores[shift] = _dot(middle, part) / math.sqrt(
-            energy * _dot(part, part) + 1e-30
-        ) - 0.003 * abs(shift - reach)
-    best = scores.argmax()
-    return float(best - reach) if scores[best] > _LEAST_CORRELATION else 0.0
+        score = _dot(a, reach, b, start, size) / norm - 0.003 * abs(start - reach)
+        if score > best_score:
+            best, best_score = start - reach, score
+    return float(best)

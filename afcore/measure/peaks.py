@@ -1,22 +1,24 @@
 """Third step of matching: from each tile's correlation curves to a disparity and its error.
 
 Every level proposes its best peak, with an error worked out from the peak's height and curvature.
-The surest proposal anchors the tile and the levels that agree refine it. A peak that chance could
+The surest proposal anchors the tile and the levels that agree refine it. A peak that noise could
 have made, or that has a rival, proposes nothing.
 """
 
 import math
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
+from afcore import simd
 from afcore.frame import Floats
-from afcore.jit import exact_kernel
+from afcore.jit import exact_kernel, inline_kernel, lean_kernel
 
 _PRODUCT, _LEFT_ENERGY, _RIGHT_ENERGY, _SAMPLES = range(4)  # as in `correlation`
 
 _INDEPENDENT_SHARE = 0.55  # of a level's samples, given the overlap of its filter
 _NOISE_CURVATURE = 0.9  # of white noise's own correlation, per sample squared
-_CHANCE_SIGMAS = 4.2
+_SIGNIFICANT_SIGMAS = 4.2
 _RIVAL_SIGMAS = 2.0
 _RIVAL_HEIGHT = 0.85
 _BEYOND_ALIAS = 0.12
@@ -32,19 +34,32 @@ _LEAN = 1.5  # a tile has errors that its sigma cannot see, such as shading acro
 _NOTHING, _AMBIGUOUS, _FOUND = range(3)
 
 
-@exact_kernel
+@inline_kernel
+def _around(curve: Floats, at: int) -> tuple[float, float, float]:
+    return np.float64(curve[at - 1]), np.float64(curve[at]), np.float64(curve[at + 1])
+
+
+@inline_kernel
+def _fisher_z(correlation: float) -> float:
+    held = min(max(correlation, 0.0), 0.999)
+    return 0.5 * math.log((1 + held) / (1 - held))
+
+
+@inline_kernel
 def _interpolate(curve: Floats, at: int) -> tuple[float, float, float]:
     """A peak's offset, height and curvature: a cosine through three samples, bent to meet five."""
-    before, peak, after = curve[at - 1], curve[at], curve[at + 1]
+    before, peak, after = _around(curve, at)
     cosine = min(max((before + after) / (2 * peak), -0.95), 1 - 1e-9)
-    slope = (after - before) / (2 * peak * math.sqrt(1 - cosine * cosine))
+    sine = math.sqrt(1 - cosine * cosine)
+    slope = (after - before) / (2 * peak * sine)
     frequency = math.acos(cosine)
     height = peak * math.sqrt(1 + slope * slope)
     offset, curvature = math.atan(slope) / frequency, height * frequency * frequency
     if 2 <= at < curve.size - 2 and abs(curve[at - 2] + curve[at + 2]) < math.inf:
-        below = curve[at - 2] - height * math.cos(frequency * (2 + offset))
-        above = curve[at + 2] - height * math.cos(frequency * (2 - offset))
-        even, odd = (above + below) / 24, (above - below) / 12
+        # What the cosine leaves two samples away, in its even and its odd part.
+        below, above = np.float64(curve[at - 2]), np.float64(curve[at + 2])
+        even = (above + below - 2 * peak * (cosine * cosine - sine * sine)) / 24
+        odd = (above - below - 4 * peak * slope * sine * cosine) / 12
         bend = even * (4 * offset**3 - 2 * offset) + odd * (3 * offset**2 - 1)
         height += offset * (offset**2 - 1) * (even * offset + odd)
         offset += min(max(bend / curvature, -0.1), 0.1)
@@ -52,21 +67,23 @@ def _interpolate(curve: Floats, at: int) -> tuple[float, float, float]:
     return offset, min(max(height, peak), 1.4 * peak, 1.0), curvature
 
 
-@exact_kernel
+@inline_kernel
 def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
     """One level's verdict, shift and variance in samples, and significance in sigmas."""
     shifts = curve.size
-    for at in range(shifts):
-        energy = max(float(sums[at, _LEFT_ENERGY]), 0.0) * np.float64(sums[at, _RIGHT_ENERGY])
-        curve[at] = sums[at, _PRODUCT] / math.sqrt(energy) if energy > 0 else np.nan
-
-    best, best_score, rival_height, trough = -1, 0.0, 0.0, 0.0
-    best_height, centre, total, count = 0.0, shifts // 2, 0.0, 0
-    for at in range(shifts):
-        if abs(curve[at]) < math.inf:
-            trough, total, count = min(trough, curve[at]), total + curve[at], count + 1
-        if 0 < at < shifts - 1 and curve[at - 1] < curve[at] >= curve[at + 1] and curve[at] > 0:
-            before, peak, after = curve[at - 1], curve[at], curve[at + 1]
+    best, best_score, rival_height, best_height, centre = -1, 0.0, 0.0, 0.0, shifts // 2
+    trough, total, count = 0.0, simd.full(0), simd.full(0)
+    for start in range(0, shifts, simd.WIDTH):
+        values = simd.load(curve, start)
+        known = simd.leading(shifts - start) & (values - values == 0)
+        total, count = total + simd.where(known, values, 0), simd.where(known, count + 1, count)
+        trough = min(trough, -simd.largest(simd.where(known, values * -1, 0)))
+        peaks = (values > simd.load(curve, start - 1)) & (values >= simd.load(curve, start + 1))
+        found = simd.bits(peaks & (values > 0) & simd.leading(shifts - 1 - start))
+        found &= -1 if start else -2
+        while found:
+            at, found = start + trailing_zeros(found), found & (found - 1)
+            before, peak, after = _around(curve, at)
             height = min(peak + (after - before) ** 2 / (8 * (2 * peak - before - after)), 1.0)
             score = height * math.sqrt(sums[at, _SAMPLES])
             if score > best_score:
@@ -78,32 +95,32 @@ def _propose(sums: Floats, curve: Floats) -> tuple[int, float, float, float]:
 
     offset, height, curvature = _interpolate(curve, best)
     independent = max(_INDEPENDENT_SHARE * sums[best, _SAMPLES] - 3, 0.1)
-    strength = math.atanh(min(height, 0.999))
+    strength = _fisher_z(height)
     # Shading correlates at every shift. Only what stands above that says where the match is.
-    pedestal = min(max(total / count, 0.0), 0.999)
-    significance = (strength - math.atanh(pedestal)) * math.sqrt(independent)
-    misfit = max(1 - height, 0.0)
-    variance = (2 * misfit * curvature + misfit**2 * _NOISE_CURVATURE) / (
+    pedestal = simd.total(total) / simd.total(count)
+    significance = (strength - _fisher_z(pedestal)) * math.sqrt(independent)
+    residual = max(1 - height, 0.0)
+    variance = (2 * residual * curvature + residual**2 * _NOISE_CURVATURE) / (
         independent * curvature**2
     )
     shift = best - centre + offset
 
-    if significance < _CHANCE_SIGMAS:
+    if significance < _SIGNIFICANT_SIGMAS:
         return _NOTHING, shift, variance, significance
-    lead = (strength - math.atanh(min(rival_height, 0.999))) * math.sqrt(independent)
+    lead = (strength - _fisher_z(rival_height)) * math.sqrt(independent)
     if lead < _RIVAL_SIGMAS or max(rival_height, -trough * 0.93) > _RIVAL_HEIGHT * best_height:
         return _AMBIGUOUS, shift, variance, significance
     return _FOUND, shift, variance, significance
 
 
-@exact_kernel
-def _read_tile(sums: Floats, curve: Floats, found: Floats) -> tuple[float, float]:
+@inline_kernel
+def _read_tile(sums: Floats, curves: Floats, found: Floats) -> tuple[float, float]:
     """A tile's disparity and sigma in pixels. Sigma is infinite if the disparity is a guess."""
     shifts, noise, doubt = found[0], found[1], found[2]
     guess, guess_significance, anchor, least_energy = 0.0, 0.0, -1, 0.0
     for level in range(sums.shape[0]):
-        verdict, shift, variance, significance = _propose(sums[level], curve)
-        scale, strong = 2 << level, significance > 2 * _CHANCE_SIGMAS
+        verdict, shift, variance, significance = _propose(sums[level], curves[level])
+        scale, strong = 2 << level, significance > 2 * _SIGNIFICANT_SIGMAS
         doubt[level] = math.inf
         unshifted = sums[level, sums.shape[1] // 2]
         energy = unshifted[_LEFT_ENERGY] / max(unshifted[_SAMPLES], 1)
@@ -141,12 +158,36 @@ def _read_tile(sums: Floats, curve: Floats, found: Floats) -> tuple[float, float
     return shifts[anchor] + mean, math.sqrt(variance)
 
 
-@exact_kernel
-def read_peaks(sums: Floats, disparity: Floats, sigma: Floats) -> None:
-    """Fill flat `disparity` and `sigma` from `sums[tile, level, shift, quantity]`."""
-    curve, found = np.empty(sums.shape[2]), np.zeros((3, sums.shape[1]))
-    for tile in range(sums.shape[0]):
-        disparity[tile], sigma[tile] = _read_tile(sums[tile], curve, found)
+@inline_kernel
+def _normalise(sums: Floats, curves: Floats) -> None:
+    """Correlations from the sums. They are NaN where a view has no energy."""
+    whole = curves.size - curves.size % simd.WIDTH
+    for at in range(0, whole, simd.WIDTH):
+        product, left, right, _ = simd.load_fours(sums, 4 * at)
+        norm = simd.sqrt(left) * simd.sqrt(right)
+        simd.store(curves, at, simd.where(norm > 0, product / norm, np.nan))
+    for at in range(whole, curves.size):
+        norm = np.sqrt(sums.flat[4 * at + _LEFT_ENERGY]) * np.sqrt(
+            sums.flat[4 * at + _RIGHT_ENERGY]
+        )
+        curves.flat[at] = sums.flat[4 * at + _PRODUCT] / norm if norm > 0 else np.nan
+
+
+@lean_kernel
+def _read_tiles(sums: Floats, curves: Floats, found: Floats, out: Floats) -> None:
+    _normalise(sums, curves)
+    for tile in range(len(sums)):
+        out[0, tile], out[1, tile] = _read_tile(sums[tile], curves[tile], found)
+
+
+def read_disparity(sums: Floats) -> tuple[Floats, Floats]:
+    """Disparity and sigma in pixels, for sums whose last axes are level, shift and quantity."""
+    tiles = np.ascontiguousarray(sums, np.float32).reshape(-1, *sums.shape[-3:])
+    room = np.empty(tiles.size // 4 + 2 * simd.WIDTH, np.float32)  # vectors overhang both ends
+    curves = room[simd.WIDTH : -simd.WIDTH].reshape(tiles.shape[:-1])
+    out = np.empty((2, len(tiles)))
+    _read_tiles(tiles, curves, np.zeros((3, tiles.shape[1])), out)
+    return out[0].reshape(sums.shape[:-3]), out[1].reshape(sums.shape[:-3])
 
 
 @exact_kernel

@@ -3,7 +3,7 @@
 import math
 import threading
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,45 +11,76 @@ from numpy.typing import NDArray
 from afcore.checks import check_count, check_number, check_pair_of_numbers
 from afcore.errors import InputError
 from afcore.frame import Floats, PhaseMap, Pixels, Split, check_pair, check_split
-from afcore.measure.binning import GROUP, ROWS_AT_ONCE, bin_columns, bin_rows, brightest
-from afcore.measure.correlation import SPARE_COLUMNS, correlate_strips
-from afcore.measure.peaks import lean_on_neighbours, read_peaks
-from afcore.measure.raster import Scratch, as_raster
+from afcore.jit import lean_kernel
+from afcore.measure.binning import GROUP, bin_columns, bin_rows, survey
+from afcore.measure.correlation import SPARE_COLUMNS, SPARE_LINES, Room, correlate_strip
+from afcore.measure.peaks import lean_on_neighbours, read_disparity
+from afcore.measure.raster import RUN, Raster, Scratch, as_raster
 
 LEAST_TILE_PX = 4
 MAX_SEARCH_PX = 1024
 HALF_CONFIDENCE_SIGMA_PX = 0.5
 
-_LANES_WANTED = 11
+_LANES_WANTED, _FEWEST_LANES, _THIN_LANE_FOURS = 11, 8, 3
+_COLUMNS_AT_ONCE = 180  # of a vertical split: fewer would waste most of each read from memory
 _CLIP_SHARE = 0.985  # of the range: sensors go soft just under the white level
 _MUCH_MASKED = 0.1
 _CLIPPED_SIGMA_PX = 0.6
 _LEAST_LENGTH_PX = 24
 
-
-class _Layout(NamedTuple):
-    """How one frame size, grid and search range map onto strips, lanes and levels."""
-
-    starts: NDArray[np.int64]
-    lanes: int
-    groups: int
-    reaches: NDArray[np.int64]
+_Layout = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]
+"""Pixel edges of the lanes as [strip, lane] and of the tiles, and each level's search range."""
 
 
 @lru_cache(maxsize=32)
-def _lay_out(across: int, along: int, strips: int, search_px: float, aligned: bool) -> _Layout:
+def _lay_out(across: int, along: int, strips: int, tiles: int, search_px: float) -> _Layout:
     fours = across // strips // GROUP
     # Thicker lanes are quicker, and only a large frame can spare the detail.
-    groups = max(1, min(round(fours / _LANES_WANTED), round(math.sqrt(across * along) / 460)))
-    lanes = fours // groups
-    starts = (np.arange(strips) + 0.5) * across / strips - lanes * groups * GROUP / 2
-    starts = starts // GROUP * GROUP if aligned else starts // 1
+    thickness = max(fours / _LANES_WANTED, min(fours / _FEWEST_LANES, _THIN_LANE_FOURS))
+    lanes = round(fours / max(1, round(min(thickness, math.sqrt(across * along) / 460))))
+    starts = ((np.arange(strips) + 0.5) * across / strips - fours * GROUP / 2).astype(np.int64)
     levels = max(3, math.ceil(math.log2(search_px / 4)))
     while levels > 1 and along < 10 << levels:
         levels -= 1
     # Two more samples than the range, for interpolating a peak at its very end.
     reaches = [math.ceil(min(search_px, along / 2) / (2 << level)) + 2 for level in range(levels)]
-    return _Layout(starts.astype(np.int64), lanes, groups, np.array(reaches, np.int64))
+    return (
+        starts[:, None] + np.arange(lanes + 1, dtype=np.int64) * fours // lanes * GROUP,
+        np.arange(tiles + 1, dtype=np.int64) * along // tiles,
+        np.array(reaches, np.int64),
+    )
+
+
+@lean_kernel
+def _match(
+    views: tuple[Any, Any],
+    vertical: bool,
+    black_level: float,
+    white_level: float,
+    layout: _Layout,
+    turned: NDArray[Any],
+    binned: Floats,
+    room: Room,
+    sums: Floats,
+) -> int:
+    """Bin and correlate a few strips at a time, so that they stay in the processor's cache."""
+    lane_edges, tile_edges, reaches = layout
+    rasters, batch, unusable = (Raster(*views[0]), Raster(*views[1])), binned.shape[1], 0
+    levels = (
+        survey(rasters[0], black_level, white_level),
+        survey(rasters[1], black_level, white_level),
+    )
+    for first in range(0, len(sums), batch):
+        edges = lane_edges[first : first + batch]
+        for n in range(2):
+            if vertical:
+                bin_columns(rasters[n], edges, levels[n], turned, binned[n])
+            else:
+                bin_rows(rasters[n], edges, levels[n], binned[n])
+        for strip in range(len(edges)):
+            left, right = binned[0, strip], binned[1, strip]
+            unusable += correlate_strip(left, right, tile_edges, reaches, room, sums[first + strip])
+    return unusable
 
 
 class PhaseMeter:
@@ -72,7 +103,7 @@ class PhaseMeter:
 
         The sums are valid until the next call.
         """
-        vertical = split == "vertical"
+        vertical, scratch = split == "vertical", self._scratch
         rows, columns = check_grid(grid, left.shape)
         across, along = left.shape[::-1] if vertical else left.shape
         if along < _LEAST_LENGTH_PX:
@@ -80,37 +111,35 @@ class PhaseMeter:
                 f"matching needs {_LEAST_LENGTH_PX} pixels along the split, not {along}"
             )
         strips, tiles = (columns, rows) if vertical else (rows, columns)
-        starts, lanes, groups, reaches = _lay_out(across, along, strips, search_px, vertical)
+        lane_edges, _, reaches = layout = _lay_out(across, along, strips, tiles, search_px)
+        lanes, shifts = lane_edges.shape[1] - 1, 2 * int(reaches[0]) + 1
+        batch = min(math.ceil(_COLUMNS_AT_ONCE * strips / across), strips) if vertical else 1
 
+        if left.dtype != right.dtype:
+            left, right = left.astype(np.float32), right.astype(np.float32)
+        views = as_raster(left, scratch, "left"), as_raster(right, scratch, "right")
+        white = math.nan if white_level is None else white_level
         # An odd number of cache lines, so that lanes do not compete for one place in the cache.
-        scratch, pitch = self._scratch, 16 * ((along + SPARE_COLUMNS) // 16 + 1 | 1)
-        binned = scratch.get("strips", (2, strips, lanes, pitch))
-        for pixels, out in zip((left, right), binned, strict=True):
-            view = as_raster(pixels, scratch, "view")
-            if white_level is None:
-                white = brightest(view)
-            else:
-                white = black_level + _CLIP_SHARE * (white_level - black_level)
-            if vertical:
-                rows_of_fours = scratch.get("fours", (ROWS_AT_ONCE, across // GROUP))
-                bin_columns(view, starts, groups, black_level, white, rows_of_fours, out)
-            else:
-                bin_rows(view, starts, groups, black_level, white, out)
-
-        shifts = 2 * int(reaches[0]) + 1
+        pitch = 16 * ((along + SPARE_COLUMNS) // 16 + 1 | 1)
         sums = scratch.get("sums", (strips, tiles, reaches.size, shifts, 4))
-        work, lines = scratch.get("work", (4, lanes, pitch)), scratch.get("lines", (shifts, pitch))
-        running = scratch.get("running", (2, pitch, 2), np.float64)
-        masked = correlate_strips(binned, along, reaches, work, lines, running, sums)
+        sums.fill(0)
+        masked = _match(
+            (tuple(views[0]), tuple(views[1])),  # numba takes plain tuples several times as quickly
+            vertical,
+            float(black_level),
+            float(black_level + _CLIP_SHARE * (white - black_level)),
+            layout,
+            scratch.get("turned", ((across + RUN) * RUN,), views[0].flat.dtype),
+            scratch.get("binned", (2, batch, lanes, pitch)),
+            (
+                scratch.get("evened", (2, lanes, pitch)),
+                scratch.get("lines", (shifts + SPARE_LINES, pitch)),
+                scratch.get("running", (pitch, 4), np.float64),
+                scratch.get("energies", (tiles,), np.float64),
+            ),
+            sums,
+        )
         return (sums.swapaxes(0, 1) if vertical else sums), masked / (2 * strips * lanes * along)
-
-
-def read_disparity(sums: Floats) -> tuple[Floats, Floats]:
-    """Disparity and sigma in pixels, for sums whose last axes are level, shift and quantity."""
-    tiles = np.ascontiguousarray(sums).reshape(-1, *sums.shape[-3:])
-    disparity, sigma = np.empty((2, len(tiles)))
-    read_peaks(tiles, disparity, sigma)
-    return disparity.reshape(sums.shape[:-3]), sigma.reshape(sums.shape[:-3])
 
 
 def check_grid_sides(grid: tuple[int, int]) -> tuple[int, int]:

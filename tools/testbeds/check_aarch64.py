@@ -25,7 +25,7 @@ PROFILE = CameraProfile(
 HOT_KERNELS = (
     binning.bin_rows,
     binning.bin_columns,
-    correlation.correlate_strips,
+    correlation.correlate_strip,
     bands.sum_bands,
     unpack,
     unpack_alternate,
