@@ -2,6 +2,9 @@
 
 A kept kernel is compiled again when its own module changes, or `afcore.simd`, or a module from
 which its module imports a kernel by name. It must use nothing else, not even a constant.
+
+Loading a kernel that uses numpy's reductions, such as `sum` or `argmax`, makes numba import SciPy,
+which takes 0.15 s. Loops do not.
 """
 
 import zlib
@@ -16,6 +19,9 @@ from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+after_each_load: list[Callable[[], None]] = []
+"""Called whenever a kernel is first needed, once the cache has been read."""
 
 
 def kernel(function: Function) -> Function:
@@ -52,7 +58,10 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         # numba would first import its whole compiler and SciPy's BLAS, which loading needs none of.
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            loaded = self._load_overload(sig, target_context)
+            for call in after_each_load:
+                call()
+            return loaded
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         names = self._py_func.__globals__.values()

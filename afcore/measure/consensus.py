@@ -80,6 +80,9 @@ def pool_cells(
             slacks, members = np.full(cells.size, slack), np.empty(cells.size)
             votes = 1 / np.hypot(noise, slacks)
             pooled[row, column], error = consensus(cells, noise, votes, slacks, members)
-            agreed = members.sum() >= min(_CHANCE_AGREEMENT, 0.5 * np.count_nonzero(votes))
+            agreeing, voters = 0.0, 0
+            for cell in range(cells.size):
+                agreeing, voters = agreeing + members[cell], voters + (votes[cell] != 0)
+            agreed = agreeing >= min(_CHANCE_AGREEMENT, 0.5 * voters)
             errors[row, column] = error if agreed else math.inf
     return pooled, errors

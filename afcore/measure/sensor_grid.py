@@ -38,16 +38,18 @@ def _scale(disparity: Floats, variance: Floats, lag: int) -> float:
     """The sigma of a cell of unit `variance`, from cells that lie `lag` apart."""
     rows, columns = disparity.shape
     ratios, weights, count = np.empty(2 * disparity.size), np.empty(2 * disparity.size), 0
+    total = 0.0
     for down, across in ((lag, 0), (0, lag)):
         for y, x in np.ndindex(max(rows - down, 0), max(columns - across, 0)):
             pair = variance[y, x] + variance[y + down, x + across]
             if pair < np.inf:
                 ratios[count] = abs(disparity[y + down, x + across] - disparity[y, x]) / pair**0.5
                 weights[count] = 1 / pair
-                count += 1
+                count, total = count + 1, total + 1 / pair
     if count < _LEAST_PAIRS:
         return _ASSUMED_SIGMA_PX
-    order = np.argsort(ratios[:count])
-    below = np.cumsum(weights[order])
-    median = ratios[order[np.searchsorted(below, below[-1] / 2)]]
-    return max(float(median) * MAD_TO_SIGMA, _LEAST_SIGMA_PX)
+    below = median = 0.0
+    for at in np.argsort(ratios[:count]):
+        if below < total / 2:
+            below, median = below + weights[at], ratios[at]
+    return max(median * MAD_TO_SIGMA, _LEAST_SIGMA_PX)

@@ -31,12 +31,16 @@ def render_dense(
     own_share = (1 + check_number("disparity", disparity_per_blur, 0, half_apart) / half_apart) / 2
 
     # Render a plane of ones too, to normalise the light where neighbours' blurs differ.
-    planes = np.dstack([light, np.ones(blur_px.shape)]).astype(np.float32)
+    planes = np.dstack([light, np.ones(blur_px.shape, np.float32)]).astype(np.float32, copy=False)
     pad = math.ceil(largest / 2) + 3
     sums = np.zeros((2, planes.shape[0] + 2 * pad, planes.shape[1] + 2 * pad, planes.shape[2]))
     _splat(planes, (blur_px * _SIDE_PER_DIAMETER).astype(np.float32), pad, sums)
-    halves = sums[:, pad:-pad, pad:-pad].astype(np.float32)
-    views = own_share * halves + (1 - own_share) * halves[::-1]
+    del planes  # these arrays set an emulated board's peak memory
+    views = sums[:, pad:-pad, pad:-pad].astype(np.float32)
+    del sums
+    crosstalk = (1 - own_share) * views[::-1]
+    views *= own_share
+    views += crosstalk
     views = (views[..., :-1] / np.maximum(views[..., -1:], 1e-12)).reshape(2, *light.shape)
     if in_focus_blur:
         views = np.stack([cv2.sepFilter2D(view, -1, _IN_FOCUS, _IN_FOCUS) for view in views])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy import fft
 
 from afcore.errors import InputError
 from afcore.frame import Floats
@@ -135,12 +134,20 @@ def _convolved(plane: Floats, kernels: Floats, margin: int) -> Floats:
         whole = [cv2.filter2D(plane, -1, kernel[::-1, ::-1].copy()) for kernel in kernels]
         direct: Floats = np.stack([view[margin:-margin, margin:-margin] for view in whole])
         return direct
-    height, width = (fft.next_fast_len(n, real=True) for n in plane.shape[:2])
-    spectra = fft.fft(fft.rfft(kernels, width, axis=2), height, axis=1)
     if plane.ndim == 3:
-        spectra = spectra[..., None]
-    spectra = spectra * fft.rfft2(plane, (height, width), axes=(0, 1))
-    first = margin + kernels.shape[1] // 2
-    kept_rows = fft.ifft(spectra, axis=1, overwrite_x=True)[:, first : first + rows]
-    views: Floats = fft.irfft(kept_rows, width, axis=2)[:, :, first : first + columns]
+        channels = [_convolved(plane[..., n], kernels, margin) for n in range(plane.shape[2])]
+        return np.stack(channels, axis=-1)
+    shape = [cv2.getOptimalDFTSize(side) for side in plane.shape]
+
+    def spectrum(part: Floats) -> Floats:
+        padded = np.zeros(shape, np.float32)
+        padded[: part.shape[0], : part.shape[1]] = part
+        return np.asarray(cv2.dft(padded, nonzeroRows=part.shape[0]), np.float32)
+
+    first, of_plane = margin + kernels.shape[1] // 2, spectrum(plane)
+    products = (cv2.mulSpectrums(of_plane, spectrum(kernel), 0) for kernel in kernels)
+    whole = [cv2.idft(product, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT) for product in products]
+    views: Floats = np.stack(
+        [view[first : first + rows, first : first + columns] for view in whole]
+    )
     return views

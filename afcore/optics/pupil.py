@@ -1,12 +1,12 @@
 """The pupil as the two photodiodes of a dual pixel see it, and the kernels that follow."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Protocol, Self
 
 import numpy as np
-from scipy.optimize import brentq
 
 from afcore.checks import check_number
 from afcore.errors import InputError
@@ -14,6 +14,7 @@ from afcore.frame import Floats
 
 MAX_BLUR_PX = 1024.0
 _SAMPLES = 64
+_SOFTNESS_STEP = 1e-5
 _SOFTNESS_RANGE = (1e-3, 1e3)
 
 
@@ -70,7 +71,10 @@ class Pupil:
                 f"no pupil split gives a disparity of {share:.3g} of the blur diameter; "
                 f"the most is {excess(hardest) + share:.3g}"
             )
-        return replace(self, softness=brentq(excess, hardest, softest, xtol=1e-5))
+        # By bisection, since SciPy's solvers would add 30 MB to an emulated board.
+        steps = range(math.ceil((softest - hardest) / _SOFTNESS_STEP))
+        found = bisect_left(steps, 0, key=lambda n: -excess(hardest + n * _SOFTNESS_STEP))
+        return replace(self, softness=min(hardest + found * _SOFTNESS_STEP, softest))
 
     def at(self, x: float, y: float, aspect: float, split_drift: float, cats_eye: float) -> Self:
         """This central pupil as seen from x, y, which run from -1 to 1 over the frame.

@@ -6,7 +6,6 @@ from typing import Literal, Self, get_args
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from afcore.checks import check_count, check_number
 from afcore.errors import InputError
@@ -163,6 +162,8 @@ def unit_mean(picture: Pixels) -> Floats:
 
 def _nearest(wanted: Pixels) -> tuple[Pixels, ...]:
     """For each pixel, the index of the nearest one that is wanted."""
+    from scipy import ndimage
+
     return tuple(
         ndimage.distance_transform_edt(~wanted, return_distances=False, return_indices=True)
     )

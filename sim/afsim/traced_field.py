@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from afcore.errors import InputError
 from afcore.frame import Floats
@@ -72,6 +71,8 @@ def _shading(profile: CameraProfile, shape: tuple[int, int]) -> Floats:
     light = np.transpose(places, (2, 0, 1))
     # A steep imbalance reads as disparity, so a small frame keeps its slope for each pixel.
     sensor_px = 1000 * math.hypot(*profile.traced.sensor_mm) / profile.pixel_pitch_um
+    from scipy import ndimage
+
     uneven = light ** min(math.hypot(*shape) / sensor_px, 1)
     nodes = light.mean(axis=0) * uneven / uneven.mean(axis=0)
     zoom = (1, *np.divide(shape, len(_SHADED)))

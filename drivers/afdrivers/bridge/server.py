@@ -16,11 +16,11 @@ from afcore.control.autofocus import Autofocus
 from afcore.devices import Device
 from afcore.errors import AfcoreError, DeviceError
 from afdrivers.bridge.camera import BridgedCamera
-from afdrivers.bridge.footprint import release_compiler, start_numba
 from afdrivers.bridge.protocol import MAX_MESSAGE_BYTES, parse
 from afdrivers.bridge.units import describe_unit, opening_sensor
 from afdrivers.bridge.warm_up import warm_up
 from afdrivers.discovery import SensorModule, survey
+from afdrivers.footprint import release_compiler, start_numba
 from afdrivers.host import Host
 from afdrivers.profiles import ProfileChoice, find_profile
 from afdrivers.profiles.libcamera import Table

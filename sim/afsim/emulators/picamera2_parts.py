@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from afcore.frame import Pixels
 
@@ -153,9 +152,11 @@ class CompletedRequest:
         padding = ((0, 0), (0, self.config[name]["stride"] - rows.shape[1]))
         return np.pad(rows, padding, constant_values=_PADDING).ravel()
 
-    def make_image(self, name: str) -> Image.Image:
+    def make_image(self, name: str) -> Any:
         array, (width, height) = self.make_array(name), self.config[name]["size"]
         grey = array[:height, :width] if array.ndim == 2 else array[..., 0]
+        from PIL import Image
+
         return Image.fromarray(np.ascontiguousarray(grey)).convert("RGB")
 
     def save(self, name: str, file_output: Any, format: str | None = None) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from afcore.errors import InputError
 from afdrivers.board import Board, open_board
+from afdrivers.footprint import release_libraries, start_numba
 from afdrivers.lenses.ports import LensMaker
 from afdrivers.profiles import ProfileChoice, find_profile
 from aftools.boards.options import Devices
@@ -17,6 +18,7 @@ from aftools.common.options import parse_size, print_notes
 def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Board:
     """Open a board that closes with `stack`, and say on standard error how it is driven."""
     logging.basicConfig(format="afcore: %(message)s")
+    start_numba()
     camera, lens, _, emulate, layout, size, pixel_format, hold, ringing_control = devices
     profile: ProfileChoice = devices.profile
     if camera == "sim":
@@ -51,6 +53,7 @@ def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Boa
         **options,
     )
     stack.enter_context(board)
+    release_libraries()
     print_notes([*board.notes, describe(board, emulated=bool(emulate))])
     return board
 

@@ -37,3 +37,11 @@ def need_linux() -> None:
     """Refuse other systems before their missing modules do."""
     if not sys.platform.startswith("linux"):
         raise DeviceError("the camera drivers need Linux; `afcore demo` runs anywhere")
+
+
+def prepare_for_board() -> None:
+    """What a command that drives a camera does first, before it imports numpy."""
+    need_linux()
+    from afdrivers.footprint import keep_process_small
+
+    keep_process_small()

@@ -10,7 +10,7 @@ import typer
 from afcore.checks import check_number
 from afcore.errors import AfcoreError, InputError
 from afcore.io.outputs import check_outputs, unused_name
-from aftools.boards.options import need_linux, parse_dioptres
+from aftools.boards.options import parse_dioptres, prepare_for_board
 from aftools.cli import options
 from aftools.cli.recording_options import RecordLastOption, RecordOption, recording
 from aftools.common.options import parse_aim
@@ -55,8 +55,7 @@ def attach(
     record_last: RecordLastOption = None,
 ) -> None:
     """Run a libcamera program, with afcore as its autofocus."""
-    need_linux()
-    from afdrivers.bridge.footprint import keep_process_small
+    prepare_for_board()
     from afdrivers.bridge.installation import bridge_status
     from afdrivers.bridge.program import Program, exit_like, preloading
 
@@ -67,7 +66,6 @@ def attach(
     bridge.require()
     environment = preloading(bridge)
 
-    keep_process_small()
     from afdrivers.bridge.server import BridgeServer
 
     _check_recording(record, record_last)

@@ -12,7 +12,7 @@ from afcore.checks import check_choice, check_number
 from afcore.control.decision import Strategy
 from afcore.errors import InputError
 from afcore.io.outputs import unused_name
-from aftools.boards.options import need_linux, parse_dioptres
+from aftools.boards.options import parse_dioptres, prepare_for_board
 from aftools.cli import options
 from aftools.cli.recording_options import (
     RecordLastOption,
@@ -60,7 +60,7 @@ def capture(
     json: options.JsonOption = False,
 ) -> None:
     """Focus and take a picture, or a focus bracket. Each file holds its lens position."""
-    need_linux()
+    prepare_for_board()
     from aftools.boards.capturing import Capture
     from aftools.boards.opening import open_from_options
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from afcore.errors import DeviceError, InputError
-from aftools.boards.options import Devices, need_linux
+from aftools.boards.options import Devices, prepare_for_board
 from aftools.cli import options
 from aftools.common.options import print_json, print_notes
 
@@ -34,7 +34,7 @@ def doctor(
     json: options.JsonOption = False,
 ) -> None:
     """Say which cameras and lenses are here, what is missing, and how to fix it."""
-    need_linux()
+    prepare_for_board()
     from afdrivers.host import Host
     from aftools.boards.diagnosis import diagnose
 

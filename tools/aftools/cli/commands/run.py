@@ -9,7 +9,7 @@ import typer
 from afcore.checks import check_choice
 from afcore.control.decision import Mode, State, Strategy
 from afcore.errors import InputError
-from aftools.boards.options import need_linux, parse_dioptres
+from aftools.boards.options import parse_dioptres, prepare_for_board
 from aftools.cli import options
 from aftools.cli.recording_options import (
     RecordLastOption,
@@ -45,7 +45,7 @@ def run(
     json: options.JsonOption = False,
 ) -> None:
     """Keep a camera in focus, by the quickest safe path to its lens."""
-    need_linux()
+    prepare_for_board()
     from aftools.boards.opening import open_from_options
     from aftools.boards.status import Status
 

@@ -1,6 +1,7 @@
 """`afcore serve`."""
 
 import gc
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ import typer
 from afcore.checks import check_choice, check_extra
 from afcore.control.decision import Mode, Strategy
 from afcore.errors import InputError
-from aftools.boards.options import parse_dioptres
+from aftools.boards.options import parse_dioptres, prepare_for_board
 from aftools.cli import options
 from aftools.common.estimators import DEFAULT_ESTIMATOR
 from aftools.common.options import parse_aim
@@ -57,6 +58,8 @@ def serve(
 ) -> None:
     """See and steer focus in a browser: on a camera, the simulator, a recording or a stack."""
     check_extra("web", "the live view", "starlette", "uvicorn")
+    if path is None and sys.platform == "linux":
+        prepare_for_board()
     from aftools.live.api import make_app
     from aftools.live.folder import CaptureFolder
     from aftools.live.opening import open_camera, open_file
