@@ -28,7 +28,9 @@ class OnnxModel:
     """A model of one `kind`, run on the calling thread. A kind ends in its version, and the
     caller may accept `earlier` ones too."""
 
-    def __init__(self, path: PathLike, kind: str, earlier: Container[str] = ()) -> None:
+    def __init__(
+        self, path: PathLike, kind: str, earlier: Container[str] = (), *, sizes_vary: bool = False
+    ) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # the caller's program may have loaded it earlier
@@ -37,6 +39,7 @@ class OnnxModel:
         self.sha256 = hashlib.sha256(data).hexdigest()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = not sizes_vary  # it would keep a block for each size
         options.log_severity_level = 4
         try:
             self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])

@@ -1,10 +1,11 @@
+import sys
 from functools import partial
 
 import numpy as np
 import pytest
 
 from afcore.assist import RangedCamera
-from afcore.io.pictures import read_pair
+from afcore.io.pictures import read_pair, write_picture
 from afmodels import ActiveStereo
 from afsim import Scene, SimulatedModule
 from afsim.assist import AssistLight, TimeOfFlight
@@ -13,6 +14,7 @@ from trials.assist import middlebury as trials
 from trials.assist.dual_pixel import draw_panels, fusion_errors
 from trials.assist.episodes import dark_wall, is_quick
 from trials.assist.sgbm import Sgbm
+from trials.costs import cost_of
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +30,17 @@ def test_the_error_against_the_d435s_dots_under_sgbm(data, stereo, lighting, mos
     theirs = trials.mean_error_px(scenes, sgbm, trials.d435_pattern(data), lighting)
     ours = trials.mean_error_px(scenes, trials.by_network(stereo, learned), learned, lighting)
     assert ours < most * theirs
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")
+def test_twelve_megapixels_take_under_a_gigabyte(tmp_path):
+    dots = np.random.default_rng(0).integers(256, size=(3000, 4396), dtype=np.uint8)
+    write_picture(tmp_path / "l.tif", dots[:, :4096])
+    write_picture(tmp_path / "r.tif", dots[:, 300:])
+    command = [sys.executable, "-m", "aftools", "assist", "depth", "l.tif", "r.tif", "-o", "d.npz"]
+    assert cost_of(command, tmp_path).peak_mb < 1000
+    with np.load(tmp_path / "d.npz") as found:
+        assert np.mean(np.abs(found["disparity"][:, 320:] - 300) < 1) > 0.99
 
 
 def test_the_real_d435_pair_agrees_with_sgbm(data, stereo):

@@ -4,7 +4,8 @@ Dual-pixel disparity is an unknown affine function of stereo's. Once that is fit
 volume can be resampled to stereo's levels and added to stereo's own.
 """
 
-from typing import NamedTuple
+from itertools import product
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from afcore.frame import Floats
 from afcore.imaging.disparity import DepthMap
 from afcore.imaging.planes import smoothed
 from afcore.measure.robust import robust_sigma
+from afmodels.assist.tiles import CELL_PX, LEVEL_PX, cut
 
 _MOST_ASPECT_ERROR = 0.03
 _FIT_POINTS, _TRIAL_LINES, _LEAST_POINTS = 5000, 100, 100
@@ -34,22 +36,27 @@ class DualPixelPrior(NamedTuple):
     sigma_px: float
     """The standard deviation of its residual from stereo, where both are confident."""
 
-    def volume(self, part: tuple[slice, slice], levels_px: Floats, cell_px: int) -> Floats:
-        """Log confidence, (rows, columns, levels), for a `part` that holds whole cells."""
-        disparity, weight = self.disparity[part], self.weight[part]
-        # A cell on an edge holds two depths, so its quarters vote separately.
-        quarters = np.s_[cell_px // 4 :: cell_px // 2, cell_px // 4 :: cell_px // 2, None]
-        residual = (levels_px - disparity[quarters]) / np.float32(self.sigma_px)
-        votes = weight[quarters] * np.log1p(residual * residual / _TAIL_POWER)
-        pooled = votes[::2, ::2] + votes[::2, 1::2] + votes[1::2, ::2] + votes[1::2, 1::2]
-        return np.asarray(-_TAIL_POWER / 4 * pooled, np.float32)
+    def part(self, rows: slice, columns: slice) -> Self:
+        """The prior over one tile."""
+        disparity, weight = (cut(plane, rows, columns) for plane in (self.disparity, self.weight))
+        return self._replace(disparity=disparity, weight=weight)
 
-    def between_levels(self, fused: Floats, level_px: float) -> Floats:
+    def volume(self, levels_px: Floats) -> Floats:
+        """Log confidence, (rows, columns, levels), over whole cells."""
+        votes = np.zeros((*self.weight[::CELL_PX, ::CELL_PX].shape, len(levels_px)), np.float32)
+        # A cell on an edge holds two depths, so its quarters vote separately.
+        for y, x in product((CELL_PX // 4, 3 * CELL_PX // 4), repeat=2):
+            quarter = np.s_[y::CELL_PX, x::CELL_PX, None]
+            residual = (levels_px - self.disparity[quarter]) / np.float32(self.sigma_px)
+            votes -= _TAIL_POWER / 4 * self.weight[quarter] * np.log1p(residual**2 / _TAIL_POWER)
+        return votes
+
+    def between_levels(self, fused: Floats) -> Floats:
         """Where this prior alone chose the level, it also gives the sub-level part of the
         disparity.
         """
         gap = self.disparity - fused
-        return fused + gap * np.clip(self.weight - 1, 0, 1) * (np.abs(gap) < level_px)
+        return fused + gap * np.clip(self.weight - 1, 0, 1) * (np.abs(gap) < LEVEL_PX)
 
 
 def fit_prior(dual_pixel: DepthMap, stereo: StereoDepth) -> DualPixelPrior | None:
@@ -74,13 +81,16 @@ def fit_prior(dual_pixel: DepthMap, stereo: StereoDepth) -> DualPixelPrior | Non
     slope, offset, scatter = _robust_line(x, y)
     if abs(slope) * span <= _LEAST_SPAN_SIGMAS * scatter:
         return None
-    disparity = ((theirs - offset) / slope).astype(np.float32)
+    del sure  # from here on planes are changed in place, to spare memory
+    theirs -= offset
+    theirs /= slope
     # Depth that was interpolated between two measured edges gets some weight too.
-    confidence = np.maximum(confidence, smoothed(confidence, _TRUST_REACH_PX))
+    np.maximum(confidence, smoothed(confidence, _TRUST_REACH_PX), out=confidence)
     # Stereo's volume can have a sharp peak even where its sigma is large.
     lost = smoothed(np.clip(stereo.sigma / 2, 1, _MOST_WEIGHT), _TRUST_REACH_PX / 2)
-    weight = confidence * lost + _GUESS_WEIGHT * (lost - 1)
-    return DualPixelPrior(disparity, weight, max(scatter / abs(slope), _LEAST_SIGMA_PX))
+    confidence *= lost
+    confidence += _GUESS_WEIGHT * (lost - 1)
+    return DualPixelPrior(theirs, confidence, max(scatter / abs(slope), _LEAST_SIGMA_PX))
 
 
 def _robust_line(x: Floats, y: Floats) -> tuple[float, float, float]:

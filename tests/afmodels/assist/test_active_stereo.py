@@ -3,11 +3,14 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from afcore import InputError
 from afcore.io.pictures import read_pair
 from afmodels import ActiveStereo
 from afmodels.assist.dual_pixel import DualPixelPrior
+from afmodels.assist.tiles import NetworkViews, tiles
 from afsim.assist.formation import INDOOR, expose
 from afsim.assist.geometry import view_surface
 
@@ -39,6 +42,25 @@ def test_a_wide_picture_shows_no_seam_at_a_disparity_never_trained_on(stereo):
     found = stereo.depth(dots[:, :1200], dots[:, 150:])
     assert np.abs(found.disparity[4:-4, 170:-8] - 150).max() < 1
     assert found.valid[:, :140].mean() < 0.02
+
+
+@given(st.integers(16, 5000), st.integers(16, 5000), st.sampled_from([64, 96, 320, 608, 1024]))
+def test_tiles_cover_the_picture_once_in_bounded_memory(rows, columns, reach):
+    cut = list(tiles((rows, columns), reach))
+    for spans, side, step in zip(zip(*cut, strict=True), (rows, columns), (4, 32), strict=True):
+        own = sorted({(span.own.start, span.own.stop) for span in spans})
+        assert [start for start, _ in own] + [side] == [0] + [stop for _, stop in own]
+        assert all((span.seen.stop - span.seen.start) % step == 0 for span in spans)
+    area = max((y.seen.stop - y.seen.start) * (x.seen.stop - x.seen.start) for y, x in cut)
+    assert area / 16 * reach / 2 < 2_200_000
+
+
+def test_a_tiles_views_are_that_part_of_the_whole():
+    left, right, pattern = np.random.default_rng(0).random((3, 50, 150), np.float32)
+    views = NetworkViews(left, right, pattern[1:, :141], 64)
+    whole = views.part(slice(0, 52), slice(0, 160))
+    assert np.allclose(views.part(slice(16, 52), slice(96, 160)), whole[:, 16:, 96:])
+    assert whole[:, :50, 64:214].mean((1, 2)) == pytest.approx(0.25, rel=0.01)
 
 
 def test_a_search_wider_than_the_picture_does_no_harm(stereo):

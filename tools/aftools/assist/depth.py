@@ -10,10 +10,12 @@ import numpy as np
 from afcore.assist import Doe, StereoDepth, StereoRig
 from afcore.errors import InputError
 from afcore.frame import Pixels
+from afcore.imaging.disparity import depth
 from afcore.io.atomic import atomic_path
 from afcore.io.outputs import NewPath, check_outputs
 from afcore.io.pictures import list_pages, read_pair, write_picture
 from afmodels.assist.active_stereo import ActiveStereo, reach_for
+from afmodels.assist.dual_pixel import DualPixelPrior, fit_prior
 from aftools.assist.does import projected, read_pattern
 from aftools.common.options import Outcome, print_notes
 from aftools.imaging.pair_files import FLOAT_SUFFIXES, PairFiles, holds_floats
@@ -40,40 +42,42 @@ class DepthJob:
             suffixes = (".npz", ".png", *FLOAT_SUFFIXES)
             check_outputs(*_files(output).values(), inputs=self._inputs(), suffixes=suffixes)
         reach_for(list_pages(self.left)[0].shape, self.max_disparity)
-        stereo = ActiveStereo(self.model)
         source = read_pattern(self.pattern, self.model) if self.pattern else None
         rig = self._rig(isinstance(source, Doe))
-        left, right = read_pair(self.left, self.right, grey=True)
-        pattern = projected(source, left.shape, rig)
-        found = stereo.depth(left, right, pattern, max_disparity=self.max_disparity)
-        dual_pixel_prior = None
-        if self.dual_pixel:
-            from afcore.imaging.disparity import depth
-            from afmodels.assist.dual_pixel import fit_prior
+        found, fused = self._match(source, rig)
+        summary, lines = _describe(found, rig)
+        saved = [str(path) for path in _write(found, rig, output)] if output else []
+        lines.append(f"Saved {', '.join(saved)}" if saved else "Give -o FILE to save the maps")
+        used = {"trinocular": source is not None, "fused": fused, "files": saved}
+        return Outcome(summary | used, lines)
 
-            if dual_pixel_prior := fit_prior(depth(self.dual_pixel.read()), found):
-                found = stereo.depth(
-                    left,
-                    right,
-                    pattern,
-                    max_disparity=self.max_disparity,
-                    dual_pixel=dual_pixel_prior,
-                )
+    def _match(
+        self, source: Doe | Pixels | None, rig: StereoRig | None
+    ) -> tuple[StereoDepth, bool]:
+        """The depth, and whether the dual-pixel pair had a part in it."""
+        # This comes first, as it needs the most memory.
+        dual_pixel = self.dual_pixel and depth(self.dual_pixel.read())
+        left, right = read_pair(self.left, self.right, grey=True)
+
+        def match(prior: DualPixelPrior | None = None) -> StereoDepth:
+            stereo = ActiveStereo(self.model)  # which holds its working memory while it lives
+            pattern = projected(source, left.shape, rig)
+            return stereo.depth(
+                left, right, pattern, max_disparity=self.max_disparity, dual_pixel=prior
+            )
+
+        found, prior = match(), None
+        if dual_pixel:
+            if prior := fit_prior(dual_pixel, found):
+                del found, dual_pixel
+                found = match(prior)
             else:
                 print_notes(["the dual-pixel pair is left out: no range of depths fits both pairs"])
         if np.array_equal(left, right):
             print_notes(["the left and right pictures are the same"])
         elif found.valid.mean() < _LITTLE_VALID:
             print_notes(["little matches: check the order, rectification and --max-disparity"])
-        summary, lines = _describe(found, rig)
-        saved = [str(path) for path in _write(found, rig, output)] if output else []
-        lines.append(f"Saved {', '.join(saved)}" if saved else "Give -o FILE to save the maps")
-        used = {
-            "trinocular": pattern is not None,
-            "fused": dual_pixel_prior is not None,
-            "files": saved,
-        }
-        return Outcome(summary | used, lines)
+        return found, prior is not None
 
     def _inputs(self) -> list[Path]:
         others = [Path(name) for name in (self.pattern, self.model) if name]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from afcore.frame import Floats
-from afmodels.assist.active_stereo import MEAN_BRIGHTNESS
+from afmodels.assist.tiles import MEAN_BRIGHTNESS
 from afmodels.assist.training.optics import expose
 from afmodels.assist.training.scenes import scattered_dots
 from afmodels.training.pictures import log_uniform

@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from afcore.errors import InputError
 from afcore.frame import Floats, Pixels
-from afmodels.assist.active_stereo import BLOCK_PX, LEVEL_PX, ActiveStereo, network_views, reach_for
+from afmodels.assist.active_stereo import ActiveStereo, reach_for
+from afmodels.assist.tiles import BLOCK_PX, LEVEL_PX, NetworkViews
 from afmodels.assist.training.batches import COLUMNS, ROWS
 from afmodels.assist.training.layers import normalised
 from afmodels.assist.training.network import StereoNetwork
@@ -53,7 +54,7 @@ def check_left_right(
     there = np.take_along_axis(theirs.disparity[:, ::-1], np.maximum(column, 0), 1)
     agrees = (np.abs(ours - there) < _AGREEMENT_PX) & (column >= 0)
     reach = reach_for(left.shape, max_disparity)
-    views = network_views(left, right, pattern, reach)[:, : len(left), : reach + left.shape[1]]
+    views = NetworkViews(left, right, pattern, reach).part(*(slice(0, n) for n in left.shape))
     return CheckedPair(torch.tensor(views), torch.tensor(ours)[None], torch.tensor(agrees)[None])
 
 

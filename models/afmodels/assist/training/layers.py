@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from afmodels.assist.active_stereo import CELL_PX
+from afmodels.assist.tiles import CELL_PX
 
 FINE, COARSE = 16, 32
 """Channels at half the resolution, and at that of the cells."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from afmodels.assist.active_stereo import CELL_PX, LEVEL_PX
+from afmodels.assist.tiles import CELL_PX, LEVEL_PX
 from afmodels.assist.training.aggregation import Aggregation
 from afmodels.assist.training.layers import FINE, normalised
 from afmodels.assist.training.refinement import Refinement

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from afmodels.assist.active_stereo import CELL_PX, LEVEL_PX
+from afmodels.assist.tiles import CELL_PX, LEVEL_PX
 from afmodels.assist.training.network import Estimate
 
 _VOLUME_WEIGHT, _CHOICE_WEIGHT, _UNCERTAINTY_WEIGHT = 0.8, 0.5, 0.1

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from afmodels.assist.active_stereo import CELL_PX
+from afmodels.assist.tiles import CELL_PX
 from afmodels.assist.training.layers import COARSE, FINE, Residual, enlarged, start_near_zero
 from afmodels.assist.training.optics import sample_rows
 from afmodels.assist.training.volumes import peak

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from afcore.assist import Doe, StereoRig
 from afcore.checks import check_number
 from afcore.frame import Pixels
-from afmodels.assist.active_stereo import LEVEL_PX
+from afmodels.assist.tiles import LEVEL_PX
 from afmodels.assist.training.batches import REACH_PX, Light, render_batch
 from afmodels.assist.training.design import design_doe
 from afmodels.assist.training.network import StereoNetwork

@@ -5,7 +5,8 @@ from pathlib import Path
 import torch
 
 from afcore.assist import Doe
-from afmodels.assist.active_stereo import BLOCK_PX, CELL_PX, DOE_KEY, KIND, LEVEL_PX
+from afmodels.assist.active_stereo import DOE_KEY, KIND
+from afmodels.assist.tiles import BLOCK_PX, CELL_PX, LEVEL_PX
 from afmodels.assist.training.network import StereoNetwork
 from afmodels.training.export import export_onnx
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from afmodels.assist.active_stereo import BLOCK_PX, CELL_PX, LEVEL_PX
+from afmodels.assist.tiles import BLOCK_PX, CELL_PX, LEVEL_PX
 
 _BLOCK = BLOCK_PX // CELL_PX
 _LEAST_LOGIT = -25.0  # keeps clear of slow subnormal numbers
