@@ -12,12 +12,15 @@ import numpy as np
 from afcore.checks import check_number
 from afcore.errors import InputError
 from afcore.frame import Floats
-from afcore.jit import kernel
+from afcore.jit import inline_kernel, lean_kernel
 from afcore.optics.pupil import MAX_BLUR_PX
 
 _SIDE_PER_DIAMETER = math.sqrt(3) / 2  # a square with the disc's second moment
 _LEAST_SIDE_PX = 0.01
 _IN_FOCUS = np.array([1, 4, 1], np.float32) / 6
+
+_Edge = tuple[np.uint64, tuple[float, float, float]]
+"""The first of three cells, and their weights."""
 
 
 def render_dense(
@@ -30,53 +33,78 @@ def render_dense(
     half_apart = _SIDE_PER_DIAMETER / 2
     own_share = (1 + check_number("disparity", disparity_per_blur, 0, half_apart) / half_apart) / 2
 
-    # Render a plane of ones too, to normalise the light where neighbours' blurs differ.
-    planes = np.dstack([light, np.ones(blur_px.shape, np.float32)]).astype(np.float32, copy=False)
-    pad = math.ceil(largest / 2) + 3
-    sums = np.zeros((2, planes.shape[0] + 2 * pad, planes.shape[1] + 2 * pad, planes.shape[2]))
-    _splat(planes, (blur_px * _SIDE_PER_DIAMETER).astype(np.float32), pad, sums)
-    del planes  # these arrays set an emulated board's peak memory
-    views = sums[:, pad:-pad, pad:-pad].astype(np.float32)
-    del sums
-    crosstalk = (1 - own_share) * views[::-1]
-    views *= own_share
-    views += crosstalk
-    views = (views[..., :-1] / np.maximum(views[..., -1:], 1e-12)).reshape(2, *light.shape)
-    if in_focus_blur:
-        views = np.stack([cv2.sepFilter2D(view, -1, _IN_FOCUS, _IN_FOCUS) for view in views])
-    result: Floats = views
-    return result
+    rows, columns = blur_px.shape
+    sides, pad = (blur_px * _SIDE_PER_DIAMETER).astype(np.float32), math.ceil(largest / 2) + 3
+    sums = np.empty((2, rows + 2 * pad, columns + 2 * pad))
+
+    def spread(plane: Floats) -> Floats:
+        views = np.empty((2, rows, columns), np.float32)
+        _splat(np.ascontiguousarray(plane, np.float32), sides, pad, sums)
+        _integrate(sums, pad, own_share, views)
+        return views
+
+    # A plane of ones normalises the light where neighbours' blurs differ.
+    total = spread(np.ones_like(sides))
+    np.maximum(total, 1e-12, out=total)
+
+    def render(plane: Floats) -> Floats:
+        views = spread(plane)
+        views /= total
+        for view in views if in_focus_blur else ():
+            cv2.sepFilter2D(view, -1, _IN_FOCUS, _IN_FOCUS, dst=view)
+        return views
+
+    if light.ndim == 2:
+        return render(light)
+    return np.stack([render(plane) for plane in np.moveaxis(light, -1, 0)], axis=-1)
 
 
-@kernel
-def _corner(at: float) -> tuple[int, tuple[float, float, float]]:
+@inline_kernel
+def _edge(at: float) -> _Edge:
     """Quadratic B-spline weights: once summed, an edge that sits exactly at `at`."""
     cell = math.floor(at)
     part = at - cell
-    return cell, (0.5 * (1 - part) ** 2, 0.5 + part * (1 - part), 0.5 * part**2)
+    return np.uint64(cell), (0.5 * (1 - part) ** 2, 0.5 + part * (1 - part), 0.5 * part**2)
 
 
-@kernel
-def _splat(planes: Floats, sides: Floats, pad: int, sums: Floats) -> None:
-    rows, columns, channels = planes.shape
-    for y in range(rows):
-        for x in range(columns):
-            side = math.copysign(max(abs(float(sides[y, x])), _LEAST_SIDE_PX), sides[y, x])
-            density = 2 / (side * side)
+@inline_kernel
+def _add_corner(sums: Floats, down: _Edge, along: _Edge, value: float) -> None:
+    for i in range(3):
+        row, share = sums[down[0] + np.uint64(i)], value * down[1][i]
+        for j in range(3):
+            row[along[0] + np.uint64(j)] += share * along[1][j]
+
+
+@lean_kernel
+def _splat(plane: Floats, sides: Floats, pad: int, sums: Floats) -> None:
+    """Replace `sums[half]` by the corners of every pixel's half of the aperture."""
+    sums[:] = 0
+    for y in range(plane.shape[0]):
+        for x in range(plane.shape[1]):
+            if plane[y, x] == 0:
+                continue
+            side = math.copysign(max(abs(np.float64(sides[y, x])), _LEAST_SIDE_PX), sides[y, x])
+            value = 2 * plane[y, x] / (side * side)
+            top, bottom = _edge(y + pad - side / 2), _edge(y + pad + side / 2)
+            left = _edge(x + pad - side / 2)
             for half in range(2):
-                for corner in range(4):
-                    below, after = corner // 2, corner % 2
-                    top, down = _corner(y + pad + (below - 0.5) * side)
-                    left, along = _corner(x + pad + (half + after - 1) * side / 2)
-                    signed = density if below == after else -density
-                    for channel in range(channels):
-                        value = signed * planes[y, x, channel]
-                        for i in range(3):
-                            for j in range(3):
-                                sums[half, top + i, left + j, channel] += value * down[i] * along[j]
-    for half in range(2):
-        for y in range(1, sums.shape[1]):
-            for x in range(1, sums.shape[2]):
-                for channel in range(channels):
-                    sums[half, y, x, channel] += sums[half, y, x - 1, channel]
-            sums[half, y] += sums[half, y - 1]
+                right = _edge(x + pad + half * side / 2)
+                _add_corner(sums[half], top, left, value)
+                _add_corner(sums[half], top, right, -value)
+                _add_corner(sums[half], bottom, left, -value)
+                _add_corner(sums[half], bottom, right, value)
+                left = right
+
+
+@lean_kernel
+def _integrate(sums: Floats, pad: int, own_share: float, views: Floats) -> None:
+    """Sum the corners into areas, and give each view its share of both halves."""
+    for y in range(1, pad + views.shape[1]):
+        first = second = 0.0
+        for x in range(np.uint64(sums.shape[2])):
+            first, second = first + sums[0, y, x], second + sums[1, y, x]
+            sums[0, y, x], sums[1, y, x] = sums[0, y - 1, x] + first, sums[1, y - 1, x] + second
+        for half in range(2 if y >= pad else 0):
+            own, other = sums[half, y, pad:], sums[1 - half, y, pad:]
+            for x in range(views.shape[2]):
+                views[half, y - pad, x] = own_share * own[x] + (1 - own_share) * other[x]

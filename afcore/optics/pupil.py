@@ -73,7 +73,7 @@ class Pupil:
             )
         # By bisection, since SciPy's solvers would add 30 MB to an emulated board.
         steps = range(math.ceil((softest - hardest) / _SOFTNESS_STEP))
-        found = bisect_left(steps, 0, key=lambda n: -excess(hardest + n * _SOFTNESS_STEP))
+        found = bisect_left(steps, 0.0, key=lambda n: -excess(hardest + n * _SOFTNESS_STEP))
         return replace(self, softness=min(hardest + found * _SOFTNESS_STEP, softest))
 
     def at(self, x: float, y: float, aspect: float, split_drift: float, cats_eye: float) -> Self:

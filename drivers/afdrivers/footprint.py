@@ -1,5 +1,6 @@
 """Keeping a board's process small. Much of its memory is code that is needed only at the start."""
 
+import atexit
 import ctypes
 import mmap
 import os
@@ -9,7 +10,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _HUGE_PAGES = "NUMPY_MADVISE_HUGEPAGE"
 
 
@@ -17,9 +18,14 @@ def keep_process_small() -> None:
     """Set up a process of afcore's own. One that has already imported numpy is left as it is."""
     if "numpy" in sys.modules:
         return
-    # The posterior's arrays are mostly never written. In mappings of their own, and without huge
-    # pages, those parts take no memory.
-    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 18)
+    # A frame's arrays stay on one heap, for all threads, so that no frame faults them in afresh.
+    # Larger ones get mappings of their own, without huge pages, in which unwritten parts are free.
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 2 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+    libc.mallopt(_M_ARENA_MAX, 1)
+    atexit.register(libc.malloc_trim, 0)  # LLVM's destructors would add their pages to the peak
+    atexit.register(release_libraries)
     if _HUGE_PAGES not in os.environ:  # numpy reads it once, and the user's program must not
         os.environ[_HUGE_PAGES] = "0"
         import_module("numpy")
@@ -28,6 +34,7 @@ def keep_process_small() -> None:
 
 def start_numba() -> None:
     """Have numba compile its runtime now, and let LLVM's pages go after that and each kernel."""
+    release_libraries()  # or they would add to the compiler's peak
     from numba.core.registry import cpu_target
     from numba.core.runtime import rtsys
 
@@ -68,5 +75,6 @@ def release_compiler() -> None:
 
 
 def release_libraries() -> None:
-    """Once all is imported, let go of the pages that large libraries touched as they loaded."""
+    """Let go of the pages that large libraries touched as they loaded."""
+    _unchanged_mappings.cache_clear()  # more may have been imported
     _release(rb"(?:cv2|numpy|opencv|pydantic_core|libcrypto)\S*\.so")
