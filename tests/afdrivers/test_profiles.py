@@ -27,6 +27,10 @@ def test_a_file_overlays_the_model_and_a_misspelt_key_is_named(tmp_path):
         find_profile(path, base)
 
 
+def test_a_sensors_name_finds_its_modules_profile():
+    assert find_profile("IMX708_wide") == find_profile("camera-module-3-wide")
+
+
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(InputError, match="camera-module-3-wide"):
         find_profile("module3")

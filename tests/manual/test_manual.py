@@ -9,6 +9,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # The assist's own tests run its page, on pictures of its pattern.
 WALKED = [page for page in PAGES if "```" in page.read_text("utf-8") and page.stem != "assist"]
+WALKED.append(ROOT / "tests/fixtures/manual-0.2.md")
 EXTRAS = {
     "codesign": ["torch", "optiland"],
     "lenses": ["torch", "onnx", "optiland"],

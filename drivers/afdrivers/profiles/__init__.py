@@ -15,11 +15,12 @@ BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.tom
 
 
 def find_profile(choice: ProfileChoice, base: CameraProfile | None = None) -> CameraProfile:
-    """A built-in profile by name, or a TOML profile or libcamera tuning file laid over `base`."""
+    """A built-in profile by its or its sensor's name, or a profile or tuning file over `base`."""
     if choice is None or isinstance(choice, CameraProfile):
         return choice or base or CameraProfile()
-    path = Path(choice)
-    if not path.is_file() and (built_in := BUILT_IN.get(str(choice).lower())):
+    path, name = Path(choice), str(choice).lower()
+    name = SENSOR_MODELS[name].profile if name in SENSOR_MODELS else name
+    if not path.is_file() and (built_in := BUILT_IN.get(name)):
         return CameraProfile.load(built_in)
     if path.suffix.lower() == ".json":
         return profile_from_tuning(read_tuning(path), base, source=str(path))

@@ -46,7 +46,7 @@ def test_a_file_saved_on_windows_reads_with_its_profile_beside_it(tmp_path):
         ("[light]\ncontrol = 'spindle'", r"no \[stage\]"),
         ("[lens]\ndriver = 'optotune'", "lens.port"),
         ("[camera]\nsource = 'sim'\n[lens]\ndriver = 'optotnue'", "no lens.driver 'optotnue'"),
-        ("[camera]\nprofile = 'imx708'", "no profile 'imx708'"),
+        ("[camera]\nprofile = 'imx78'", "no profile 'imx78'"),
         ("[tests]\nrequire = []", "tests.require is empty"),
         ("[tests.limits]\nflare = { low = 2, high = 1 }", "low below its high"),
         ("[tests.limits]\nflare = 2", "tests.limits.flare must be a table"),
