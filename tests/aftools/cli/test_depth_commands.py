@@ -73,9 +73,15 @@ def test_a_profile_of_the_other_split_is_refused(afcore):
 def test_metres_come_from_the_profile_and_the_stored_lens_position(afcore):
     optics = {"focal_length_mm": 4.0, "f_number": 2.0, "pixel_pitch_um": 2.0}
     CameraProfile(**optics, black_level=1024, disparity_per_dioptre=4 * SHARE).save("own.toml")
-    _, out, _ = afcore("depth l.png r.png -o out.tif --profile own.toml --metres m.tif --json")
+    _, out, err = afcore("depth l.png r.png -o out.tif --profile own.toml --metres m.tif --json")
+    assert "only near the middle" in err
     assert json.loads(out)["metres"] == pytest.approx([0.25, 0.5], rel=0.06)
     assert np.abs(read_picture("m.tif") - read_picture("d.png") / 1000).mean() < 0.01
+
+
+def test_bokeh_says_when_it_guesses_which_way_is_near(afcore):
+    assert "guessed --nearer" in afcore("bokeh l.png r.png -o o.tif")[2]
+    assert "guessed" not in afcore("bokeh l.png r.png -o o.tif --nearer positive")[2]
 
 
 def test_bokeh_blurs_away_from_the_focus(afcore):

@@ -14,7 +14,7 @@ from afdrivers.profiles import at_pitch, find_profile
 from afdrivers.profiles.libcamera import af_block
 from afsim import ModuleSpec, Output, Scene, SimulatedModule, textures
 from aftools.export.c_header import CHeader
-from aftools.export.exporting import export
+from aftools.export.exporting import export, export_profile
 from aftools.export.libcamera_tuning import tuning_for
 from aftools.export.vectors import frame_of
 
@@ -102,6 +102,13 @@ def test_a_tuning_keeps_its_base_and_takes_the_units_map_and_gain(tmp_path):
     assert af_block(tuning_for(at_pitch(UNIT, 11.2), STOCK))["speeds"] == block["speeds"]
     with pytest.raises(InputError, match="needs a code_map"):
         tuning_for(CameraProfile(), STOCK)
+
+
+@pytest.mark.parametrize(("offset_dioptres", "warns"), [(0.1, False), (-0.5, True)])
+def test_an_offset_that_a_tuning_cannot_hold_is_named(tmp_path, offset_dioptres, warns):
+    unit = replace(UNIT, disparity_offset=offset_dioptres * UNIT.disparity_per_dioptre)
+    notes = export_profile(unit, tmp_path / "unit.json")
+    assert any("miss by 0.50 dioptre" in note for note in notes) == warns
 
 
 @pytest.fixture(params=[Output.PAIR, Output.PHASE | Output.CONTRAST])

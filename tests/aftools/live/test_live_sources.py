@@ -145,6 +145,9 @@ def test_a_lens_that_cannot_follow_is_no_failed_search(serving, tmp_path, record
         status = live.post("playback", frame=60, playing=False)
         assert (status["state"], status["failure"]) == ("idle", None)
         assert status["playback"]["open_loop"]
+        for frame in 30, 60:  # by then the search would put the subject where the lens rests
+            assert live.post("playback", frame=frame)["subject"] is None
+            assert live.session.posterior["probabilities"] is None
 
 
 def test_the_phase_of_a_noisy_grid_is_not_called_sharp():

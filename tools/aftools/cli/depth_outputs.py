@@ -9,10 +9,11 @@ from afcore.errors import InputError
 from afcore.imaging.disparity import DepthMap, depth
 from afcore.imaging.model import PairModel
 from afcore.io.pictures import check_format, list_pages, write_picture
-from aftools.common.options import Outcome
+from aftools.common.options import Outcome, print_notes
 from aftools.imaging.pair_files import PairFiles, holds_floats
 
 _SURE = 0.5
+_UNMAPPED = "distances hold only near the middle until `afcore calibrate` has mapped the gain"
 
 
 class DepthOutputs(NamedTuple):
@@ -39,6 +40,8 @@ class DepthOutputs(NamedTuple):
         metres = None
         if focus is not None and (found.is_metric or self.metres):
             metres = found.metres(focus)
+            if not found.profile.gain_map:
+                print_notes([_UNMAPPED])
         elif self.metres:
             raise InputError(f"--metres needs {_lacking(found)}")
 

@@ -1,6 +1,7 @@
 """One `afcore export`: the output's suffix chooses the form."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -69,6 +70,12 @@ def export_profile(
                 "stock tuning as --base for a complete file"
             )
         text = json.dumps(tuning_for(profile, base), indent=4) + "\n"
+        miss = abs(profile.disparity_offset / (profile.disparity_per_dioptre or math.inf))
+        if miss > profile.focus_tolerance:
+            notes.append(
+                f"a tuning file cannot hold the disparity offset, so libcamera's phase focus will "
+                f"miss by {miss:.2f} dioptre: use `afcore attach` with this profile"
+            )
     with atomic_path(output, inputs) as temporary:
         temporary.write_text(text, encoding="ascii")
     return notes

@@ -119,12 +119,13 @@ class Player(Camera):
         self._counts(self._replayed)
 
     def _judged(self, recorded: RecordedStep, decision: Decision) -> Decision:
-        """A search whose moves the recorded lens never made has no verdict, and has not failed."""
-        if (
-            self.replay.comparison.first_difference
-            and decision.failure in _NEEDS_THE_LENS
-            and decision.failure is not recorded.decision.failure
-        ):
+        """A search whose moves the recorded lens never made has no estimate, and has not failed."""
+        if not self.replay.comparison.first_difference or decision.state is State.FOCUSED:
+            return decision
+        # It takes the frames' lack of change to mean that the subject is where the lens rests.
+        decision = replace(decision, subject=None, sigma=None, evidence=None)
+        own_failure = decision.failure is not recorded.decision.failure
+        if own_failure and decision.failure in _NEEDS_THE_LENS:
             return replace(decision, state=State.IDLE, failure=None)
         return decision
 

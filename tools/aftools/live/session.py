@@ -100,7 +100,9 @@ class Session(Device):
         self.history.add(step, window)
         self.recordings.watch_disk()
         self._counts(step)
-        probabilities = source.controller.subject_probabilities(self._edges)
+        probabilities = None
+        if decision.subject is not None:
+            probabilities = source.controller.subject_probabilities(self._edges)
         self.posterior = {"edges": self._edges, "probabilities": probabilities}
         self.status = {
             **self._counts.summary(),

@@ -7,7 +7,7 @@ import typer
 
 from afcore.errors import InputError
 from aftools.cli import options
-from aftools.common.options import print_json
+from aftools.common.options import print_json, print_notes
 from aftools.imaging.pair_models import make_model
 
 _SIGNS = {None: None, "positive": 1, "negative": -1}
@@ -47,6 +47,9 @@ def bokeh(
     depth_map = imaging.depth(pair, model)
     light = imaging.bokeh(pair, (x, y), blur, depth_map=depth_map, nearer_sign=_SIGNS[side])
     files.write_light(output, pair, light)
+    if side is None and not pair.profile.disparity_per_dioptre:
+        guess = "positive" if depth_map.nearer_sign() > 0 else "negative"
+        print_notes([f"guessed --nearer {guess}: change it if the background covers the subject"])
     if json:
         print_json({"output": str(output)})
     else:
