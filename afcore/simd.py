@@ -167,21 +167,16 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     return _emits(types.void, (array, types.intp), emit)
 
 
-def _transposed(builder: Any, rows: list[Any], unit: int) -> list[Any]:
-    """Transpose each square of `len(rows)` by as many pieces of `unit` elements."""
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Transpose each of the squares that lie side by side in `rows`."""
     side, size = len(rows), rows[0].type.count
-    span = side * unit
-
-    def zipped(half: int) -> list[int]:
-        pieces = (divmod(i % span // unit, 2) for i in range(size))
-        return [
-            i // span * span + (half * side // 2 + piece) * unit + i % unit + other * size
-            for i, (piece, other) in enumerate(pieces)
-        ]
-
+    zips = [
+        [i - i % side + (half * side + i % side) // 2 + i % 2 * size for i in range(size)]
+        for half in (0, 1)
+    ]
     for _ in range(side.bit_length() - 1):
         pairs = zip(rows, rows[side // 2 :], strict=False)
-        rows = [_shuffle(builder, a, b, zipped(half)) for a, b in pairs for half in (0, 1)]
+        rows = [_shuffle(builder, a, b, order) for a, b in pairs for order in zips]
     return rows
 
 
@@ -191,19 +186,24 @@ def transpose(_: Any, array: Any, at: Any, pitch: Any, out: Any, out_at: Any) ->
     size, small = 2 * WIDTH, 8
 
     def emit(context: Any, builder: Any, values: Any, at: Any, pitch: Any, *to: Any) -> None:
-        def row(y: int) -> Any:
-            start = builder.add(at, builder.mul(pitch, pitch.type(y)))
-            return builder.load(_address(context, builder, array, values, start, size), align=1)
+        def two_rows(y: int, x: int) -> Any:
+            starts = (builder.mul(pitch, pitch.type(row)) for row in (y, y + small))
+            places = (builder.add(start, builder.add(at, at.type(x))) for start in starts)
+            halves = (_address(context, builder, array, values, place, WIDTH) for place in places)
+            a, b = (builder.load(half, align=1) for half in halves)
+            return _shuffle(builder, a, b, range(size))
 
-        # Small squares change places, and each is then transposed: both are cheap shuffles.
-        moved = [
-            _transposed(builder, [row(y) for y in range(first, size, small)], small)
-            for first in range(small)
-        ]
-        for n, squares in enumerate(zip(*moved, strict=True)):
-            for x, column in enumerate(_transposed(builder, list(squares), 1), n * small):
-                start = builder.add(to[1], to[1].type(x * size))
-                builder.store(column, _address(context, builder, out, to[0], start, size), align=1)
+        # Small squares are lined up, and each is then transposed: both are cheap shuffles.
+        # Half the columns at a time fit in the registers.
+        for left in (0, WIDTH):
+            rows = [(two_rows(y, left), two_rows(y + WIDTH, left)) for y in range(small)]
+            for first in (0, small):
+                order = [first + i // small * WIDTH + i % small for i in range(size)]
+                squares = [_shuffle(builder, a, b, order) for a, b in rows]
+                for x, column in enumerate(_transposed(builder, squares), left + first):
+                    start = builder.add(to[1], to[1].type(x * size))
+                    address = _address(context, builder, out, to[0], start, size)
+                    builder.store(column, address, align=1)
 
     return _emits(types.void, (array, types.intp, types.intp, out, types.intp), emit)
 

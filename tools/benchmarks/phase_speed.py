@@ -1,21 +1,25 @@
 """`measure_phase` and a whole `step` beside OpenCV's matchTemplate. Exits 1 on a miss."""
 
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from afcore import Autofocus, FocusLoop, Frame, State, measure_phase
 from afcore.frame import Pixels
+from afcore.io.pictures import read_pair
+from afcore.window import WHOLE_FRAME
 from afsim import ModuleSpec, Output, Scene, SimulatedModule, textures
+from aftools.common.captures import DATA
+from trials.costs import cost_of
 
-_GRID, _SEARCH_PX, _TARGET_RATIO = (12, 16), 16, 10
-_SEARCHES, _REPEATS = 8, 12
+_GRID, _SEARCH_PX, _TARGET_RATIO = (12, 16), 16, 30
+_SEARCHES, _REPEATS = 4, 12
 _FULL_HD: tuple[int, int] = (1080, 1920)
 
 _FIRST_DECISION = """
@@ -27,15 +31,17 @@ af.step(Frame(index=0, timestamp_ns=0, lens_position=1.0, left=view, right=view)
 """
 
 
-def median_ms(job: Callable[[], object], repeats: int) -> float:
-    """The median wall time of a job, after one run to warm it."""
+def cpu_ms(job: Callable[[], object]) -> float:
+    """The CPU time of one run."""
+    started = time.process_time()
     job()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - started)
-    return 1000 * statistics.median(times)
+    return 1000 * (time.process_time() - started)
+
+
+def median_ms(job: Callable[[], object], repeats: int) -> float:
+    """The median CPU time of a job, after one run to warm it."""
+    job()
+    return statistics.median(cpu_ms(job) for _ in range(repeats))
 
 
 def opencv_ms(left: Pixels, right: Pixels) -> float:
@@ -51,7 +57,17 @@ def opencv_ms(left: Pixels, right: Pixels) -> float:
         for y in range(0, height * _GRID[0], height)
         for x in range(0, width * _GRID[1], width)
     ]
-    return median_ms(lambda: [cv2.matchTemplate(*pair, cv2.TM_CCOEFF_NORMED) for pair in pairs], 9)
+    return median_ms(lambda: [cv2.matchTemplate(*pair, cv2.TM_CCOEFF_NORMED) for pair in pairs], 5)
+
+
+def phase_ms(left: Pixels, right: Pixels) -> tuple[float, float, float]:
+    """Ours, ours on the same pair turned to a vertical split, and OpenCV's."""
+    turned = left.T.copy(), right.T.copy()
+    return (
+        median_ms(lambda: measure_phase(left, right), 30),
+        median_ms(lambda: measure_phase(*turned, _GRID[::-1], split="vertical"), 30),
+        opencv_ms(left, right),
+    )
 
 
 def module_of(shape: tuple[int, int], outputs: Output, seed: int) -> SimulatedModule:
@@ -62,27 +78,25 @@ def module_of(shape: tuple[int, int], outputs: Output, seed: int) -> SimulatedMo
     return SimulatedModule(scene, spec, seed, rng.uniform(0, 12))
 
 
-def step_times_ms(outputs: Output, mode: str) -> list[float]:
-    """Closed-loop runs are kept and replayed, so that rendering is not between the steps."""
-    times = []
+def step_times_ms(outputs: Output, mode: str) -> tuple[list[float], list[float]]:
+    """With the default window and the whole frame's. Runs are replayed, without their rendering."""
+    times: tuple[list[float], list[float]] = [], []
     for seed in range(_SEARCHES if mode == "auto" else 2):
-        module = module_of(_FULL_HD, outputs, seed)
-        loop = FocusLoop(module.camera, module.lens, Autofocus(module.profile, mode=mode))
-        loop.send("trigger")
-        frames: list[Frame] = []
-        for step in loop:
-            frames.append(step.frame)
-            if step.decision.state is not State.SCANNING if mode == "auto" else len(frames) == 20:
-                break
-        af = Autofocus(module.profile, mode=mode)
-        af.step(frames[0])
-        for _ in range(_REPEATS):
-            af.memory = Autofocus(module.profile, mode=mode).memory
-            af.trigger()
-            for frame in frames:
-                started = time.perf_counter()
-                af.step(frame)
-                times.append(1000 * (time.perf_counter() - started))
+        for window, found in zip((None, WHOLE_FRAME), times, strict=True):
+            module = module_of(_FULL_HD, outputs, seed)
+            af = Autofocus(module.profile, mode=mode, window=window)
+            loop = FocusLoop(module.camera, module.lens, af)
+            loop.send("trigger")
+            frames: list[Frame] = []
+            for step in loop:
+                frames.append(step.frame)
+                ended = step.decision.state is not State.SCANNING
+                if ended if mode == "auto" else len(frames) == 20:
+                    break
+            for _ in range(_REPEATS):
+                af.memory = Autofocus(module.profile, mode=mode).memory
+                af.trigger()
+                found.extend(cpu_ms(partial(af.step, frame)) for frame in frames)
     return times
 
 
@@ -93,6 +107,12 @@ def pair_of(shape: tuple[int, int]) -> tuple[Pixels, Pixels]:
     return frame.left.copy(), frame.right.copy()
 
 
+def pixel_4_pairs() -> list[tuple[Pixels, Pixels]]:
+    """The whole raw pairs of Xin et al. (2021), if they are there."""
+    lefts = sorted((DATA / "pixel4").glob("*_left.png"))
+    return [read_pair(path, path.with_name(path.name.replace("left", "right"))) for path in lefts]
+
+
 def main() -> None:
     """Print each timing with its ratio to OpenCV's in the same run."""
     cv2.setNumThreads(1)
@@ -100,32 +120,38 @@ def main() -> None:
 
     def report(title: str, ours_ms: float, peer_ms: float, is_target: bool = False) -> None:
         print(
-            f"{title:44} {ours_ms:7.2f} ms   OpenCV {peer_ms:6.1f} ms   {peer_ms / ours_ms:5.1f}x"
+            f"{title:52} {ours_ms:7.2f} ms   OpenCV {peer_ms:6.1f} ms   {peer_ms / ours_ms:5.1f}x"
         )
         ratios.extend([peer_ms / ours_ms] * is_target)
 
+    def report_phase(title: str, pairs: list[tuple[Pixels, Pixels]], is_target: bool) -> float:
+        level, upright, peer = np.median([phase_ms(*pair) for pair in pairs], axis=0)
+        size = "{1}x{0}".format(*pairs[0][0].shape)
+        report(f"measure_phase, {title} {size}", level, peer, is_target)
+        report("  split vertically", upright, peer, is_target)
+        return float(peer)
+
+    if real := pixel_4_pairs():
+        report_phase("Pixel 4", real, True)
     for shape in ((480, 640), (3000, 4000), _FULL_HD):
-        left, right = pair_of(shape)
-        ours, peer = median_ms(partial(measure_phase, left, right), 60), opencv_ms(left, right)
-        report(f"measure_phase {shape[1]}x{shape[0]}", ours, peer, shape == _FULL_HD)
-    turned = left.T.copy(), right.T.copy()
-    vertical = median_ms(lambda: measure_phase(*turned, _GRID[::-1], split="vertical"), 60)
-    report("measure_phase 1080x1920, vertical split", vertical, peer, True)
+        peer = report_phase("simulated", [pair_of(shape)], False)
 
     for title, outputs, mode in (
         ("pair, searching", Output.PAIR, "auto"),
         ("pair, continuous", Output.PAIR, "continuous"),
         ("plain image, searching", Output.IMAGE, "auto"),
     ):
-        median, p99 = np.percentile(step_times_ms(outputs, mode), (50, 99))
-        report(f"step, {title}: median", median, peer)
-        report(f"step, {title}: p99", p99, peer, outputs is Output.PAIR)
+        usual, whole = step_times_ms(outputs, mode)
+        for window, times in (("default window", usual), ("whole frame", whole)):
+            median, p99 = np.percentile(times, (50, 99))
+            is_target = times is whole and outputs is Output.PAIR
+            report(f"step, {title}, {window}: median", median, peer, is_target)
+            report("  p99", p99, peer)
 
-    start_ms = median_ms(
-        lambda: subprocess.run([sys.executable, "-c", _FIRST_DECISION], check=True), 5
-    )
-    print(f"process start to first decision, and exit    {start_ms:7.0f} ms")
-    sys.exit(min(ratios) < _TARGET_RATIO or start_ms > 1000)
+    start = [sys.executable, "-c", _FIRST_DECISION]
+    start_s = statistics.median(cost_of(start, Path.cwd()).cpu_s for _ in range(3))
+    print(f"process start to first decision, and exit: {start_s:.2f} s")
+    sys.exit(min(ratios) < _TARGET_RATIO or start_s > 1)
 
 
 if __name__ == "__main__":
