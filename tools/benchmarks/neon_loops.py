@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from afcore import measure_contrast, measure_phase
-from afcore.measure import bands, binning, correlation
+from afcore.measure import bands, binning, correlation, phase
 
 _KERNELS = (binning.bin_rows, binning.bin_columns, correlation.correlate_strip, bands.sum_bands)
 _VECTOR = re.compile(r"\bv\d+\.(16b|8h|4s|2d)|\bq\d+")
@@ -53,7 +53,7 @@ def loops_in(assembly: str) -> Iterator[Loop]:
 
 def main() -> None:
     """Print the counts for uint16 views."""
-    for module in (bands, binning, correlation):
+    for module in (bands, binning, correlation, phase):
         for kernel in filter(numba.extending.is_jitted, vars(module).values()):
             kernel._cache.disable()  # numba keeps no source for what it reads from its cache
     view = np.zeros((64, 64), np.uint16)
