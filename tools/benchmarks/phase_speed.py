@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from afcore import Autofocus, FocusLoop, Frame, State, measure_phase
-from afcore.frame import Pixels
+from afcore.frame import Floats, Pixels
 from afcore.io.pictures import read_pair
 from afcore.window import WHOLE_FRAME
 from afsim import ModuleSpec, Output, Scene, SimulatedModule, textures
@@ -19,7 +19,7 @@ from aftools.common.captures import DATA
 from trials.costs import cost_of
 
 _GRID, _SEARCH_PX, _TARGET_RATIO = (12, 16), 16, 30
-_SEARCHES, _REPEATS = 4, 12
+_SEARCHES, _REPEATS, _TURNS = 4, 12, 6
 _FULL_HD: tuple[int, int] = (1080, 1920)
 
 _FIRST_DECISION = """
@@ -38,13 +38,7 @@ def cpu_ms(job: Callable[[], object]) -> float:
     return 1000 * (time.process_time() - started)
 
 
-def median_ms(job: Callable[[], object], repeats: int) -> float:
-    """The median CPU time of a job, after one run to warm it."""
-    job()
-    return statistics.median(cpu_ms(job) for _ in range(repeats))
-
-
-def opencv_ms(left: Pixels, right: Pixels) -> float:
+def opencv_job(left: Pixels, right: Pixels) -> Callable[[], object]:
     """matchTemplate on each tile, not counting the conversion to float, padding or peak finding."""
     height, width = left.shape[0] // _GRID[0], left.shape[1] // _GRID[1]
     padded = np.pad(right, ((0, 0), (_SEARCH_PX, _SEARCH_PX)), "reflect").astype(np.float32)
@@ -57,17 +51,25 @@ def opencv_ms(left: Pixels, right: Pixels) -> float:
         for y in range(0, height * _GRID[0], height)
         for x in range(0, width * _GRID[1], width)
     ]
-    return median_ms(lambda: [cv2.matchTemplate(*pair, cv2.TM_CCOEFF_NORMED) for pair in pairs], 5)
+    return lambda: [cv2.matchTemplate(*pair, cv2.TM_CCOEFF_NORMED) for pair in pairs]
 
 
-def phase_ms(left: Pixels, right: Pixels) -> tuple[float, float, float]:
-    """Ours, ours on the same pair turned to a vertical split, and OpenCV's."""
+def phase_ms(left: Pixels, right: Pixels) -> Floats:
+    """[median or least, job]: ours, ours on the pair turned to a vertical split, and OpenCV's.
+
+    They take turns, so that other work on the machine slows all alike.
+    """
     turned = left.T.copy(), right.T.copy()
-    return (
-        median_ms(lambda: measure_phase(left, right), 30),
-        median_ms(lambda: measure_phase(*turned, _GRID[::-1], split="vertical"), 30),
-        opencv_ms(left, right),
+    jobs: tuple[tuple[Callable[[], object], int], ...] = (
+        (partial(measure_phase, left, right), 10),
+        (partial(measure_phase, *turned, _GRID[::-1], split="vertical"), 10),
+        (opencv_job(left, right), 2),
     )
+    times: list[list[float]] = [[], [], []]
+    for _ in range(_TURNS):
+        for (job, repeats), found in zip(jobs, times, strict=True):
+            found.extend(cpu_ms(job) for _ in range(repeats))
+    return np.array([np.percentile(found, (50, 0)) for found in times]).T
 
 
 def module_of(shape: tuple[int, int], outputs: Output, seed: int) -> SimulatedModule:
@@ -125,11 +127,12 @@ def main() -> None:
         ratios.extend([peer_ms / ours_ms] * is_target)
 
     def report_phase(title: str, pairs: list[tuple[Pixels, Pixels]], is_target: bool) -> float:
-        level, upright, peer = np.median([phase_ms(*pair) for pair in pairs], axis=0)
+        median, least = np.median([phase_ms(*pair) for pair in pairs], axis=0)
         size = "{1}x{0}".format(*pairs[0][0].shape)
-        report(f"measure_phase, {title} {size}", level, peer, is_target)
-        report("  split vertically", upright, peer, is_target)
-        return float(peer)
+        for job, name in enumerate((f"measure_phase, {title} {size}", "  split vertically")):
+            report(name, median[job], median[2], is_target)
+            report("    the quickest runs", least[job], least[2])
+        return float(median[2])
 
     if real := pixel_4_pairs():
         report_phase("Pixel 4", real, True)

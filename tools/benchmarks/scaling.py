@@ -1,4 +1,4 @@
-"""Time and peak memory of the commands and the loop's functions, at a usual size and ten times it.
+"""CPU time and peak memory of commands and the loop's functions, at a usual size and ten times it.
 
 Inputs are simulated from seeds that nothing was tuned on. Give names to run only some rows.
 """
@@ -43,7 +43,11 @@ _UNSIZED = (
     "--help",
     "demo",
     "doctor --emulate pi5",
+    "doctor --emulate pi5 --check",
     "capture --emulate pi5 -o out.jpg",
+    "capture --emulate pi5 --fuse",
+    "clip",
+    "export camera.toml -o out.h",
     "hil --rig sim",
     "calibrate --rig sim",
     "assist export -o out.npz",
@@ -69,7 +73,7 @@ def write_inputs(folder: Path, repeats: tuple[int, int]) -> None:
 
 
 def time_commands(wanted: Callable[[str], bool]) -> None:
-    print("| command | usual size | s / peak MB | ten times that |\n|---|---|---|---|")
+    print("| command | usual size | CPU s / peak MB | ten times that |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         warm, *folders = (Path(scratch) / name for name in ("warm", "usual", "large"))
         for folder, repeats in zip((warm, *folders), ((1, 1), *_REPEATS), strict=True):
@@ -77,7 +81,7 @@ def time_commands(wanted: Callable[[str], bool]) -> None:
 
         def cell(line: str, folder: Path) -> str:
             cost = cost_of([sys.executable, "-m", "aftools", *line.split()], folder)
-            return f"{cost.wall_s:.2f} / {cost.peak_mb:.0f}"
+            return f"{cost.cpu_s:.2f} / {cost.peak_mb:.0f}"
 
         for name, (size, line) in _COMMANDS.items():
             if wanted(name):
@@ -120,9 +124,9 @@ def time_functions() -> None:
             tracemalloc.stop()
             times = []
             for _ in range(15):
-                started = time.perf_counter()
+                started = time.process_time()
                 call()
-                times.append(1000 * (time.perf_counter() - started))
+                times.append(1000 * (time.process_time() - started))
             rows.setdefault(name, []).append(f"{statistics.median(times):.2f} / {peak_mb:.1f}")
     print("| function | ms / MB at 1.2 MP | at 12 MP |\n|---|---|---|")
     for name, (_warming, usual, large) in rows.items():
