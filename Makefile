@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-unit lint test-numpy1 bench testbeds clean
+.PHONY: demo test test-unit lint test-numpy1 traces bench testbeds clean
 
 demo: $(VENV)/.core
 	$(BIN)/afcore demo
@@ -26,6 +26,10 @@ test-numpy1:
 		ARGS='$(BOARD_TESTS)'
 
 BOARD_TESTS := tests/afcore tests/afdrivers tests/aftools/cli/test_board_commands.py tests/aftools/cli/test_demo.py
+
+# Renews the controller's reference traces, after a change that is meant to alter its behaviour.
+traces: $(VENV)/.test
+	$(BIN)/python tests/afcore/control/test_traces.py
 
 # Every script runs, and the status says whether any missed its target. BENCH=phase_speed runs one.
 BENCH ?= $(basename $(notdir $(wildcard tools/benchmarks/[a-z]*.py)))

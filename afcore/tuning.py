@@ -44,7 +44,7 @@ class Tuning:
     """Of each other fault of phase: reversed, stuck, random or unrelated to the profile."""
     range_fault_probability: float = 0.1
     """Of an outside range that is of something else, such as glass."""
-    outlier_probability: float = 0.02
+    outlier_probability: float = 0.03
     """Of one reading being junk."""
     moving_probability: float = 0.02
     """Of a subject that moves during a search."""

@@ -219,7 +219,8 @@ class Autofocus:
             if decision := stage.step(now, free=free):
                 return decision
             memory.restless = stage.follower.restless
-            stage = self._begin(stage.seed)
+            tiles, stage = stage.follower.lasting_tiles, self._begin(stage.seed)
+            stage.tiles = tiles
             now = now._replace(camera=memory.camera)
         decision = stage.step(now, self._posterior)
         memory.camera = stage.camera or memory.camera
@@ -439,4 +440,5 @@ def _load_kernels() -> None:
     setup, samples = Setup.over(now.limits, now, None), [Sample.of(now, 0.0, None)]
     policy = Policy(now, setup, samples, Posterior(profile).belief(setup, samples, None), False)
     policy.risk(1)
+    policy.forecast()
     policy.marginal.unseen(policy.seen, now.limits, policy.step, 0.0)

@@ -124,11 +124,12 @@ class LearnedCamera:
             )
         except (KeyError, TypeError) as error:
             raise InputError(f"learned is not what Autofocus.learned gave: {error}") from None
-        sizes = [len(numbers[name]) for name in ("timing", "phase", "phase_sigma")]
-        if sizes != [len(TIMINGS), 3, 3] or not (
+        sizes = [len(numbers[name]) for name in ("phase", "phase_sigma")]
+        if sizes != [3, 3] or not (
             numbers["phase"][1] and sum(numbers["timing"]) and numbers["range_offsets"]
         ):
             raise InputError("learned is not what Autofocus.learned gave: its lists do not fit")
+        same_path &= len(numbers["timing"]) == len(TIMINGS)  # releases differ in their hypotheses
         timing = np.array(numbers["timing"]) / sum(numbers["timing"]) if same_path else fresh.timing
         return replace(
             fresh,

@@ -12,10 +12,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from afcore.control.curve import slopes
-from afcore.control.filters import Reading
 from afcore.control.moment import Moment
 from afcore.control.readings import Sample
 from afcore.control.regimes import NOMINAL_HALF_WIDTH_PX
+from afcore.control.source import Reading
 from afcore.control.sweep import next_stop, sweep_step
 from afcore.frame import Floats
 
@@ -33,7 +33,7 @@ class Climb(NamedTuple):
     values: Floats
     """The logarithm of the contrast at each."""
     asked: Floats
-    """The positions commanded for the frames so far. A lens with steps went to the nearest."""
+    """Positions not to command again, since the lens went to a step that is already known."""
     tolerance: float
     confirmed: bool
     """Whether this frame is a return to the best position."""
@@ -67,7 +67,9 @@ class Climb(NamedTuple):
         ):
             return None
         rounding = math.inf if tuning.lens_step else now.profile.focus_tolerance / 2
-        asked = np.array([s.asked for s in samples if abs(s.asked - s.told) < rounding])
+        shown = [sample.told for sample in samples]
+        futile = [s for n, s in enumerate(samples) if s.told in shown[:n] or not tuning.lens_step]
+        asked = np.array([s.asked for s in futile if abs(s.asked - s.told) < rounding])
         here = len(samples) - 1 in readings and told[-1] == positions[falls.argmin()]
         return cls(
             positions,

@@ -18,8 +18,10 @@ class Visits(NamedTuple):
     """Where the lens is for each sample of a search, by the likeliest timing, in dioptres."""
 
     positions: Floats
+    ends: Floats
+    """Where each exposure ends, which differs if it spans a move. Sweeps count these."""
     slips: Floats
-    """The sigma of each."""
+    """The sigma of each position."""
     sigmas: Floats
     """The same, with the spread of an exposure that spans a move."""
     seen: int
@@ -32,13 +34,20 @@ class Visits(NamedTuple):
         """`path` is the lens model's, and `timing` one of its hypotheses."""
         late = samples[-1].contrast_lens is not samples[-1].lens
         steps = range(1 - late, latency_frames + int(DELAY[timing]))
-        lenses = [sample.contrast_lens for sample in samples] + [path[:, n : n + 2] for n in steps]
+        lenses = [sample.contrast_lens for sample in samples] + [path[:2, n : n + 2] for n in steps]
         (before, after), (_, sigmas) = np.array([lens[..., timing] for lens in lenses]).T.swapaxes(
             0, 1
         )
         blend, move = BLEND[timing], before - after
         spread = math.sqrt(blend * (1 - blend)) * np.abs(move)
-        return cls(after + blend * move, sigmas, sigmas + spread, len(samples), float(after[-1]))
+        return cls(
+            after + blend * move,
+            after,
+            sigmas,
+            sigmas + spread,
+            len(samples),
+            float(path[2, steps.stop, timing]),
+        )
 
 
 class Curve(NamedTuple):
@@ -58,6 +67,8 @@ class Curve(NamedTuple):
     """From `best` to each reading."""
     lower: Floats
     """Whether each reading is clearly less than the highest."""
+    placed: Floats
+    """Whether each reading's position is sure, compared with its distance from `best`."""
 
     @classmethod
     def of(cls, belief: Belief, visits: Visits) -> Self | None:
@@ -86,7 +97,8 @@ class Curve(NamedTuple):
         flat = positions[steady & (falls + 2 * sigmas < min(_PLATEAU, np.ptp(values) / 5))]
         beaten = bool(values.max() - values[-1] > margins[-1] and indices[-1] == visits.seen - 1)
         plateau = float(np.ptp(flat)) if flat.size else 0.0
-        return cls(float(positions[top]), bracket, beaten, plateau, falls, away, lower)
+        placed = visits.sigmas[indices] + visits.sigmas[indices][top] < 0.4 * np.abs(away)
+        return cls(float(positions[top]), bracket, beaten, plateau, falls, away, lower, placed)
 
 
 def slopes(away: Floats, falls: Floats, lower: Floats) -> tuple[float | None, Floats]:

@@ -53,6 +53,8 @@ class Failure(StrEnum):
     NO_DETAIL = "no detail to focus on"
     FAR_LIMIT = "the subject is beyond the far limit"
     NEAR_LIMIT = "the subject is nearer than the near limit"
+    OUTSIDE_RANGE = "focus lies outside the range searched"
+    """On a stack whose positions do not say which way is near."""
     OUT_OF_FRAMES = "no clear focus within the frame budget"
 
 
@@ -80,10 +82,3 @@ class Decision:
     """None unless `track` is on."""
     crop: Window | None = None
     """The part of this frame to keep, so that the view does not breathe as the lens moves."""
-
-
-def limit_failure(subject: float, limits: tuple[float, float], tolerance: float) -> Failure | None:
-    """The failure, if any, for a subject at that position."""
-    if subject < limits[0] - tolerance:
-        return Failure.FAR_LIMIT
-    return Failure.NEAR_LIMIT if subject > limits[1] + tolerance else None

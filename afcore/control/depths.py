@@ -12,6 +12,7 @@ from afcore.measure.consensus import consensus
 _MOST_GROUPS = 4
 _TRIAL_DEPTHS = 96
 LEAST_TILES = 1.4  # fewer may be chance, or the blend at a depth edge
+_CHANCE_SHARE = 0.1  # of tiles that show only noise, about so many agree
 _GAIN_SPREAD = 0.08  # over the field, beyond what the profile says
 
 
@@ -24,6 +25,10 @@ class Group(NamedTuple):
     """How many well-measured tiles it is worth."""
     tiles: Floats
     """How far each tile belongs to it, from 0 to 1."""
+
+    def junk_probability(self, tiles: int) -> float:
+        """Among so many tiles of noise, a few will agree."""
+        return 0.8 * math.exp(-self.support / (_CHANCE_SHARE * tiles))
 
 
 def find_groups(values: Floats, sigmas: Floats, votes: Floats, slack: Floats) -> list[Group]:
@@ -117,4 +122,13 @@ def contrast_groups(
     # Blur that spills in from next door gives a blank tile a false peak, but a faint one.
     detail = np.ptp(values, axis=0)
     votes = detail / (detail + 0.007 * detail.max() + 1e-300) / (1 + (sigmas / width) ** 4)
-    return find_groups(means, sigmas, votes, np.full(means.size, tolerance / 2))
+    groups = find_groups(means, sigmas, votes, np.full(means.size, tolerance / 2))
+    if len(groups) < 2:
+        return groups
+    # A tile that shows some of another depth peaks between the two, so the outermost are purest.
+    middle = sum(g.value * g.support for g in groups) / sum(g.support for g in groups)
+    outward = [np.sign(g.value - middle) * (means - g.value) / tolerance for g in groups]
+    return [
+        g._replace(tiles=g.tiles * np.exp(np.minimum(out, 0)))
+        for g, out in zip(groups, outward, strict=True)
+    ]

@@ -12,11 +12,10 @@ from afcore.control.decision import (
     Mode,
     State,
     Tracking,
-    limit_failure,
 )
 from afcore.control.depths import LEAST_TILES, Group, pick_subject, rivals
 from afcore.control.moment import Moment
-from afcore.control.timing import BLEND, DELAY
+from afcore.control.timing import DELAY, FRACTION
 from afcore.control.track import Track
 from afcore.control.video.approach import Approach
 from afcore.control.video.edges import without_blends
@@ -50,6 +49,8 @@ class Hold:
     """How much noisier readings have proved than their sigmas say, as a ratio of variances."""
     errors: list[float] = field(default_factory=list)
     """Of the last reading, if any."""
+    wild: float | None = None
+    """Where the last reading put the subject, if that was far from where it is held to be."""
     window_jumped: bool = False
     approach: Approach | None = None
     follower: ContrastFollower = field(default_factory=ContrastFollower)
@@ -73,7 +74,8 @@ class Hold:
         if filming and self._by_contrast(now):
             jumped = self.window_jumped and not self.watch.looks_as_sharp(statistics)
             self.window_jumped = False
-            self.follower.proved &= self.held.failure is None
+            if self.held.failure:
+                self.follower.proved, self.follower.restless = False, True
             decision = self.follower.step(now, self.held, new_subject=jumped)
             self.held = decision or self.held
             return decision
@@ -88,7 +90,7 @@ class Hold:
         if self.track and (self.track.moving or not self.hidden_at_once):  # a cut is not motion
             acceleration = profile.tuning.subject_acceleration_px / now.camera.blur_px_per_dioptre
             self.track.advance(seconds, acceleration, 0.05 * now.tolerance)
-        if self.track and readings:
+        if self.track and readings and not self._is_noise(now, self.track, readings):
             patience_s = self._follow(now, self.track, readings, free)
         else:
             patience_s = self._watch(now)
@@ -140,6 +142,25 @@ class Hold:
             for depth, (defocus, doubt) in zip(depths, found, strict=True)
         ]
 
+    def _is_noise(self, now: Moment, track: Track, readings: list[Group]) -> bool:
+        """Whether phase has lost the subject in a picture that looks as it did.
+
+        That is forgiven until two frames agree on where it is, or while only a few tiles answer.
+        """
+        best, last, self.wild = readings[0], self.wild, None
+        weak = best.junk_probability(best.tiles.size) > 0.1
+        for reading in readings[: 1 if weak else None]:
+            margin = now.tolerance + 2 * min(reading.sigma, now.tolerance)
+            if abs(reading.value - track.position()) < margin:
+                return False
+        self.wild = best.value
+        if last is None:
+            news = bool(self.unsettled_s or self.rival_s)
+        else:
+            news = abs(best.value - last) < 2 * now.tolerance
+        change = now.profile.tuning.contrast_change
+        return (weak or not news) and self.watch.looks_the_same(now.statistics, change)
+
     def _follow(self, now: Moment, track: Track, readings: list[Group], free: bool) -> float | None:
         """Returns how long to wait before a new search, or None if all is well."""
         tuning, tolerance, prefer = (
@@ -175,13 +196,13 @@ class Hold:
 
         subject, target = track.position(), self.held.lens_position
         if free and track.moving:
-            latency = now.profile.latency_frames + np.dot(now.camera.timing, DELAY + BLEND)
+            latency = now.profile.latency_frames + np.dot(now.camera.timing, DELAY + FRACTION)
             target = now.reachable(track.position(latency * now.lens.period_s))
         elif free and abs(subject - target) > max(_DEAD_BAND * tolerance, 2 * track.sigma):
             target = now.reachable(subject)
         if track.moving or abs(target - self.held.lens_position) > tolerance:
             self.watch.restart()
-        state, failure = State.FOCUSED, limit_failure(subject, now.limits, _SLACK * tolerance)
+        state, failure = State.FOCUSED, now.limit_failure(subject, _SLACK * tolerance)
         if failure:
             state = State.FAILED
         elif (

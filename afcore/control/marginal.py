@@ -78,18 +78,22 @@ def _unseen(
 
 @exact_kernel
 def sharp_probability(
-    joint: Floats, grid: Floats, path: Floats, blend: Floats, reach: float
-) -> float:
-    """That the lens is within `reach` of the subject from this exposure on, along `path`."""
+    joint: Floats, late: Floats, grid: Floats, path: Floats, before: Floats, blend: Floats,
+    reach: float,
+) -> float:  # fmt: skip
+    """That the lens is within `reach` of the subject from this exposure on, along `path`.
+
+    It is `before` for a `blend` of this exposure, or for all of it with the probability `late`.
+    """
     total = 0.0
     for t in range(joint.shape[0]):
-        positions, slack = path[0, 0 if blend[t] else 1 :, t], reach - path[1, 1, t]
-        low, high = positions.max() - slack, positions.min() + slack
-        for c in range(joint.shape[1] * (low < high)):
-            cell, width = grid[0, c], grid[1, c]
-            total += (
-                joint[t, c]
-                * max(min(high, cell + width / 2) - max(low, cell - width / 2), 0)
-                / width
-            )
+        slack, far, near = reach - path[1, 1, t], path[0, 1:, t].min(), path[0, 1:, t].max()
+        for tardy in (False, True):
+            if tardy or blend[t]:
+                far, near = min(far, before[t]), max(near, before[t])
+            low, high = near - slack, far + slack
+            for c in range(joint.shape[1] * (low < high)):
+                cell, width = grid[0, c], grid[1, c]
+                inside = max(min(high, cell + width / 2) - max(low, cell - width / 2), 0) / width
+                total += joint[t, c] * inside * (late[t, c] if tardy else 1 - late[t, c])
     return total

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afcore.control.camera import LearnedCamera
-from afcore.control.decision import Tracking
+from afcore.control.decision import Failure, Tracking
 from afcore.control.settings import Settings
 from afcore.control.statistics import Statistics
 from afcore.control.timing import BLEND, LensModel
@@ -45,6 +45,15 @@ class Moment(NamedTuple):
     def reachable(self, position: float) -> float:
         """The nearest position within the limits."""
         return min(max(position, self.limits[0]), self.limits[1])
+
+    def limit_failure(self, subject: float, margin: float) -> Failure | None:
+        """The failure, if any, for a subject more than `margin` beyond a limit."""
+        far, near = self.limits
+        if far - margin <= subject <= near + margin:
+            return None
+        if self.profile.tuning.lens_step and not self.profile.has_optics:
+            return Failure.OUTSIDE_RANGE
+        return Failure.FAR_LIMIT if 2 * subject < far + near else Failure.NEAR_LIMIT
 
     def lens_position(self) -> tuple[float, float]:
         """The mean and sigma during this frame, over the timings that the camera may have."""

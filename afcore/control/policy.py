@@ -11,6 +11,7 @@ import numpy as np
 from afcore.control.climb import Climb
 from afcore.control.curve import Curve, Visits
 from afcore.control.decision import Decision, Evidence, Failure, State
+from afcore.control.forecast import Outlook, Rivals
 from afcore.control.marginal import Marginal, sharp_probability
 from afcore.control.moment import Moment
 from afcore.control.posterior import Belief
@@ -20,11 +21,16 @@ from afcore.control.settings import Prefer
 from afcore.control.setup import Setup
 from afcore.control.subject import looks_focused, stray_share
 from afcore.control.sweep import next_stop, sweep_step
-from afcore.control.timing import BLEND, lags
+from afcore.control.timing import BLEND, FRACTION, STEPPERS, lags
 from afcore.frame import Floats
 
+_PROBES = np.array([0, -1.5, 1.5, -3, 3, -5, 5, -8, 8, -13, 13])  # tolerances from the estimate
+_TIMELY = 0.01
 _UNSEEN = 0.15  # exploring goes on while the subject is this likely to be elsewhere
 _FLANK_WIDTHS = 0.75  # a contrast curve is steepest about this far from its peak
+_NEARLY_SURE = 1.5  # times the allowed risk: with no more than that to come, the lens lands
+_TRAVEL_COST = 0.01  # for each tolerance between a probe and the estimate
+_PATIENT_SAMPLES = 9  # after so many, a little more risk of a slightly soft frame is allowed
 _DETAIL, _SURE, _IRREGULAR = 0.9, 0.99, 0.1  # probabilities
 
 
@@ -46,9 +52,10 @@ class Policy:
         self.seen = self.visits.positions[: self.visits.seen]
         self.by_phase = belief.phase_trust > 0.5
         climbing &= belief.phase_responds < 0.5
-        self.climb = Climb.of(samples, belief.readings, now) if climbing else None
+        timely = belief.timing[0] > _TIMELY  # a climb takes each frame's word for where the lens is
+        self.climb = Climb.of(samples, belief.readings, now) if climbing and timely else None
         self.local = (
-            climbing and self.curve is not None and self._swept(self.limits, self.visits.positions)
+            climbing and self.curve is not None and self._swept(self.limits, self.visits.ends)
         )
         """Whether the choice is confined to the highest peak that a sweep has met."""
         self.marginal = Marginal(
@@ -75,6 +82,12 @@ class Policy:
         )
 
     @property
+    def slewing(self) -> bool:
+        """Whether the lens is likely to be a stepper that has yet to reach its command."""
+        timing, lens = self.belief.timing, self.now.lens
+        return bool(timing @ (STEPPERS * (abs(lens.path[2, 1] - lens.resting) > 1e-9)) > 0.5)
+
+    @property
     def scatter(self) -> float:
         """How far contrast strays from frame to frame, as a share."""
         last = list(self.belief.readings.values())[-3:]
@@ -92,38 +105,35 @@ class Policy:
             # Without optics a peak may be of any width, so a blank range is swept twice as finely.
             step = (
                 self.step
-                if self.now.profile.has_optics
-                or not self._swept(self.limits, self.visits.positions)
+                if self.now.profile.has_optics or not self._swept(self.limits, self.visits.ends)
                 else self.step / 2
             )
-            if next_stop(self.limits, self.seen, step) is None:
+            if next_stop(self.limits, self.visits.ends[: self.visits.seen], step) is None:
                 return Decision(self.place, State.FAILED, failure=Failure.NO_DETAIL)
-            stops = self._explore(), next_stop(self.limits, self.visits.positions, step), self.place
+            stops = self._explore(), next_stop(self.limits, self.visits.ends, step), self.place
             return Decision(next(stop for stop in stops if stop is not None), State.SCANNING)
         state, failure = self._verdict()
         target = self.place
         if state is State.SCANNING:
-            target = self._overdriven(
-                self._probe_phase() if self.by_phase else self._probe_contrast()
-            )
+            target = self._probe()
         evidence = Evidence.PHASE if self.by_phase else Evidence.CONTRAST
         return Decision(target, state, *self.estimate, failure=failure, evidence=evidence)
 
     def risk(self, tolerances: float) -> float:
         """The probability that this frame, or one in flight, is further than that from focus."""
         reach = tolerances * self.tolerance
-        sharp = sharp_probability(
-            self.marginal.joint, self.setup.grid, self.now.lens.path, BLEND, reach
-        )
-        before = self.now.lens.path[0, 0, self.belief.timing.argmax()]
-        return 1 - sharp * (1 - self.belief.late * bool(abs(before - self.place) > reach))
+        path, before = self.now.lens.path, self.samples[-1].lens[0, 0]
+        joint, late = self.marginal.joint, self.belief.late
+        return 1 - sharp_probability(joint, late, self.setup.grid, path, before, BLEND, reach)
 
     def _place(self) -> float:
         place, last = self.now.reachable(self.estimate[0]), self.now.lens.heading_for
         # A small change of estimate is not worth a move.
         return (
             last
-            if abs(place - last) < self.tolerance / 5 and last == self.now.reachable(last)
+            if abs(place - last) < self.tolerance / 5
+            and last == self.now.reachable(last)
+            and place not in self.limits
             else place
         )
 
@@ -137,17 +147,17 @@ class Policy:
         heard = any(
             outlier is not None and outlier < 0.5 and sure > _SURE for outlier, sure in sources
         )
-        here = self.now.lens.path[0, 1, belief.timing.argmax()]
-        if abs(here - self.place) > self.tolerance or not heard:
+        # By contrast alone, a lens that trails its commands must have been here a frame earlier.
+        frames = slice(0 if self._trailing and not self.by_phase else 1, 2)
+        here = self.now.lens.path[0, frames, belief.timing.argmax()]
+        if np.abs(here - self.place).max() > self.tolerance or not heard:
             return scanning
         far, near = self.marginal.below(np.add(self.limits, (-self.tolerance, self.tolerance)))
         if max(far, 1 - near) > tuning.lock_probability:
             verdict = self._at_limit(self.place, self.tolerance)
-        elif (
-            self.risk(2) < self._allowed_risk
-            and self.risk(1)
-            < 1 - tuning.lock_probability + self._allowed_risk - tuning.false_lock_probability
-        ):
+        elif self._phase_objects:
+            return scanning
+        elif self.risk(2) < self._allowed_risk and self.risk(1) < self._allowed_risks[0]:
             verdict = State.FOCUSED, None
             if self._one_sided:
                 verdict = self._at_limit(self.place, self.tolerance)
@@ -155,9 +165,25 @@ class Policy:
             return scanning
         return (
             scanning
-            if self._contradicted or not self._swept(self._must_sweep, self.seen)
+            if self._contradicted
+            or self._unseen_slope(self.visits.seen)
+            or not self._swept(self._must_sweep, self.visits.ends[: self.visits.seen])
             else verdict
         )
+
+    @property
+    def _trailing(self) -> bool:
+        """Whether moves may run into the exposure, or have come late."""
+        slow = self.belief.timing @ ((FRACTION > 0) | (lags(self.now.profile) > 0.1))
+        return bool(slow > 0.2 or self.belief.lateness > 1.5 * self.tuning.late_probability)
+
+    @property
+    def _phase_objects(self) -> bool:
+        """Whether this frame's own phase says that it is soft, as when a small move has stuck."""
+        if not (self.by_phase and (reading := self.belief.phase_reading)):
+            return False
+        defocus, sigma = self.now.camera.defocus(reading.value, reading.sigma)
+        return abs(defocus) > self.tolerance + sigma / 2
 
     def _at_limit(self, place: float, tolerance: float) -> tuple[State, Failure | None]:
         """For contrast that rises right up to a limit. Without optics, that may yet be focus."""
@@ -170,20 +196,18 @@ class Policy:
         )
         if at_end and not self.by_phase and (crisp or not self.tuning.overrun_probability):
             return State.FOCUSED, None
-        return State.FAILED, Failure.FAR_LIMIT if sum(
-            self.limits
-        ) > 2 * place else Failure.NEAR_LIMIT
+        return State.FAILED, self.now.limit_failure(place, -math.inf)
 
     def _climb(self, climb: Climb) -> Decision:
         best, pending = self.now.reachable(climb.best), self.now.lens.pending
         target = climb.next_probe(pending, self.limits, self.step)
         verdict: tuple[State, Failure | None] = State.SCANNING, None
-        if target is None and climb.confirmed and all(coming == best for coming in pending):
-            inside = (
-                self.limits[0] + climb.tolerance / 2
-                < climb.best
-                < self.limits[1] - climb.tolerance / 2
-            )
+        # If moves may run into the exposure, only a frame at rest confirms anything.
+        rested = (
+            self.belief.timing[0] > _IRREGULAR or self.samples[-2].told == self.samples[-1].told
+        )
+        if target is None and climb.confirmed and rested and all(x == best for x in pending):
+            inside = 0 < climb.values.argmax() < climb.values.size - 1
             verdict = (
                 (State.FOCUSED, None) if inside else self._at_limit(climb.best, climb.tolerance)
             )
@@ -206,7 +230,11 @@ class Policy:
         if bands and not (self.by_phase or self.now.profile.has_optics) and bands.looks_blurred():
             return True
         sure = self.belief.phase_trust > 1 - self.tuning.false_lock_probability / 4
-        return not sure and self.curve is not None and self.curve.beaten
+        if sure or self.curve is None:
+            return False
+        # A subject beyond a limit is expected to have been sharper out there.
+        beyond = all(x != self.now.reachable(x) for x in (self.curve.best, self.estimate[0]))
+        return self.curve.beaten and not beyond
 
     @cached_property
     def _allowed_risk(self) -> float:
@@ -215,61 +243,89 @@ class Policy:
         if not self.by_phase:
             return risk
         untellable = belief.width > 1.1 * self.step and belief.phase[Phase.STUCK] < risk / 4
-        share = 1.5 if untellable else 0.4 if self._sides(self.seen).all() else 0
+        share = 1.5 if untellable else 0 if self._unseen_slope(self.visits.seen) else 0.4
         return max(risk, share * self.now.camera.offset_doubt)
 
-    def _probe_phase(self) -> float:
-        """Phase is surest in focus. While its offset is in doubt, contrast checks it."""
-        if self.estimate[1] > 1.5 * self.step and (stop := self._explore()) is not None:
-            return stop
-        belief, sides = self.belief, self._sides(self.visits.positions)
-        offset = belief.phase[Phase.OFFSET] > self._allowed_risk
-        if offset and not sides.all() and (len(self.samples) > 1 or self.distance < self._reach):
-            return self._flank(sides, self._reach)
-        unproved = 1 - belief.phase_trust > self._allowed_risk or self._contradicted
-        if not (self.settled and unproved and self.place == self.now.lens.heading_for):
-            return self.place
-        # Phase that may only be stuck shows it in a move too small to see.
-        depths = self.now.statistics.depths
-        slight = depths and not offset and belief.phase[Phase.STUCK] > (1 - belief.phase_trust) / 2
-        return self._flank(
-            sides, max(0.7 * self.tolerance, 3 * depths[0].sigma) if slight else self._reach
+    def _probe(self) -> float:
+        """Where the most is to be learned, or `place` if the frames in flight should do."""
+        place, tolerance = self.place, self.tolerance
+        if not self.by_phase and (stop := self._sweep_stop()) is not None:
+            return self._overdriven(stop)
+        if not self.belief.sources:
+            return place
+        targets, doubts = self.forecast()
+        # Where frames are dropped, a visit in flight may never be seen.
+        dropping = (
+            self.samples[-1].time_s - self.samples[0].time_s
+            > len(self.samples) * self.now.lens.period_s
         )
+        if side := self._unseen_slope(self.visits.seen if dropping else None):
+            away = side * (targets - place)
+            wanted = (away >= min(2.5 * tolerance, away.max())) & (away < 2.5 * self._reach)
+            return float(targets[np.where(wanted, doubts, np.inf).argmin()])
+        stuck = self.settled and self._contradicted and place == self.now.lens.heading_for
+        if doubts[0] < _NEARLY_SURE and not stuck:
+            return float(targets[0])
+        costs = doubts * (1 + _TRAVEL_COST * np.abs(targets - place) / tolerance)
+        costs[0] *= math.inf if stuck else 0.9
+        return float(targets[costs.argmin()])
 
-    def _probe_contrast(self) -> float:
-        planned, place = self.visits.positions, self.place
-        if (
-            self.estimate[1] < 2 * self._reach or not self.now.profile.has_optics
-        ) and self._must_sweep:
-            stop = next_stop(self._must_sweep, planned, self.step)
-        else:
-            stop = None
-        if stop is not None or (not self.local and (stop := self._explore()) is not None):
-            return stop
-        known = np.where(self.visits.slips < self._reach / 3, planned, place)
-        if not (sides := self._sides(known)).all():
-            return self._flank(sides, self._reach)
-        # The samples in flight will narrow the posterior, as if it were that much more tolerant.
-        steady = np.where(self.visits.sigmas < self._reach / 2, planned, place)
-        flanks, seen = (
-            self._sides(steady, None, 1.7),
-            self._sides(steady[: self.visits.seen], None, 1.7),
+    def _sweep_stop(self) -> float | None:
+        """Without phase: a place yet to be seen. A sweep waits until one peak has been located."""
+        located = self.estimate[1] < self._reach / 2 and not self._unseen_slope(None)
+        span = (
+            self._must_sweep if located or self.local or not self.now.profile.has_optics else None
         )
-        gain = math.sqrt(flanks.sum() / seen.sum()) if seen.all() else 3 if flanks.all() else 1
-        edges = self.marginal.below(
-            place + gain * self.tolerance * np.array([-1.9, -0.9, 0.9, 1.9])
-        )
-        likely = (
-            edges[2] - edges[1] > self.tuning.lock_probability
-            and 1 - edges[3] + edges[0] < self._allowed_risk
-        )
-        landed = np.abs(planned - place).min() < self._reach / 3
-        beyond = abs(self.estimate[0] - place) > self.tolerance and self.visits.seen % 4
-        return (
-            place
-            if likely or beyond or (flanks.all() and not landed)
-            else self._flank(flanks, self._reach)
-        )
+        stop = next_stop(span, self.visits.ends, self.step) if span else None
+        return self._explore() if stop is None and not self.local else stop
+
+    def forecast(self) -> tuple[Floats, Floats]:
+        """Some commands, the first of which lands, and the doubt that each would leave."""
+        now, rivals = self.now, Rivals.of(self.marginal.joint, self.setup.grid)
+        targets = np.concatenate([self.place + self.tolerance * _PROBES, rivals.positions[3::5]])
+        targets = np.clip(targets, *self.limits)
+        targets[0] = self._overdriven(self.place)
+        frames = len(self.visits.positions) - self.visits.seen + 2
+        paths = now.lens.paths(targets, frames, now.profile)
+        times_s = [self.samples[-1].time_s + now.lens.period_s * (n + 1) for n in range(frames)]
+        outlooks = [
+            Outlook.of(source, paths, times_s, late=now.statistics.contrast_is_late)
+            for source in self.belief.sources
+        ]
+        return targets, rivals.doubts(outlooks, self.limits, self.tolerance, self._allowed_risks)
+
+    @property
+    def _allowed_risks(self) -> tuple[float, float]:
+        """Beyond one tolerance, and beyond two."""
+        tuning, patience = self.tuning, min(max(len(self.samples) / _PATIENT_SAMPLES, 1), 3)
+        more = self._allowed_risk - tuning.false_lock_probability
+        return (1 - tuning.lock_probability) * patience + more, self._allowed_risk
+
+    def _unseen_slope(self, visits: int | None) -> int:
+        """The side of `place`, -1 or 1, on which the first so many visits have no sample; or 0.
+
+        From one slope, only the model's shape and timing say where a peak of contrast is.
+        """
+        if self.by_phase and not self._checks_offset:
+            return 0
+        away, sigmas = self.visits.positions[:visits] - self.place, self.visits.sigmas[:visits]
+        rested = (self.visits.slips[:visits] < self.tolerance / 2) & (abs(away) < 3 * self._reach)
+        if self.by_phase:  # which shows where the lens is, even as it moves
+            rested, sigmas = abs(away) < 3 * self._reach, 0 * sigmas
+        heading = 1 if self.now.lens.heading_for > self.place else -1
+        for side in (heading, -heading):
+            room = side * (self.limits[side > 0] - self.place)
+            least = min(1.5 * self.tolerance, room - self.tolerance / 2)
+            seen = rested & (side * away - np.minimum(sigmas, room / 4) > least)
+            if room > self.tolerance and not seen.any():
+                return side
+        return 0
+
+    @property
+    def _checks_offset(self) -> bool:
+        """Whether phase may be offset, and contrast can tell."""
+        doubted = self.now.camera.offset_doubt > self.tuning.false_lock_probability
+        return doubted and self.belief.width <= 1.1 * self.step
 
     def _explore(self) -> float | None:
         """A likely place that no sample is close to."""
@@ -317,32 +373,11 @@ class Policy:
             max(1.1 * self.step, 2 * self.tolerance),
         )
 
-    def _sides(self, visited: Floats, reach: float | None = None, most: float = 2.2) -> Floats:
-        """How many visits lie on each slope. At a limit, both points are on the one slope."""
-        reach, counts = reach or self._reach, np.zeros(2)
-        for side, slope in enumerate(self._slopes(reach)):
-            shares = (visited - self.place) / (slope - self.place + 1e-12)
-            counts[side] = np.count_nonzero((shares > 0.5) & (shares < most))
-        return counts
-
-    def _slopes(self, reach: float) -> tuple[float, float]:
-        (far, near), place = self.limits, self.place
-        low = place - reach if place - far > reach / 4 else place + 0.5 * reach
-        high = place + reach if near - place > reach / 4 else place - 0.5 * reach
-        return self.now.reachable(low), self.now.reachable(high)
-
-    def _flank(self, counts: Floats, reach: float) -> float:
-        """The slope with fewer samples, or else the nearer one."""
-        last = self.now.lens.heading_for
-        return min(
-            zip(counts, self._slopes(reach), strict=True),
-            key=lambda side: (side[0], abs(side[1] - last)),
-        )[1]
-
     def _overdriven(self, target: float) -> float:
         """A slow lens is sent past its target for a frame, so that it arrives in one."""
         start, timing = self.visits.next_start, self.belief.timing
-        shares = lags(self.now.profile) + (0 if target == self.place else BLEND / 2)
+        shares = lags(self.now.profile)
+        shares += 0 if target == self.place else FRACTION / 2 * (1 - shares)
         lag = float(shares[timing.argmax()] if timing[0] > 0.3 else timing @ shares)
         if lag * abs(target - start) < self.tolerance / 4 or self.estimate[1] > 2 * self.step:
             return target

@@ -11,19 +11,21 @@ import numpy as np
 
 from afcore.control import regimes
 from afcore.control.camera import LearnedCamera
-from afcore.control.filters import Reading, Source
+from afcore.control.filters import CELLS
 from afcore.control.marginal import Marginal
 from afcore.control.readings import Contrast, Sample, contrast_readings, phase_reading
 from afcore.control.regimes import Phase
 from afcore.control.setup import Setup
+from afcore.control.source import Reading, Source
 from afcore.frame import Floats
 from afcore.profile import CameraProfile
 
 _FIRST_SIGMA, _CLEAR_SIGMA = 0.22, 0.15  # of a band's logarithm: to be read at all, and to steer by
 _NEGLIGIBLE = 2e-5  # a hypothesis is dropped once the samples have put these odds against it
 _LATE_PRIOR_FRAMES = 2
-_JUMP_SIGMA = 0.7
+_JUMP_SIGMA = 0.5
 _FOREIGN_SIGMA = 0.7
+_BANDS_SHARING = 2.0  # a frame's bands all have the same error of the lens's position
 _LOG_SPREAD = 6.0  # over which a junk focus value may fall
 
 
@@ -48,11 +50,17 @@ class Belief(NamedTuple):
     """The probability that its curve is not one plain peak."""
     peaked: bool
     """Whether it is surely highest in focus."""
+    phase_reading: Reading | None
+    """This frame's."""
     phase_outlier: float | None
     """The probability that this frame's phase is junk. None without a reading."""
     contrast_outlier: float | None
-    late: float
-    """The probability that this frame still shows the lens where it was before."""
+    late: Floats
+    """[timing, cell]: the probability that this frame still shows the lens where it was before."""
+    lateness: float
+    """The probability that a command comes late."""
+    sources: list[Source]
+    """Those that this frame has a reading for."""
 
     @property
     def phase_trust(self) -> float:
@@ -83,23 +91,30 @@ class Posterior:
             self._phase_regimes = regimes.phase_regimes(profile, camera)
         self._setup, self._count = setup, 0
         self._floors = _NEGLIGIBLE * np.array(camera.timing)
-        self._lateness = np.full(len(camera.timing), profile.tuning.late_probability)
+        self._lateness = np.full(
+            (len(camera.timing), CELLS), profile.tuning.late_probability, np.float32
+        )
         self._late = self._lateness.copy()
         self._joint = np.outer(camera.timing, setup.prior).astype(np.float32)
-        self._phase.reset(self._phase_regimes, (0, 0, 0), 2 * np.ptp(profile.lens_range))
         by_bands = setup.subject.contrast is Contrast.BANDS
+        sharing = _BANDS_SHARING if by_bands and setup.coarse else 1
+        travel = float(np.ptp(profile.lens_range))
+        self._phase.reset(self._phase_regimes, (0, 0, 0), 2 * travel, sharing=sharing)
         self._curves = self._bands if by_bands else self._values
         value_width = (
             regimes.VALUE_WIDTH_PX if profile.has_optics else regimes.NOMINAL_HALF_WIDTH_PX / 1.5
         )
         widths = regimes.BAND_WIDTHS_PX if by_bands else (value_width,)
         self._widths = [width / camera.blur_px_per_dioptre for width in widths]
+        by_pixels = setup.subject.contrast is not Contrast.VALUE
+        values = regimes.PIXEL_VALUE_REGIMES if by_pixels else regimes.VALUE_REGIMES
         for source, width in zip(self._curves, widths, strict=True):
             source.reset(
-                source.regimes,
+                source.regimes if by_bands else values,
                 [width * dip for dip in regimes.DIP_WIDTHS],
                 _LOG_SPREAD,
                 camera.blur_px_per_dioptre,
+                sharing,
             )
         self._waiting: list[list[Reading]] = [[] for _ in widths]
         self._readings: list[dict[int, Reading]] = [{} for _ in widths]
@@ -128,12 +143,13 @@ class Posterior:
                     band = readings, self._widths[number], noise, irregular, sign > 0.9
         phase = self._phase.probabilities(joint) if self._phase.readings else np.zeros(len(Phase))
         timing = joint.sum(axis=1, dtype=float)
+        heard = self._phase in self._spoke
         curves = [s.outlier for s in self._spoke if s is not self._phase]
         return Belief(
             joint, timing, phase, 1 - float(blank), *band,
-            self._phase.outlier if self._phase in self._spoke else None,
+            self._phase.last if heard else None, self._phase.outlier if heard else None,
             float(np.mean(sorted(curves)[-2:])) if curves else None,
-            float(timing @ self._late),
+            self._late, float((self._lateness * joint).sum()), self._spoke,
         )  # fmt: skip
 
     def phase_coefficients(self, belief: Belief, regime: int) -> tuple[Floats, Floats]:
@@ -144,7 +160,9 @@ class Posterior:
         """Whether a band's highest reading is of detail. Noise is stronger in finer bands."""
         index, best = max(self._readings[band].items(), key=lambda item: item[1].value)
         if len(self._curves) == 1:
-            return best.sigma < _CLEAR_SIGMA and (blank < 0.3 or not self._profile.has_optics)
+            # One frame's sigma may be that of a jolt, or of the breathing in a long move.
+            top = [r.sigma for r in self._readings[band].values() if r.value > best.value - 1]
+            return min(top) < _CLEAR_SIGMA and (blank < 0.3 or not self._profile.has_optics)
         noise_like = band == 0 and best.value > self._readings[1][index].value
         return best.sigma < _CLEAR_SIGMA and blank < 0.3 and not noise_like
 
@@ -185,7 +203,9 @@ class Posterior:
     def _update(self, source: Source, setup: Setup, reading: Reading, *, now: bool = True) -> None:
         """What one reading shows of its frame, that it is late or junk, is the next one's prior."""
         tuning, bands = self._profile.tuning, [s for s in self._spoke if s is not self._phase]
-        outlier = max([tuning.outlier_probability] + [band.outlier / 3 for band in bands])
+        outlier = max(
+            [tuning.outlier_probability, reading.junk] + [band.outlier / 3 for band in bands]
+        )
         late = self._late if now else self._lateness.copy()
         source.update(self._joint, self._floors, setup.grid, reading, outlier, late)
         if now:

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from afcore.control.filters import Reading
 from afcore.control.moment import Moment
 from afcore.control.regimes import BAND_WIDTHS_PX, FLICKER_HZ
+from afcore.control.source import Reading, Source
 from afcore.control.statistics import Statistics, phase_depths
 from afcore.frame import DefocusMap, Floats
 from afcore.jit import exact_kernel
@@ -18,8 +18,8 @@ from afcore.profile import CameraProfile
 
 _VISIBLE_SIGMAS = 3.0
 _FAINTEST_DETAIL = 2e-5  # less is shading, or the sensor's own pattern
-_JITTER, _DRIFT = 0.5, 0.5  # the parts of the tiles' disagreement that pass, and that last
-_PAN_DRIFT = 0.005  # for each pixel of other content that motion brings into the ROI
+_JITTER, _DRIFT = 0.35, 0.7  # the parts of the tiles' disagreement that pass, and that last
+_PAN_DRIFT = 0.01  # for each pixel of other content that motion brings into the ROI
 _SATURATION_DRIFT = 3.0  # for a change in the saturated share of the ROI
 _GRADIENT_ENERGY = 0.3 ** np.arange(len(BAND_WIDTHS_PX))  # each band's part in it
 
@@ -54,7 +54,7 @@ class Sample:
             speed_px = 1.2 * moved * lens.period_s / lens.elapsed_s
             speed_px = (speed_px + last.speed_px) / 2 if last.time_s else speed_px
         shutter = min((statistics.exposure_s or lens.period_s / 2) / lens.period_s, 1)
-        path = lens.path[:, :2].copy()
+        path = lens.exposure(now.profile)
         earlier = (
             (last.lens if last else path[:, [0, 0]].copy()) if statistics.contrast_is_late else None
         )
@@ -79,7 +79,9 @@ class Contrast(StrEnum):
 
     BANDS = "bands"
     VALUE = "value"
-    """As one focus value. So are pixels without optics, as the bands' widths are unknown."""
+    """As one focus value, the ISP's or the user's."""
+    ENERGY = "energy"
+    """As one value from the bands. Without optics, their widths are unknown."""
     LAMPS = "lamps"
     """By the saturated area, which is least in focus."""
 
@@ -112,8 +114,33 @@ def phase_reading(sample: Sample, subject: Subject, profile: CameraProfile) -> R
         depths = phase_depths(DefocusMap(phase.defocus, sigma, None, phase.overlap), profile)
     if not depths:
         return None
-    times = sample.time_s, sample.time_s**2
-    return Reading(depths[0].value, depths[0].sigma, sample.lens, regressors=times)
+    count = depths[0].tiles.size if tiles is None else max(int((tiles > 0.2).sum()), 8)
+    junk = depths[0].junk_probability(min(count, depths[0].tiles.size))
+    return Reading(
+        depths[0].value,
+        depths[0].sigma,
+        sample.lens,
+        regressors=motion_terms(sample.time_s),
+        junk=junk,
+    )
+
+
+def regressors_at(source: Source, time_s: float) -> tuple[float, ...]:
+    """Those that a coming reading of `source` will have, if the exposure stays as it is."""
+    if not source.widths[0]:
+        return motion_terms(time_s)
+    return (source.last.exposure, *(flicker_terms(time_s) if source.last.regressors[1:] else ()))
+
+
+def motion_terms(time_s: float) -> tuple[float, ...]:
+    """The regressors of phase."""
+    return time_s, time_s**2
+
+
+def flicker_terms(time_s: float) -> tuple[float, ...]:
+    """The regressors of a focus value, after its exposure."""
+    turns = [math.tau * hertz * time_s for hertz in FLICKER_HZ]
+    return tuple(wave(turn) for turn in turns for wave in (math.cos, math.sin))
 
 
 def contrast_readings(
@@ -123,60 +150,73 @@ def contrast_readings(
 
     `first` sets the exposure, and `last` is the sample with contrast before this one.
     """
-    bands, found, kind = sample.statistics.bands, sample.statistics.contrast, subject.contrast
+    statistics, kind = sample.statistics, subject.contrast
+    bands, found = statistics.bands, statistics.contrast
     if found is None or (bands is None and kind is not Contrast.VALUE):
         return []
-    if bands is None and sample.statistics.depths and subject.tiles is not None:
+    if bands is None and statistics.depths and subject.tiles is not None:
         return []  # an ISP's regions straddle the depths that phase tells apart
     before = last.statistics.contrast if last else None
-    before = found if before is None or before.shape != found.shape else before
+    both = np.array([found, found if before is None or before.shape != found.shape else before])
     if bands and kind is Contrast.LAMPS:
-        found = before = np.array([[[1 / (bands.clipped.mean() + 1e-9)]], [[0]]])
-    elif bands and kind is Contrast.VALUE:
-        found, before = ((each @ _GRADIENT_ENERGY)[..., None] for each in (found, before))
-    weights, drift = subject.weights(found.shape[1]), _PAN_DRIFT * sample.speed_px
-    shares = sample.statistics.weights
+        both = np.array(2 * [[[[1 / (bands.clipped.mean() + 1e-9)]], [[0]]]])
+    elif bands and kind is Contrast.ENERGY:
+        both = (both @ _GRADIENT_ENERGY)[..., None]
+    weights, drift = subject.weights(both.shape[2]), _PAN_DRIFT * sample.speed_px
+    shares = statistics.weights
     if subject.tiles is None and shares is not None and shares.size == weights.size:
-        weights = weights * shares / shares.max()
+        weights = weights * (shares / shares.max()) ** 3  # the heaviest leads, or depths blend
     if bands and kind is not Contrast.LAMPS:
         # Saturation keeps the frame's brightness from following the exposure, but not these tiles'.
-        own = weights @ bands.brightness / weights.sum() + bands.level / 50
-        found, before = ((bands.level / own) ** 2 * each for each in (found, before))
-        if last and (earlier := last.statistics.bands) and earlier.clipped.size == weights.size:
-            drift += (
-                _SATURATION_DRIFT * abs(weights @ (bands.clipped - earlier.clipped)) / weights.sum()
-            )
-    pooled = _pool(found, before, weights, _FAINTEST_DETAIL * bool(bands)).tolist()
-    shakes = _shake(sample)
-    regressors: tuple[float, ...] = ()
-    if kind is not Contrast.BANDS:
-        exposure = math.log(abs(sample.statistics.exposure / first.statistics.exposure) + 1e-9)
-        turns = [math.tau * hertz * sample.time_s for hertz in FLICKER_HZ]
-        flicker = (wave(turn) for turn in turns for wave in (math.cos, math.sin))
-        regressors = (0.0 if bands else exposure, *flicker)
+        both *= (bands.level / (weights @ bands.brightness / weights.sum() + bands.level / 50)) ** 2
+        drift += _saturation_drift(statistics, last.statistics, weights) if last else 0.0
+    if bands:
+        pooled = _pool(both[0], both[1], weights, _FAINTEST_DETAIL)
+    else:  # by amplitude, so that one bright edge does not rule as it enters or leaves
+        both = np.sign(both) * np.sqrt(np.abs(both))
+        pooled = _pool(both[0], both[1], weights, 0.0) * (2, 1, 2, 1, 1)
+    exposure = 0.0 if bands else _log_gain(statistics, first.statistics)
+    flicker = () if kind is Contrast.BANDS else flicker_terms(sample.time_s)
+    rows = zip(pooled.tolist(), _shake(sample), strict=False)
     return [
         Reading(
             value, math.hypot(sigma, _JITTER * stray, shake), sample.contrast_lens,
-            drift=math.hypot(_DRIFT * stray, drift), regressors=regressors or (fall,),
-            censored=censored > 0,
+            drift=math.hypot(_DRIFT * stray, drift), exposure=exposure,
+            regressors=(fall if bands else exposure, *flicker),
+            censored=value <= floor, floor=floor,
         )
-        for (value, sigma, stray, fall, censored), shake in zip(pooled, shakes, strict=False)
+        for (value, sigma, stray, fall, floor), shake in rows
         if math.isfinite(value)
     ]  # fmt: skip
+
+
+def _log_gain(now: Statistics, before: Statistics) -> float:
+    return math.log(abs(now.exposure / before.exposure) + 1e-9)
+
+
+def _saturation_drift(now: Statistics, before: Statistics, weights: Floats) -> float:
+    """Saturation hides other detail as its area changes, and at each exposure."""
+    if not (now.bands and before.bands) or before.bands.clipped.size != weights.size:
+        return 0.0
+    clipped, earlier = now.bands.clipped, before.bands.clipped
+    if not (area := max(clipped.sum(), earlier.sum()) / weights.size):
+        return 0.0
+    grown = abs(weights @ (clipped - earlier)) / weights.sum()
+    return float(_SATURATION_DRIFT * grown + abs(_log_gain(now, before)) * min(20 * area, 1))
 
 
 def _shake(sample: Sample) -> list[float]:
     """Each band's sigma from motion: it blurs the fine ones unevenly, and aliases the coarse."""
     aliasing = min(sample.speed_px / 4, 1) * 0.005
     return [
-        math.hypot(0.55 * math.log1p((0.8 * sample.smear_px / width) ** 2), aliasing * width)
+        math.hypot(0.6 * math.log1p((0.8 * sample.smear_px / width) ** 2), aliasing * width)
         for width in BAND_WIDTHS_PX
     ]
 
 
 @exact_kernel
 def _pool(now: Floats, before: Floats, weights: Floats, faintest: float) -> Floats:
-    """For each band: the tiles' log contrast, its sigma, their disagreement, and if it is censored.
+    """For each band: the tiles' log contrast, its sigma, their disagreement, and its floor.
 
     Defocus changes all tiles alike. So far as they disagree on the change since `before`, the
     content has moved, or the noise is more than the frame showed.
@@ -187,8 +227,9 @@ def _pool(now: Floats, before: Floats, weights: Floats, faintest: float) -> Floa
         value, last = values.sum(), earlier.sum()
         sigma = math.sqrt(((weights * now[1, :, band]) ** 2).sum())
         floor = _VISIBLE_SIGMAS * sigma + faintest * weights.sum()
+        pooled[band, 4] = math.log(floor) if faintest else -100.0
         if faintest and value < floor:
-            pooled[band] = math.log(floor), sigma / floor, 0.0, 0.0, 1.0
+            pooled[band, :2] = pooled[band, 4], sigma / floor
             continue
         pooled[band, 0], pooled[band, 1] = (
             math.copysign(1, value) * np.log(abs(value)),

@@ -8,7 +8,7 @@ symmetry about the subject is taken for granted.
 from enum import IntEnum
 
 from afcore.control.camera import LearnedCamera
-from afcore.control.filters import Regime
+from afcore.control.source import Regime
 from afcore.profile import CameraProfile
 
 BAND_WIDTHS_PX = (4.2, 7.2, 12.5, 23.0)
@@ -66,37 +66,51 @@ def _curve(
 
 
 def _band_regimes(noise: float) -> list[Regime]:
-    disc = _curve(_DISC, (0.3, 0.6, 0.7), 0.005)
-    floored = _curve((1.0, 1.2, 0.5), (0.7, 1.5, 1.5)) | _LAG
+    disc = _curve((1.5, 3.8, 4.2), (0.3, 0.6, 0.7))
+    floored = _curve((1.0, 1.8, 1.2), (0.7, 1.5, 1.5)) | {5: (0.7, 0.3)}
+    lobed = _curve(_DISC, (1.2, 2, 2)) | {5: (0.2, 0.4)}
     return [
         Regime(0.15, {0: _PEAK} | _LAG, noise=noise, drift=0.015),
-        Regime(0.6, disc, 0.1, noise, 0.05, sign=1, lobes=0.04),
+        Regime(0.6, disc, 0.1, noise, 0.05, drift=0.008, sign=1, lobes=0.04),
         # A soft lens, or noise that an ISP has smoothed into a floor under the detail.
-        Regime(0.25, floored, 0.4, 1.5 * noise, 0.08, sign=1, lobes=0.08),
+        Regime(0.5, floored, 0.4, 1.5 * noise, 0.08, drift=0.015, sign=1, lobes=0.15),
         # Stripes, which have false peaks, or motion that blurs some frames.
-        Regime(0.1, _curve(_DISC, (1.2, 2, 2)) | {5: (0.2, 0.4)}, 0.3, 0.08, 0.05, 0.03, 1, 0.3),
+        Regime(0.2, lobed, 0.3, 0.08, 0.05, drift=0.05, sign=1, lobes=0.3),
     ]
 
 
-BAND_REGIMES = tuple(_band_regimes(noise) for noise in (0.015, 0.015, 0.02, 0.03))
+BAND_REGIMES = tuple(_band_regimes(noise) for noise in (0.03, 0.03, 0.04, 0.06))
 """For each band. Here and in `VALUE_REGIMES`, the first regime is a picture with no detail."""
 
-_POWER = {_EXPOSURE: (1.5, 0.7)}  # an ISP's value grows as some power of the exposure
-_STRONG = _curve((0.5, 1.7, 0.7), (0.35, 1.0, 1.7)) | _POWER
-VALUE_REGIMES = [
-    Regime(0.15, {0: _PEAK} | _POWER, noise=0.012, drift=0.003),
-    Regime(0.45, _STRONG, 0.45, 0.008, 0.04, sign=1, lobes=0.05),
-    # A faint peak on a floor of noise; then a held camera, a carried one, and stripes.
-    Regime(
-        0.15, _curve((0.08, 0.08, 0), (0.06, 0.1, 0.05), 5e-4) | _POWER, 0.7, 0.01, 0.08, sign=1
-    ),
-    Regime(0.15, _STRONG, 0.45, 0.04, 0.05, 0.025, sign=1, lobes=0.05),
-    Regime(0.04, _STRONG, 0.45, 0.12, 0.05, 0.05, sign=1),
-    Regime(0.03, _curve((1.5, 5.0, 0.0), (1.5, 3.0, 3.0)) | _POWER, 0.3, 0.02, sign=1, lobes=0.4),
-    # Saturated lamps grow with defocus, and make a valley of the peak.
-    Regime(0.02, _curve((-0.6, -1.0, 0.0), (0.4, 0.8, 1.5)) | _POWER, 0.4, 0.02, 0.08, sign=-1),
-    *(
-        Regime(0.03, _STRONG | {term: (0, 0.25), term + 1: (0, 0.25)}, 0.45, 0.035, 0.05, 0.025, 1)
-        for term in (_FLICKER, _FLICKER + 2)
-    ),
-]
+_POWER = {_EXPOSURE: (1.7, 0.7)}  # an ISP's value grows as some power of the exposure
+
+
+def _value_regimes(first: dict[int, tuple[float, float]]) -> list[Regime]:
+    """`first` is the prior of the first regressor."""
+    strong = _curve((0.5, 1.7, 1.3), (0.35, 1.0, 1.7), 0.001) | first
+    faint = _curve((0.12, 0.08, 0), (0.06, 0.1, 0.05), 5e-4) | first
+    lobed = _curve((1.5, 5.0, 0.0), (1.5, 3.0, 3.0)) | first
+    valley = _curve((-0.6, -1.0, 0.0), (0.4, 0.8, 1.5)) | first
+    flickers = [strong | {k: (0, 0.25), k + 1: (0, 0.25)} for k in (_FLICKER, _FLICKER + 2)]
+    return [
+        Regime(0.15, {0: _PEAK} | first, noise=0.012, drift=0.003),
+        Regime(0.45, strong, 0.45, 0.007, 0.03, sign=1, lobes=0.04),
+        # A faint peak on a floor of noise; then a held camera, a carried one, and stripes.
+        Regime(0.15, faint, 0.7, 0.01, 0.08, sign=1),
+        Regime(0.15, strong, 0.45, 0.03, 0.035, drift=0.025, sign=1, lobes=0.04),
+        Regime(0.04, strong, 0.45, 0.12, 0.035, drift=0.05, sign=1),
+        Regime(0.03, lobed, 0.3, 0.02, sign=1, lobes=0.4),
+        # Saturated lamps grow with defocus, and make a valley of the peak.
+        Regime(0.02, valley, 0.4, 0.02, 0.08, sign=-1),
+        # Mains flicker, whose phase wanders: on a steady camera, and on a held one.
+        *(
+            Regime(0.05, terms, 0.45, noise, 0.035, drift=drift, sign=1, wander=0.022)
+            for terms in flickers
+            for noise, drift in ((0.012, 0.003), (0.04, 0.025))
+        ),
+    ]
+
+
+VALUE_REGIMES = _value_regimes(_POWER)
+PIXEL_VALUE_REGIMES = _value_regimes({5: (0.3, 0.5)})
+"""For a focus value that is taken from pixels, which may have been denoised over time."""

@@ -7,17 +7,22 @@ import numpy as np
 
 from afcore.control.camera import LearnedCamera
 from afcore.control.curve import slopes
-from afcore.control.decision import Decision, Evidence, Failure, State, limit_failure
+from afcore.control.decision import Decision, Evidence, Failure, State
 from afcore.control.depths import Group
 from afcore.control.hold import Hold
 from afcore.control.moment import Moment
 from afcore.control.policy import Policy
 from afcore.control.posterior import Posterior
-from afcore.control.readings import Sample
+from afcore.control.readings import Sample, Subject
 from afcore.control.regimes import NOMINAL_HALF_WIDTH_PX, Phase
 from afcore.control.settings import Prefer
 from afcore.control.setup import Setup
-from afcore.control.subject import contrast_depths, with_contrast_kind, with_preferred_tiles
+from afcore.control.subject import (
+    contrast_depths,
+    possible_depths,
+    with_contrast_kind,
+    with_preferred_tiles,
+)
 from afcore.control.track import Track
 from afcore.control.verdict import conclude
 from afcore.control.watch import ContrastWatch
@@ -40,8 +45,10 @@ class Search:
     seed: float | None = None
     """Where the subject is thought to be."""
     extensible: bool = True
-    """Whether a peak that proves narrower than thought earns more frames."""
-    earned: int = 0
+    """Whether a narrow peak or a slow lens earns more frames."""
+    tiles: Floats | None = None
+    """Where in the ROI the subject was, if this search is for the same one."""
+    earned: float = 0
     frames: int = 0
     began_at: float = 0.0
     setup: Setup | None = None
@@ -78,7 +85,10 @@ class Search:
 
     def _seek(self, now: Moment, posterior: Posterior) -> Decision:
         if self.setup is None or self.hold or len(self.samples) >= _MOST_SAMPLES:
-            self.setup, self.samples, self.hold = Setup.over(now.limits, now, self.seed), [], None
+            self.setup = replace(
+                Setup.over(now.limits, now, self.seed), subject=Subject(self.tiles)
+            )
+            self.samples, self.hold = [], None
         self.time_s = self.time_s + now.lens.elapsed_s if self.samples else 0.0
         decision = Decision(now.reachable(now.lens.heading_for), State.SCANNING)
         if now.statistics.phase is None and now.statistics.contrast is None:
@@ -94,6 +104,9 @@ class Search:
             policy = self._policy(now, self.setup, posterior)
         if policy.climb and policy.climb.tolerance < now.tolerance / 4:
             self.earned = self.extensible * self.max_frames
+        # A stepper's travel is not the search's fault.
+        if self.extensible and policy.slewing:
+            self.earned = max(min(self.earned + 0.7, self.max_frames), self.earned)
         decision = policy.decide()
         if decision.subject is None:
             return self._by_range(now, decision)
@@ -134,19 +147,23 @@ class Search:
             return replace(setup, first_contrast=count - 1 + switched, foreign=())
         if not setup.coarse and belief.phase_responds < 0.5 and now.statistics.bands:
             return replace(setup, coarse=True)
-        subject = with_preferred_tiles(setup.subject, now, *self._depths(policy))
-        if subject is not setup.subject:
-            return replace(setup, subject=subject)
+        if self.tiles is None:
+            subject = with_preferred_tiles(setup.subject, now, *self._depths(policy))
+            if subject is not setup.subject:
+                return replace(setup, subject=subject)
         return setup if policy.climb else self._closer(policy)
 
     def _light_switched(self, policy: Policy) -> bool:
         """Noise rules the finest detail, and changes with the light in ways that an ISP hides."""
         last = [sample.statistics for sample in policy.samples[-2:]]
         if policy.now.statistics.bands is not None:
-            levels = [
-                each.bands.level for each in last if each.bands and not each.bands.clipped.any()
-            ]
-            return len(levels) > 1 and max(levels) > _LIGHT_SWITCH * min(levels)
+            tiles = [each.bands.brightness + 1e-30 for each in last if each.bands]
+            if len(tiles) < 2 or tiles[0].size != tiles[1].size:
+                return False
+            # Blur spreads a lamp's light over some of the tiles. A switch changes nearly all.
+            ratios = np.sort(tiles[1] / tiles[0])
+            some = ratios.size // 5
+            return bool(ratios[some] > _LIGHT_SWITCH or ratios[-1 - some] < 1 / _LIGHT_SWITCH)
         # Stripes can change a focus value as much, so this is believed only once.
         levels = [abs(each.sharpness) for each in last if each.sharpness]
         unexplained = (
@@ -174,7 +191,8 @@ class Search:
         sign = int(math.copysign(1, now.camera.phase[1])) * (
             int(against < 0.1) - int(against > 0.9)
         )
-        return [sample.statistics.depths for sample in self.samples[-3:]], sign, now.tolerance
+        views = [possible_depths(sample, now.profile, sign) for sample in self.samples[-3:]]
+        return views, sign, now.tolerance
 
     def _closer(self, policy: Policy) -> Setup:
         """With finer cells about the subject and, without optics, the peak's own width."""
@@ -183,7 +201,7 @@ class Search:
             beaten = not policy.by_phase and policy.settled and policy.curve and policy.curve.beaten
             self.contradictions = self.contradictions + 1 if beaten else 0
         if policy.local and (curve := policy.curve):
-            half_width, own = slopes(curve.away, curve.falls, curve.lower)
+            half_width, own = slopes(curve.away * curve.placed, curve.falls, curve.lower)
             indices = zip(policy.belief.readings, own, strict=True)
             foreign = tuple(setup.first_contrast + i for i, is_own in indices if not is_own)
             setup = setup if foreign == setup.foreign else replace(setup, foreign=foreign)
@@ -214,7 +232,7 @@ class Search:
         place = now.lens.heading_for if abs(place - now.lens.heading_for) < tolerance / 2 else place
         decision = Decision(place, State.SCANNING, subject, sigma, evidence=Evidence.RANGE)
         if blank and now.sure_range and now.lens_within(place, 0.7 * tolerance) > _ARRIVED:
-            failure = limit_failure(subject, now.limits, tolerance)
+            failure = now.limit_failure(subject, tolerance)
             decision = replace(
                 decision, state=State.FAILED if failure else State.FOCUSED, failure=failure
             )

@@ -24,6 +24,7 @@ ContrastMeasure = Callable[[Pixels], float]
 _MOST_TILES = (4, 6)
 _TILES_OF_SEVERAL = (2, 3)  # the fewest and most each way, in one of several windows
 _LEAST_TILE_PX = 32
+_RIM_PX, _SMALL_TILES = 6, 4
 _MOST_RANGE_CELLS = 48
 _ONE_VIEW_PIXELS = 100_000  # with so many, a second view adds only time
 _USUAL_DISPARITY_PER_BLUR = 0.3
@@ -165,6 +166,14 @@ class Meter:
         views = (frame.left, frame.right) if frame.image is None else (frame.image,)
         crops = [v[window.slices(v.shape, LEAST_WINDOW_PX)] for v in views if v is not None]
         contrast = None if strategy is Strategy.PDAF else self._focus(frame, crops, grid, window)
+        if isinstance(contrast, Bands) and contrast.noise.size <= _SMALL_TILES:
+            # Detail that lies only on a small ROI's rim has spilt in from a blurred neighbour.
+            rim = min(_RIM_PX, min(crops[0].shape) // 8)
+            inner = self._bands(
+                [c[rim : -rim or None, rim : -rim or None] for c in crops], grid, frame.gain
+            )
+            if inner and inner.looks_blank() and not contrast.looks_blank():
+                contrast, phase = inner, phase and DefocusMap(phase.defocus, phase.sigma + np.inf)
         # A range needs positions that are real dioptres.
         ranges = frame.range if strategy is Strategy.HYBRID and profile.has_optics else None
         return Statistics(

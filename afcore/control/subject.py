@@ -15,7 +15,10 @@ from afcore.profile import CameraProfile
 
 _LAMP_SWELL = 2.0  # the growth in saturated area that tells of lamps,
 _LAMP_LIGHT = 1.15  # and that in light
+_STILL_PX = 4.0  # a frame
 _CRISP = 1.5  # times the least fineness
+_MOST_GAIN = 1.3  # times the profile's
+_NARROWBAND = 4.0  # times the next band: a picture with one such band has few frequencies
 _STRAY_SLOPE = 0.12  # in the logarithm of contrast, from the peak to a flank
 _SAME_TILES, _WITHIN = 0.6, 0.8
 _LEAST_POSITIONS = 4
@@ -28,7 +31,8 @@ def with_contrast_kind(
     newest = samples[-1].statistics
     if newest.contrast is None:
         return subject
-    kind = Contrast.BANDS if newest.bands and profile.has_optics else Contrast.VALUE
+    kind = Contrast.BANDS if profile.has_optics else Contrast.ENERGY
+    kind = kind if newest.bands else Contrast.VALUE
     saturated: tuple[int, ...] = ()
     if newest.bands and (
         newest.bands.clipped.any() or subject.saturated or subject.contrast is Contrast.LAMPS
@@ -40,7 +44,11 @@ def with_contrast_kind(
         # The other tiles need detail of their own, or the blur that spills into them rules.
         energy = np.max([bands.contrast()[0][:, 1] for bands in seen], axis=0)
         saturated = saturated if energy[list(saturated)].sum() < 0.7 * energy.sum() else ()
-        if areas.max() > _LAMP_SWELL * areas.min() > 0:
+        # A moving picture brings other lamps into the ROI.
+        if (
+            areas.max() > _LAMP_SWELL * areas.min() > 0
+            and max(s.speed_px for s in samples) < _STILL_PX
+        ):
             # Blur spreads a lamp's light out of saturation, so part of the picture brightens.
             small, large = seen[areas.argmin()], seen[areas.argmax()]
             elsewhere = np.quantile(large.brightness / (small.brightness + 1e-30), 0.25)
@@ -75,19 +83,26 @@ def stray_share(samples: Sequence[Sample], away: Floats) -> float:
     logs = np.log(np.maximum(values, 0) + noise + 5e-4 * np.abs(values).max() + 1e-300)
     logs -= logs.mean(axis=0)
     spread, common = np.sqrt((logs**2).mean(axis=0)), logs.mean(axis=1)
-    unrelated = (common @ logs < 0.7 * len(logs) * spread * common.std()) & (spread > 0.15)
     close = np.abs(away) < 2.2
     offsets = close * (away - away @ close / max(close.sum(), 1))
-    slopes = offsets @ logs / (offsets @ offsets + 0.3)
-    return float((unrelated | (np.abs(slopes - np.median(slopes)) > _STRAY_SLOPE)).mean())
+    leverage = offsets @ offsets + 0.3
+    slopes = offsets @ logs / leverage
+    # Motion and flicker make every tile stray, but not steadily across the peak.
+    left = (logs - common[:, None] - np.outer(offsets, slopes - slopes.mean()))[close]
+    scatter = float(np.median(left.std(axis=0))) if close.sum() > 2 else 0.0
+    unrelated = common @ logs < 0.7 * len(logs) * spread * common.std()
+    unrelated &= spread > 0.15 + 2 * scatter
+    tilted = np.abs(slopes - np.median(slopes)) > _STRAY_SLOPE + 3 * scatter / leverage**0.5
+    return float((unrelated | tilted).mean())
 
 
 def looks_focused(bands: Bands, subject: Subject, least_fineness: float) -> bool:
     """False for a picture that is clearly soft, as stripes are at a false peak, or is all noise."""
     weights = subject.weights(bands.noise.size)
     fineness, error = bands.fineness(weights)
-    fine, middle, coarse, _ = weights @ bands.contrast()[0]
-    return bool(fineness + error > _CRISP * least_fineness and min(fine, middle) < coarse)
+    fine, middle, coarse, coarsest = weights @ bands.contrast()[0]
+    broadband = min(fine, middle) < coarse < _NARROWBAND * coarsest
+    return bool(fineness + error > _CRISP * least_fineness and broadband)
 
 
 def contrast_depths(samples: Sequence[Sample], positions: Floats, now: Moment) -> list[Group]:
@@ -105,6 +120,20 @@ def contrast_depths(samples: Sequence[Sample], positions: Floats, now: Moment) -
     return by_weight(groups, now.statistics.weights)
 
 
+def possible_depths(sample: Sample, profile: CameraProfile, sign: int) -> list[Group]:
+    """Its depths by phase, less minor ones far past the lens's travel, which blank tiles make up.
+
+    `sign` is that of a nearer depth, or 0 if unknown.
+    """
+    (far, near), depths = profile.lens_range, sample.statistics.depths
+    middle, reach = (far + near) / 2, 0.55 * (near - far)
+    return depths[:1] + [
+        depth
+        for depth in depths[1:]
+        if abs(sample.told + sign * depth.value / _MOST_GAIN - middle) < reach
+    ]
+
+
 def with_preferred_tiles(
     subject: Subject, now: Moment, views: Sequence[list[Group]], sign: int, margin: float
 ) -> Subject:
@@ -113,9 +142,9 @@ def with_preferred_tiles(
     `views` are the depths of the last few frames. One counts if it lies `margin` from the largest,
     and shows in most of them. `sign` is that of a nearer depth, or 0 if unknown.
     """
-    found = [
-        rivals(depths, now.profile.tuning.least_subject_share, margin) for depths in views if depths
-    ]
+    # A small subject, once taken, is kept while it is half the size.
+    share = now.profile.tuning.least_subject_share / (1 if subject.tiles is None else 2)
+    found = [rivals(depths, share, margin) for depths in views if depths]
     if not found:
         return subject
     steady = [
@@ -132,7 +161,8 @@ def with_preferred_tiles(
     ]
     newest = [group for age, group in steady if age == steady[0][0]]
     tiles = pick_subject(newest, now.settings.prefer, sign).tiles if newest else None
-    if tiles is None and len(found[-1]) == 1 and len(views[-1]) > 1 and subject.tiles is not None:
+    small = any(g.sigma < 2 * margin + 0.08 * abs(g.value) for g in views[-1][1:])
+    if tiles is None and len(found[-1]) == 1 and small and subject.tiles is not None:
         tiles = found[-1][0].tiles  # the other depth is too small to take, and is still left out
     if tiles is None or subject.tiles is None:
         return subject if tiles is subject.tiles else replace(subject, tiles=tiles)

@@ -16,7 +16,7 @@ from afcore.jit import exact_kernel
 from afcore.profile import CameraProfile
 
 TIMINGS = np.array(
-    [(0, 0, 0, 1, 0)]
+    [(0, 0, 0, 1, odds) for odds in (0, 6, 3)]
     + [(delay, 0, 0, 1, odds) for delay, odds in ((-2, 1), (-1, 6), (1, 8), (2, 3), (3, 1), (4, 1))]
     + [
         (delay, blend, 0, 1, 2.5 - abs(delay) / 2)
@@ -28,16 +28,30 @@ TIMINGS = np.array(
         for delay in (-1, 0, 1)
         for lag in (0.15, 0.29, 0.43)
     ]
-    + [(delay, 0.45, 0.2, 1, 1.5) for delay in (-1, 0, 1)]
-    + [(0, 0, 0, speed, 0.5) for speed in 0.2 * 0.72 ** np.arange(8)]
+    + [
+        (delay, blend, lag, 1, 0.6 / 2 ** abs(delay))
+        for delay in (-1, 0, 1)
+        for blend, lag in ((0.2, 0.33), (0.45, 0.17), (0.5, 0.36), (0.72, 0.17), (0.75, 0.36))
+    ]
+    + [(delay, 0, -overshoot, 1, 0.7) for delay in (-1, 0) for overshoot in (0.12, 0.27)]
+    + [(0, 0.25, 0, speed, 0.3) for speed in 0.2 * 0.82 ** np.arange(13)]
 )
 """One hypothesis a row, the first being the profile's. The columns are: whole frames of latency
 beyond the profile's; the share of an exposure that is over before a move; the share of a move that
-a slow VCM leaves for each later frame; a stepper's speed, in travels a frame; and prior odds."""
-DELAY, BLEND, _LAG, _SPEED, _ODDS = np.ascontiguousarray(TIMINGS.T)
+a slow VCM leaves for each later frame, negative if it overshoots; a stepper's speed, in travels a
+frame; and prior odds."""
+DELAY, FRACTION, _LAG, _SPEED, _ODDS = np.ascontiguousarray(TIMINGS.T)
+STEPPERS = _SPEED < 1
+_GLIDE = FRACTION * ((_LAG > 0) | STEPPERS)
+BLEND = FRACTION - _GLIDE
+"""The share of an exposure that shows the last position. A slow lens shows one between the two."""
+_DOUBT = np.sqrt(0.012**2 + (0.15 * _LAG) ** 2 + 0.07**2 * (_GLIDE > 0))
+"""Of the position after a move, as a share of it, since the truth lies between the hypotheses."""
+_DOUBT[1:3] = 0.06, 0.16  # the profile's timing, with a coil that rings as the exposure begins
 
 _PAST_FRAMES = 16
 _FUTURE_FRAMES = int(DELAY.max()) + 1
+_LAST_TOLD = _PAST_FRAMES - 1 - DELAY.astype(int)
 _USUAL_PERIOD_S = 1 / 30
 _PLAUSIBLE_PERIOD_S = (2e-4, 30.0)
 
@@ -56,7 +70,12 @@ def timing_prior(profile: CameraProfile) -> Floats:
 
 def lags(profile: CameraProfile) -> Floats:
     """For each of `TIMINGS`, the share of a move that is left after a frame."""
-    return np.where(_LAG > 0, _LAG, profile.first_frame_shortfall)
+    return np.where(_LAG != 0, _LAG, profile.first_frame_shortfall)
+
+
+def _dynamics(profile: CameraProfile) -> Floats:
+    far, near = profile.lens_range
+    return np.array([DELAY, lags(profile), _SPEED * (near - far), _GLIDE, _DOUBT])
 
 
 @dataclass
@@ -65,8 +84,9 @@ class LensModel:
 
     told: list[float] = field(default_factory=list)
     """The command in force by the profile's latency, for recent and coming frames."""
-    path: Floats = field(default_factory=lambda: np.zeros((2, 2, len(TIMINGS))))
-    """[position or its sigma, frame, timing]: the last frame, this one, and those to come."""
+    path: Floats = field(default_factory=lambda: np.zeros((3, 2, len(TIMINGS))))
+    """[position, its sigma or where the move ends, frame, timing]. The frames are the last, this
+    one, and those to come."""
     target: float | None = None
     """Where the last command sent will leave the lens."""
     command: float = 0.0
@@ -108,7 +128,7 @@ class LensModel:
             )
         if self.index is None:
             self.told, self.command = [told] * (_PAST_FRAMES + 1), told
-            self.path[0] = told
+            self.path[::2] = told
         frames = min(self._advance_clock(frame), _PAST_FRAMES + latency)
         self.told = (self.told + self.told[-1:] * (frames + latency))[frames:]
         del self.told[_PAST_FRAMES + latency + 1 :]
@@ -116,10 +136,23 @@ class LensModel:
         play, self.asked = profile.hysteresis_dioptres / 2, self.resting
         self.told[_PAST_FRAMES] = min(max(self.told[_PAST_FRAMES], told - play), told + play)
         steps = np.arange(1 - frames, latency + _FUTURE_FRAMES) + _PAST_FRAMES
-        path = _follow(
-            np.array(self.told), steps, self.path, DELAY, lags(profile), _SPEED * (near - far)
-        )
+        path = _follow(np.array(self.told), steps, self.path, _dynamics(profile))
         self.path = np.ascontiguousarray(path[:, frames - 1 :])
+
+    def exposure(self, profile: CameraProfile) -> Floats:
+        """[position or its sigma, before this frame's move or after it, timing].
+
+        Where a move ends before the exposure, `before` is where a late command leaves the lens.
+        """
+        lens = self.path[:2, :2].copy()
+        last = np.array(self.told)[_LAST_TOLD.clip(max=len(self.told) - 1)]
+        lens[0, 0] += (BLEND == 0) * ~STEPPERS * (1 - lags(profile)) * (last - lens[0, 0])
+        return lens
+
+    def paths(self, targets: Floats, frames: int, profile: CameraProfile) -> Floats:
+        """For each target if it were sent now, `path` up to so many frames after this one."""
+        told, steps = np.array(self.told), np.arange(1, frames + 1) + _PAST_FRAMES
+        return _follow_each(targets, told, steps, self.path, _dynamics(profile))
 
     def _advance_clock(self, frame: Frame) -> int:
         """Frames since the last. A clock or count that jumps back counts as one frame time."""
@@ -146,27 +179,33 @@ class LensModel:
 
 
 @exact_kernel
-def _follow(
-    told: Floats,
-    steps: NDArray[np.integer],
-    last: Floats,
-    delay: Floats,
-    lag: Floats,
-    speed: Floats,
-) -> Floats:
+def _follow(told: Floats, steps: NDArray[np.integer], last: Floats, dynamics: Floats) -> Floats:
     """The path from frame 1 of `last` through the frames `steps`, which index `told`."""
-    path = np.empty((2, steps.size + 1, delay.size))
-    path[:, 0] = last[:, 1]
-    for timing in range(delay.size):
-        position, sigma = last[0, 1, timing], last[1, 1, timing]
-        for step in range(steps.size):
-            gap = told[min(max(steps[step] - int(delay[timing]), 0), told.size - 1)] - position
-            move = min(abs(gap) * (1 - lag[timing]), speed[timing])
-            position += math.copysign(move, gap)
-            # The truth lies between the hypotheses. A stepper's error grows until it stops.
-            if move == speed[timing]:
-                sigma = max(sigma + 0.13 * move, 0.35 * move)
+    path = np.empty((3, steps.size + 1, dynamics.shape[1]))
+    for timing in range(dynamics.shape[1]):
+        delay, lag, speed, glide, doubt = dynamics[:, timing]
+        shown, sigma, position = last[:, 1, timing]
+        path[0, 0, timing], path[1, 0, timing], path[2, 0, timing] = shown, sigma, position
+        for step in range(1, steps.size + 1):
+            gap = told[min(max(steps[step - 1] - int(delay), 0), told.size - 1)] - position
+            move = math.copysign(min(abs(gap) * (1 - lag), speed), gap)
+            position += move
+            if abs(move) == speed:  # a stepper's error grows until it stops
+                sigma = max(sigma + 0.05 * speed, 0.15 * speed)
             else:
-                sigma = max(math.hypot(0.012, 0.17 * lag[timing]) * abs(gap), sigma / 3)
-            path[0, step + 1, timing], path[1, step + 1, timing] = position, sigma
+                sigma = max(doubt * abs(gap), sigma / 3)
+            path[0, step, timing] = position - glide * move
+            path[1, step, timing], path[2, step, timing] = sigma, position
     return path
+
+
+@exact_kernel
+def _follow_each(
+    targets: Floats, told: Floats, steps: NDArray[np.integer], last: Floats, dynamics: Floats
+) -> Floats:
+    paths = np.empty((targets.size, 3, steps.size + 2, dynamics.shape[1]))
+    for n, target in enumerate(targets):
+        told[-1] = target
+        paths[n, :, 0] = last[:, 0]
+        paths[n, :, 1:] = _follow(told, steps, last, dynamics)
+    return paths

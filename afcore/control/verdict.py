@@ -9,8 +9,10 @@ from afcore.control.decision import Decision, State
 from afcore.control.hold import Hold
 from afcore.control.policy import Policy
 from afcore.control.posterior import Posterior
+from afcore.control.readings import phase_reading
 from afcore.control.regimes import Phase
 from afcore.control.track import Track
+from afcore.control.video.blur import BlurWatch
 from afcore.control.video.refocus import ContrastFollower
 from afcore.control.watch import ContrastWatch
 
@@ -35,8 +37,8 @@ def conclude(
             )
         doubt = policy.risk(2) if decision.state is State.FOCUSED else camera.offset_doubt
         camera = camera.with_phase(mean, sigma, doubt, now.profile)
-        if speed and now.statistics.depths:
-            defocus, spread = camera.defocus(*now.statistics.depths[0][:2])
+        if speed and (last := phase_reading(policy.samples[-1], policy.setup.subject, now.profile)):
+            defocus, spread = camera.defocus(last.value, last.sigma)
             subject = now._replace(camera=camera).lens_position()[0] + defocus
         track = Track.at(subject, spread, speed, abs(speed) / 2)
     if decision.state is State.FOCUSED and now.sure_range and len(now.statistics.ranges) == 1:
@@ -45,5 +47,8 @@ def conclude(
     watch = ContrastWatch(policy.scatter)
     watch.observe(now.statistics, now.profile.tuning.contrast_change)
     return camera, Hold(
-        decision, track, watch, follower=ContrastFollower(policy.setup.subject.tiles)
+        decision,
+        track,
+        watch,
+        follower=ContrastFollower(policy.setup.subject.tiles, BlurWatch(policy.scatter)),
     )

@@ -70,6 +70,16 @@ class ContrastWatch:
             self.frames += 1
             self.reference = self.reference + (now - self.reference) / self.frames
 
+    def looks_the_same(self, statistics: Statistics, least_change: float) -> bool:
+        """Whether this one frame has the reference's contrast, as far as it shows."""
+        if statistics.contrast is None or self.reference is None or not self.frames:
+            return False
+        now, sigma = _pooled(statistics.contrast)
+        if now.shape != self.reference.shape:
+            return False
+        margin = (least_change + 2 * self.noise) * np.abs(self.reference) + 3 * sigma
+        return bool((np.abs(now - self.reference) < margin).all())
+
     def looks_as_sharp(self, statistics: Statistics) -> bool:
         """Whether other content is clearly about as sharp as that of the verdict."""
         if statistics.contrast is None or self.ratios is None or self.ratios.size < 2:

@@ -6,6 +6,7 @@ from benchmarks.real_captures import (
     canon_captures,
     canon_score,
     curves_score,
+    stacks_score,
 )
 
 
@@ -21,3 +22,9 @@ def test_cdaf_finds_the_peaks_of_real_contrast_curves(data, start):
     hits, count, _ = curves_score(data, start, latency_frames=2)
     assert count == 47
     assert hits >= 45
+
+
+def test_searches_of_real_sweeps_end_on_a_sharp_slice(data):
+    sharp, _, frames = stacks_score(data, windows=8)
+    assert sharp >= 0.95
+    assert frames <= 11

@@ -1,7 +1,10 @@
+from itertools import product
+
+import cv2
 import numpy as np
 import pytest
 
-from afcore import Autofocus, CameraProfile, Decision, FocusLoop, InputError, State
+from afcore import Autofocus, CameraProfile, Decision, Failure, FocusLoop, InputError, State
 from afcore.stack_camera import StackCamera, fit_to_stack, focus_on_stack
 from afsim import CAMERA_MODULE_3, Scene, SimulatedModule, textures
 
@@ -47,3 +50,25 @@ def test_positions_in_any_unit_are_spread_over_the_lens_range():
         fit_to_stack(CAMERA_MODULE_3, [400, 500, 800], measured=True)
     with pytest.raises(InputError, match="two or more"):
         fit_to_stack(CameraProfile(), [1.0], measured=True)
+
+
+def search(sharpest, slices, start, **options):
+    picture = 100 * textures.dead_leaves(1, (128, 128))
+    views = [
+        (cv2.GaussianBlur(picture, (0, 0), 0.7 + 8 * abs(n - sharpest) / slices),)
+        for n in range(slices)
+    ]
+    profile, positions = fit_to_stack(CameraProfile(), range(slices), measured=False)
+    camera = StackCamera(positions, views.__getitem__, start_slice=start)
+    return focus_on_stack(camera, Autofocus(profile, **options))
+
+
+@pytest.mark.parametrize("slices", [3, 4, 5, 6, 10])
+def test_an_end_slice_that_is_sharpest_is_found_from_every_start(slices):
+    for sharpest, start in product((0, slices - 1), range(slices)):
+        run = search(sharpest, slices, start)
+        assert (run.decision.state, run.best_slice) == (State.FOCUSED, sharpest)
+
+
+def test_a_range_without_the_subject_fails_and_calls_nothing_near_or_far():
+    assert search(17, 21, 0, limits=(0, 5)).decision.failure is Failure.OUTSIDE_RANGE

@@ -1,7 +1,7 @@
-"""Accuracy on real captures: Canon R6 II dual-pixel pairs, and recorded contrast curves."""
+"""Accuracy on real captures: Canon R6 II dual-pixel pairs, focus sweeps and contrast curves."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,10 @@ import numpy as np
 
 from afcore import Autofocus, CameraProfile, Frame, State, measure_phase
 from afcore.frame import Floats, Pixels
+from afcore.io.stack_reader import open_stack
+from afcore.measure.classical import gradient_energy
+from afcore.stack_camera import StackCamera, fit_to_stack, focus_on_stack, stack_window
+from afcore.window import Window
 from aftools.baselines.zncc import zncc_phase
 from aftools.common.captures import DATA
 
@@ -17,6 +21,7 @@ Matcher = Callable[[Pixels, Pixels], Floats]
 
 _GRID, _TILE_PX = (8, 12), 64
 _FOCUS_DIOPTRES, _UNIFORM_DIOPTRES, _CLEARLY_OUT_DIOPTRES = 1.0, 0.1, 0.15
+_SHARP_SHARE, _WINDOWS = 0.8, 25
 _MOST_SAMPLES, _CLOSE_POSITIONS = 25, 2
 
 
@@ -123,8 +128,37 @@ def curves_score(data: Path, start_share: float, latency_frames: int) -> tuple[i
     return hits, len(counts), float(np.median(counts))
 
 
+def stack_searches(data: Path, windows: int, seed: int = 0) -> Iterator[tuple[bool, float, int]]:
+    """Searches of each real sweep, in random windows and from random slices.
+
+    Each gives whether it ended `focused`, that slice's share of the window's best gradient energy,
+    and the frames that it took.
+    """
+    rng = np.random.default_rng(seed)
+    for path in sorted((data / "sweeps").iterdir()):
+        stack = open_stack(path)
+        views = [each.read(grey=True) for each in stack.slices]
+        profile, positions = fit_to_stack(CameraProfile(), stack.positions, measured=False)
+        size = stack_window(stack.shape)
+        for x, y in rng.random((windows, 2)) * (1 - size.width, 1 - size.height):
+            window = Window(x, y, size.width, size.height)
+            curve = [gradient_energy(view[0][window.slices(stack.shape)]) for view in views]
+            start = int(rng.integers(len(views)))
+            camera = StackCamera(positions, views.__getitem__, start_slice=start)
+            run = focus_on_stack(camera, Autofocus(profile, window=window, prefer="largest"))
+            share = curve[run.best_slice] / max(curve)
+            yield run.decision.state is State.FOCUSED, share, len(run.trace)
+
+
+def stacks_score(data: Path, windows: int, seed: int = 0) -> tuple[float, float, float]:
+    """The shares that end `focused` on a sharp slice and on a soft one, and the median frames."""
+    focused, shares, frames = np.array(list(stack_searches(data, windows, seed))).T
+    sharp = shares >= _SHARP_SHARE
+    return float(np.mean(focused * sharp)), float(np.mean(focused * ~sharp)), np.median(frames)
+
+
 def main() -> None:
-    """Print both sets of results."""
+    """Print the three sets of results."""
     if not DATA.is_dir():
         print(f"No real captures at {DATA}: set AFCORE_DATA.")
         return
@@ -136,6 +170,8 @@ def main() -> None:
             f"  {name}: {error:.4f} dioptre, {error / peer[0]:.2f} of ZNCC's; "
             f"direction right for {right_way:.1%}"
         )
+    sharp, soft, frames = stacks_score(DATA, _WINDOWS, seed=100_000)
+    print(f"Stacks: {sharp:.1%} sharp and {soft:.1%} soft, in a median of {frames:g} frames")
     for latency_frames in (1, 2):
         for start in (0.0, 0.25, 0.5, 0.75, 1.0):
             hits, count, samples = curves_score(DATA, start, latency_frames)

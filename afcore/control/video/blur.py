@@ -11,7 +11,9 @@ from afcore.frame import Floats
 
 _REFERENCE_FRAMES, _RECENT_FRAMES, _NOISE_FRAMES = 8, 3, 30
 _IN_A_HAND = (0.15, 0.15, 0.1)
-_BLURRED_RATIO = 0.22  # of one band to the next; in focus it is about twice that
+_BLURRED_RATIO, _SHARP_RATIO = 0.22, 0.45  # of one band to the next
+_FINE_NOISE = 0.04  # of the coarse band
+_QUIET_SIGMA, _MOST_AVERAGED = 0.04, 5  # noisier frames are averaged for up to so many times longer
 _NEWCOMER_SHARE, _WHOLE_FALL = 0.4, 0.7
 _LEAST_FALL, _LEVEL_CHANGE = 0.07, 0.3
 _NEW_CONTENT, _CUT_FALL = 0.1, 0.35
@@ -34,6 +36,8 @@ class Look(NamedTuple):
     """Each tile's share of the coarse contrast, which defocus changes little."""
     blurred: Floats
     """1 for each tile that has detail, and has it heavily blurred."""
+    layout_noise: float = 0.0
+    """The `novelty` that the sensor's noise alone would make."""
 
     @classmethod
     def of(cls, statistics: Statistics, tiles: Floats | None) -> Self | None:
@@ -48,26 +52,32 @@ class Look(NamedTuple):
         if statistics.bands is None:
             focus = math.copysign(1, sums[0]) * math.log(abs(sums[0]) + 1e-300)
             return cls(focus, 0.0, focus, layout, 0 * layout)
+        # As the light fails, the next band stands in for the finest.
+        share = 1 / (1 + (errors[0] / (_FINE_NOISE * abs(sums[2]) + 1e-30)) ** 4)
+        sums[0] = share * sums[0] + (1 - share) * _SHARP_RATIO * sums[1]
+        errors[0] = math.hypot(share * errors[0], (1 - share) * _SHARP_RATIO * errors[1])
         fine, middle, broad, _ = np.maximum(sums, errors + 1e-12).tolist()
         sigma = math.hypot(2 * errors[0], errors[1]) / (2 * fine + middle)
+        noise = 0.5 * float(sigmas[:, 2].sum() / (coarse.sum() + 1e-300))
         blurred = values[:, 1] + sigmas[:, 1] < _BLURRED_RATIO * (values[:, 2] - 2 * sigmas[:, 2])
         return cls(
-            math.log(2 * fine + middle), sigma, math.log(fine / broad), layout, 1.0 * blurred
+            math.log(2 * fine + middle), sigma, math.log(fine / broad), layout, 1.0 * blurred, noise
         )
 
     def novelty(self, layout: Floats) -> float:
         """How much of the contrast lies elsewhere than in `layout`, from 0 to 1."""
-        return (
-            float(np.abs(self.layout - layout).sum() / 2)
-            if layout.size == self.layout.size
-            else 1.0
-        )
+        if layout.size != self.layout.size:
+            return 1.0
+        moved = float(np.abs(self.layout - layout).sum() / 2)
+        return max(moved - 1.2 * self.layout_noise, 0)
 
 
 @dataclass
 class BlurWatch:
     """Compares sharpness with that of the lock. The newer the content, the more it may differ."""
 
+    scatter: float = math.inf
+    """How far contrast strayed from frame to frame in the search, as a share."""
     recent: list[Look] = field(default_factory=list)
     """Since the lens last moved."""
     reference: float = 0.0
@@ -86,8 +96,9 @@ class BlurWatch:
     @property
     def usual(self) -> list[float]:
         """How far a hand and noise move focus, sharpness and layout in a frame."""
-        # A few frames say little, so a hand is assumed until they show otherwise.
-        rows = self.jitter + [_IN_A_HAND] * max(_NOISE_FRAMES // 5 - len(self.jitter), 0)
+        # A few frames say little, so the search's word is taken until they show otherwise.
+        assumed = tuple(min(hand, 2 * self.scatter) for hand in _IN_A_HAND)
+        rows = self.jitter + [assumed] * max(_NOISE_FRAMES // 5 - len(self.jitter), 0)
         high = (sorted(column)[3 * len(column) // 4] for column in zip(*rows, strict=True))
         return [scale * value for scale, value in zip((0.4, 0.4, 0.85), high, strict=True)]
 
@@ -103,9 +114,11 @@ class BlurWatch:
         # Where the picture hardly moves, it is blur that has changed the layout.
         return 0.6 * (novelty if self.before_cut or self.usual[2] > _STILL else novelty / 5)
 
-    @property
-    def doubted(self) -> bool:
-        """Whether the lock needs a check. A picture that sharpens was not in focus."""
+    def doubts(self, *, already: bool) -> bool:
+        """Whether the lock needs a check. A picture that sharpens was not in focus.
+
+        In a noisy picture, a doubt that is there `already` takes less to keep.
+        """
         noise, allowed = _ALARM_SIGMAS * self.usual[1], _LEAST_FALL + 2 * self.content_sigma
         lasting = abs(self.fall) > allowed + noise * math.sqrt(
             1 / len(self.recent) + 1 / self.frames
@@ -116,6 +129,10 @@ class BlurWatch:
             abs(self.recent[-1].focus - self.focus)
             > _LEVEL_CHANGE + 10 * self.content_sigma + noise
         )
+        if len(self.recent) > _RECENT_FRAMES:
+            focus = sum(look.focus for look in self.recent) / len(self.recent)
+            margin = _LEVEL_CHANGE / 2 + (0 if already else 10 * self.content_sigma + noise / 3)
+            level |= abs(focus - self.focus) > margin
         if self.recent[-1].sigma and self.content_sigma > _NEW_CONTENT and self.fall < _CUT_FALL:
             return self.newcomer() is not None  # other content, as sharp, needs no check
         return lasting or sudden or level or self.before_cut is not None
@@ -137,7 +154,7 @@ class BlurWatch:
             sharpness = abs(before.sharpness - 2 * last.sharpness + look.sharpness)
             self.jitter.append((focus, sharpness, look.novelty(last.layout)))
             del self.jitter[:-_NOISE_FRAMES]
-        self.recent = [*self.recent[1 - _RECENT_FRAMES :], look]
+        self.recent = [*self.recent[1 - _RECENT_FRAMES * _patience(look) :], look]
 
     def newcomer(self) -> Floats | None:
         """The tiles of something blurred that fills much of the ROI, while the rest is sharp."""
@@ -158,11 +175,17 @@ class BlurWatch:
 
     def learn(self) -> None:
         """Count the last frame as sharp."""
-        if self.frames < _REFERENCE_FRAMES:
+        last = self.recent[-1]
+        if self.frames < _REFERENCE_FRAMES * _patience(last):
             self.frames += 1
+            self.focus += (last.focus - self.focus) / self.frames
             self.reference += (self.recent[-1].sharpness - self.reference) / self.frames
         if self.steady_s > _FORGET_CUT_S:
             self.before_cut = None
         if self.frames == 1:
-            self.layout, self.blurred = self.recent[-1][-2:]
-            self.focus, self.before_cut = self.recent[-1].focus, None
+            self.layout, self.blurred, self.before_cut = last.layout, last.blurred, None
+
+
+def _patience(look: Look) -> int:
+    """How many frames as noisy as this one are worth a quiet one."""
+    return min(math.ceil((look.sigma / _QUIET_SIGMA) ** 2 + 1e-9), _MOST_AVERAGED)

@@ -25,6 +25,8 @@ _WIDTH_PRIORS = np.array([[25, 45, 20, 6, 4], [10, 15, 20, 35, 20]])  # of bands
 _MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 12, 4, 4
 _SURE, _SOFT_FALL = 0.9, 0.45
 _BLANK_S, _REST_S, _SUDDEN_S = 10.0, 1.0, 0.1
+_ABRUPT_FALL = 1.5  # in the logarithm of a focus value
+_NOISY = 0.07  # a focus value with such a sigma does not show small moves
 _CUT_PATIENCE = 0.3  # of the time that a passer-by is given
 
 
@@ -196,6 +198,12 @@ class ContrastFollower:
             position, State.SCANNING, middle, (high - low) / 2, evidence=Evidence.CONTRAST
         )
 
+    @property
+    def lasting_tiles(self) -> Floats | None:
+        """The subject's tiles, if it has gone soft with no cut and no check of it has failed."""
+        faded = self.doubted_s and self.watch.before_cut is None and self.refocus is None
+        return self.tiles if faded else None
+
     def note_new_content(self) -> None:
         """The ROI has moved, so the next frame will differ from the last for that reason."""
         self.watch.recent, self.watch.jitter, self.watch.before_cut = [], [], None
@@ -207,12 +215,14 @@ class ContrastFollower:
         watch, crossing_s = self.watch, now.profile.tuning.crossing_s
         if not self.proved:
             return False
-        if not (watch.frames and watch.doubted):
+        if not (watch.frames and watch.doubts(already=self.doubted_s > 0)):
             bands = now.statistics.bands
             self.restless |= bool(not watch.frames and bands and bands.looks_blurred())
             watch.learn()
             self.doubted_s = 0.0
             return True
+        if not self.doubted_s and watch.focus - watch.recent[-1].focus > _ABRUPT_FALL:
+            self.locked_s = math.inf  # a subject that is gone in one frame was not drifting
         self.doubted_s += now.lens.elapsed_s
         fading = watch.before_cut is None and self.doubted_s > _CUT_PATIENCE * crossing_s
         self.restless |= fading and self.locked_s < _REST_S + crossing_s
@@ -223,6 +233,9 @@ class ContrastFollower:
         """Choose the next `target`. Returns False if the subject is lost."""
         watch = self.watch
         if self.refocus is None:
+            self.restless |= self.proved and self.locked_s < _REST_S
+            if look.sigma > _NOISY:
+                return False
             tiles, unmoved = None if watch.before_cut else self.tiles, 0.5 if self.proved else 0.25
             if (newcomer := watch.newcomer()) is not None:
                 tiles, unmoved, watch.frames = newcomer, 0.02, 0

@@ -37,3 +37,10 @@ def test_a_damaged_table_is_refused():
 
 def test_phase_leads_on_a_bright_pair():
     assert focus()[1].decision.evidence == "phase"
+
+
+def test_a_table_from_a_release_with_other_timings_keeps_the_rest():
+    af, _ = focus()
+    again = Autofocus(af.profile, learned={**af.learned, "timing": [1 / 37] * 37})
+    assert again.learned["phase"] == af.learned["phase"]
+    assert again.learned["timing"] == pytest.approx(Autofocus(af.profile).learned["timing"])

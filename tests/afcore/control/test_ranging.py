@@ -74,7 +74,9 @@ def test_a_range_gives_the_first_move_when_the_gain_is_unknown():
     profile = replace(CAMERA_MODULE_3, disparity_per_dioptre=None)
     rig = Rig(textures.dead_leaves(1), 7.0, profile=profile)
     rig.af.trigger()
-    assert rig.run(1)[0].lens_position == pytest.approx(7.0, abs=0.3)
+    first = rig.run(1)[0]
+    assert first.subject == pytest.approx(7.0, abs=0.3)
+    assert first.lens_position == pytest.approx(7.0, abs=0.7), "on a slope of the peak, or its top"
 
 
 def test_a_vague_range_places_the_lens_but_proves_nothing():

@@ -44,3 +44,17 @@ def test_the_cards_blank_margin(source, strategy):
 def test_a_grid_of_points_on_the_card(source):
     points = [[x, y] for y in np.linspace(0.32, 0.68, 7) for x in np.linspace(0.3, 0.7, 9)]
     assert states_after_clicks(source, points).count("focused") >= 50
+
+
+def test_at_one_electron_contrast_does_not_stay_focused_on_where_the_card_was(source):
+    loop, scene = source.loop, source.scene
+    loop.send("set_strategy", "cdaf")
+    loop.send("set_window", (0.38, 0.38, 0.24, 0.24))
+    scene.change(light=1, distance_m=0.3)
+    for _ in range(90):
+        loop.step()
+    assert abs(scene.module.defocus()) < 0.4
+    scene.change(distance_m=0.5)
+    for frame in range(120):
+        state = loop.step().decision.state
+        assert frame < 15 or state != "focused" or abs(scene.module.defocus()) < 0.4
