@@ -49,8 +49,8 @@ class Isp:
         self._curve = np.rint(255 * linear.clip(0, 1) ** (1 / spec.gamma)).astype(np.uint8)
         self._last: Floats | None = None
 
-    def luma(self, raw: Pixels) -> Pixels:
-        """The uint8 picture of a uint16 one."""
+    def luma(self, raw: Pixels, *, compressed: bool = True) -> Pixels:
+        """The uint8 picture of a uint16 one; without `compressed`, as it is before JPEG."""
         spec, toned = self._spec, self._curve.take(without_hot_pixels(raw))
         if spec.denoise_levels:
             toned = cv2.bilateralFilter(
@@ -61,13 +61,13 @@ class Isp:
         luma = cv2.addWeighted(
             picture, 1 + spec.sharpening, soft, -spec.sharpening, 0, dtype=cv2.CV_8U
         )
-        if spec.jpeg_quality is None:
+        if spec.jpeg_quality is None or not compressed:
             return np.asarray(luma)
         jpeg = cv2.imencode(".jpg", luma, [cv2.IMWRITE_JPEG_QUALITY, spec.jpeg_quality])[1]
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE))
 
     def _averaged(self, picture: Floats) -> Floats:
-        if self._last is not None:
+        if self._last is not None and self._last.shape == picture.shape:
             change = self._last - picture
             stillness = 1 - np.abs(cv2.blur(change, (3, 3))) / self._spec.motion_levels
             picture += self._spec.temporal_share * np.maximum(stillness, 0) * change

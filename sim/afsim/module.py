@@ -27,7 +27,7 @@ class SimulatedModule:
     """One unit looking at a scene. The same seed and commands give the same frames.
 
     `scene`, `light`, `exposure_us`, `gain`, `frame_rate`, `latency_frames`, `timeline`,
-    `outputs` and `coil.spec` may be assigned between frames.
+    `readout_us`, `outputs` and `coil.spec` may be assigned between frames.
     """
 
     def __init__(
@@ -55,6 +55,8 @@ class SimulatedModule:
         self.frame_rate = spec.frame_rate
         self._latency_frames = profile.latency_frames + spec.extra_latency_frames
         self.timeline = spec.timeline
+        self.latency_is_assigned = False
+        self.readout_us = spec.readout_us
         self.outputs = spec.outputs
         self.clock = VirtualClock()
 
@@ -66,7 +68,7 @@ class SimulatedModule:
         self.imager = Imager(spec)
         levels = (profile.black_level, min(profile.white_level or 1023, 65535))
         self.sensor = Sensor(spec.sensor, (2, *spec.shape), levels, np.random.default_rng(seed))
-        self._isp = Isp(spec.isp, *levels)
+        self.isp = Isp(spec.isp, *levels)
         # Each trouble has its own random numbers, so that adding one changes no other.
         self.hand = Hand(spec.hand, np.random.default_rng([seed, 1])) if spec.hand else None
         self._lateness = np.random.default_rng([seed, 2])
@@ -89,13 +91,14 @@ class SimulatedModule:
     def latency_frames(self) -> float:
         """The true latency. Assigning one replaces the `timeline`."""
         if self.timeline:
-            return self.timeline.delay_ns(self.exposure_us, self.period_ns) / self.period_ns
+            delay_ns = self.timeline.delay_ns(self._exposure_at(self._frame_ns)[0], self.period_ns)
+            return max(delay_ns / self.period_ns + self.spec.extra_latency_frames, 1)
         return self._latency_frames
 
     @latency_frames.setter
     def latency_frames(self, frames: float) -> None:
         check_number("latency_frames", frames, 1)
-        self._latency_frames, self.timeline = frames, None
+        self._latency_frames, self.timeline, self.latency_is_assigned = frames, None, True
 
     @property
     def true_gain(self) -> float:
@@ -122,15 +125,14 @@ class SimulatedModule:
         positions = np.array(self._focus.path or [self.true_focus])
         return float(np.abs(self.true_subject - positions).mean())
 
-    def send(self, dioptres: float, bus_s: float = 0.0) -> None:
-        """Start a command on its way to the coil. Under a `timeline`, `bus_s` delays it."""
+    def send(self, dioptres: float) -> None:
+        """Start a command on its way to the coil."""
         late = self._lateness.random() < self.spec.late_share
         sent_ns, period_ns = self.clock.now_ns + late * self.period_ns, self.period_ns
-        exposure_us = self._exposure_at(self._frame_ns)[0]
         if self.timeline:
-            delay_ns = self.timeline.delay_ns(exposure_us, period_ns) + round(1e9 * bus_s)
-            arrives_ns, mid_exposure = sent_ns + delay_ns, True
+            arrives_ns, mid_exposure = sent_ns + round(self.latency_frames * period_ns), True
         else:
+            exposure_us = self._exposure_at(self._frame_ns)[0]
             arrives_ns, mid_exposure = arrival(
                 self._latency_frames, sent_ns, self._frame_ns, period_ns, exposure_us
             )
@@ -153,7 +155,7 @@ class SimulatedModule:
 
     def _render(self, index: int, exposure_us: float, gain: float) -> Frame:
         spec, outputs = self.spec, self.outputs
-        shutter = (self._frame_ns / 1e9, exposure_us / 1e6, spec.readout_us / 1e6, spec.shape[0])
+        shutter = (self._frame_ns / 1e9, exposure_us / 1e6, self.readout_us / 1e6, spec.shape[0])
         mean_e = self.light * exposure_us / spec.exposure_us * spec.lighting.on_rows(*shutter)
         views = self._views(self.hand.shake(*shutter) if self.hand else None)
         left, right = self._raw = self.sensor.read(views * mean_e, exposure_us, gain)
@@ -165,7 +167,7 @@ class SimulatedModule:
             if Output.CONTRAST in outputs:
                 contrast = isp_contrast(plain, spec.sensor.contrast_grid)
             if Output.LUMA in outputs:
-                image = self._isp.luma(plain)
+                image = self.isp.luma(plain)
             elif Output.IMAGE in outputs:
                 image = plain
         return Frame(
@@ -178,7 +180,7 @@ class SimulatedModule:
             contrast=contrast,
             exposure_us=exposure_us,
             gain=gain,
-            readout_us=spec.readout_us or None,
+            readout_us=self.readout_us or None,
         )
 
     def _views(self, shake: Shake | None) -> Floats:

@@ -179,7 +179,10 @@ class ModuleSpec:
     extra_latency_frames: float = 0
     """True latency less the profile's. At a true 1.5, half of the next frame sees the move."""
     timeline: Timeline | None = None
-    """Makes the true latency follow the exposure and frame rate, whatever the profile says."""
+    """Makes the true latency follow the exposure and frame rate, whatever the profile says.
+
+    `extra_latency_frames` then adds to the timeline's.
+    """
     late_share: float = 0.0
     """The share of commands that land one frame later than the rest."""
     optics: OpticsSpec = field(default_factory=OpticsSpec)

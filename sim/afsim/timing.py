@@ -17,17 +17,20 @@ class Timeline:
     """Of the whole sensor. The middle row waits half of it for the last row."""
     processing_us: float = 7_000.0
     """From the end of readout until the command is on the bus."""
+    bus_us: float = 0.0
+    """From then until the lens's driver chip has it."""
     pipeline_frames: int = 1
     """Whole frame periods on top of that."""
 
     def __post_init__(self) -> None:
         check_number("readout_us", self.readout_us, 0)
         check_number("processing_us", self.processing_us, 0)
+        check_number("bus_us", self.bus_us, 0)
         check_count("pipeline_frames", self.pipeline_frames, 0, 60)
 
     def delay_ns(self, exposure_us: float, period_ns: int) -> int:
         """From the start of the middle row's exposure until the lens starts to move."""
-        waiting_us = exposure_us + self.readout_us / 2 + self.processing_us
+        waiting_us = exposure_us + self.readout_us / 2 + self.processing_us + self.bus_us
         return round(1000 * waiting_us) + self.pipeline_frames * period_ns
 
 

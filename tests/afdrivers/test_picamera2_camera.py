@@ -31,14 +31,19 @@ def test_a_sensor_without_stock_autofocus_uses_the_kernels_control(make_pi, focu
 
 
 @pytest.mark.parametrize("lens", ["i2c", "v4l2", "lens-position"])
-def test_frames_say_where_the_lens_really_was(make_pi, lens):
+@pytest.mark.parametrize("between_exposures", [True, False])
+def test_frames_say_where_the_lens_really_was(make_pi, lens, between_exposures):
     pi = make_pi()
+    if between_exposures:
+        pi.module.latency_frames = 2
+    # On the Pi's own timeline the coil may still ring. A frame's error would be 2 dioptres or more.
+    within = 0.3 if between_exposures else 0.5
     with open_board("picamera2", lens, host=pi) as board:
         loop = board.loop(Autofocus(board.profile))
         for count in range(40):
             loop.send("move_to", 1.0 + count * 7 % 5)
             frame = loop.step().frame
-            assert count < 2 or frame.lens_position == pytest.approx(pi.module.true_focus, abs=0.3)
+            assert count < 2 or abs(frame.lens_position - pi.module.true_focus) < within
 
 
 def test_lens_position_reaches_past_infinity_without_slewing(make_pi):

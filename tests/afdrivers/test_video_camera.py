@@ -24,7 +24,8 @@ def test_a_webcam_focuses_and_gets_its_own_autofocus_back(webcam, focus_board, p
 
 @pytest.mark.parametrize("latency", [2, 7])
 def test_a_webcams_latency_is_measured_within_the_limits(make_module, focus_board, latency):
-    webcam, codes = Webcam(make_module(lens_range=(0, 10), latency_frames=latency)), []
+    webcam, codes = Webcam(make_module(lens_range=(0, 10))), []
+    webcam.module.latency_frames = latency
     control = webcam.node.controls[FOCUS_ABSOLUTE]
     control.apply = lambda code, drive=control.apply: (codes.append(code), drive(code))
     with open_board(host=webcam, limits=(2, 8)) as board:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from afcore.frame import DISPLAY_GAMMA, Frame, Pixels
+from afcore.frame import Frame, Pixels
 from afsim.emulators.dma_heap import DmaHeap
 from afsim.emulators.linux import EmulatedDevice, os_error
 from afsim.module import SimulatedModule
@@ -39,10 +39,8 @@ def pack(pixels: Pixels, bits: int) -> Bytes:
 
 
 def develop(raw: Pixels, module: SimulatedModule) -> Bytes:
-    """What an ISP makes of grey raw pixels: no black level, a gamma, and 8 bits."""
-    black, white = module.sensor.black_level, module.sensor.white_level
-    curve = np.clip((np.arange(white + 1) - black) / (white - black), 0, 1) ** (1 / DISPLAY_GAMMA)
-    return np.asarray(np.rint(255 * curve).astype(np.uint8)[raw])
+    """What the module's ISP makes of grey raw pixels, uncompressed."""
+    return module.isp.luma(raw, compressed=False)
 
 
 def encode(pixels: Pixels, pixel_format: str) -> Bytes:

@@ -18,7 +18,7 @@ _STEP_DIOPTRES, _STEP_STOPS = 0.1, 0.25
 class RepeatingModule(SimulatedModule):
     """Renders each defocus and exposure once, noise and all. It suits flat scenes only."""
 
-    _rendered: dict[tuple[int, int], Frame] | None = None
+    _rendered: dict[tuple[int, ...], Frame] | None = None
 
     def forget(self) -> None:
         """Free the rendered frames, so that they do not count as a leak."""
@@ -27,7 +27,8 @@ class RepeatingModule(SimulatedModule):
     def _render(self, index: int, exposure_us: float, gain: float) -> Frame:
         self._rendered = self._rendered or {}
         stops = round(math.log2(exposure_us * (self.gain or 1)) / _STEP_STOPS)
-        key = (round(self.defocus() / _STEP_DIOPTRES), stops)
+        defocus = (self.defocus(), self.mean_focus_error() - abs(self.defocus()))
+        key = (*(round(part / _STEP_DIOPTRES) for part in defocus), stops)
         if key not in self._rendered:
             self._rendered[key] = super()._render(index, exposure_us, gain)
         return replace(self._rendered[key], index=index, timestamp_ns=self._frame_ns)

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from afcore.frame import Frame, Pixels
+from afsim.emulators import timelines
 from afsim.emulators.capture import Shutter
 from afsim.emulators.libcamera_exposure import ExposureControl
 from afsim.emulators.libcamera_plugin import Plugin
@@ -209,6 +210,7 @@ class Pipeline:
     def expose(self, timeout_s: float) -> Frame | None:
         """The sensor's next frame, or None after the time-out."""
         self.exposure.update(self._settings)
+        timelines.follow(self.sensor.module, timelines.inside_libcamera(self._readout_us))
         return self.shutter.next_frame(timeout_s)
 
     def process(self, frame: Frame, controls: Table) -> tuple[Pixels, Table]:
@@ -240,7 +242,12 @@ class Pipeline:
                 "AfState": self.algorithm.state,
                 "AfPauseState": self.algorithm.pause_state,
             }
+        timelines.follow(self.sensor.module, timelines.after_libcamera(self._readout_us))
         return cropped, metadata
+
+    @property
+    def _readout_us(self) -> float:
+        return min(self.exposure.shortest_frame_us, self.sensor.module.period_ns / 1000)
 
     @property
     def _af_block(self) -> Table | None:
@@ -254,7 +261,7 @@ class Pipeline:
         if self._generation != 5:
             contrast, self._last_contrast = self._last_contrast, contrast
         period_ns = self.sensor.module.period_ns
-        readout_ns = min(self.exposure.shortest_frame_us * 1000, period_ns)
+        readout_ns = round(1000 * self._readout_us)
         line_ns = readout_ns // self.sensor.size[1]
         timing = (
             self._frames,
@@ -292,7 +299,7 @@ class Pipeline:
         before = algorithm.position
         algorithm.run(phase)
         if self._log and _logs_debug("RPiAf"):
-            readout_ns = min(self.exposure.shortest_frame_us * 1000, self.sensor.module.period_ns)
+            readout_ns = round(1000 * self._readout_us)
             seconds, nanoseconds = divmod(frame.timestamp_ns + readout_ns, 10**9)
             time = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}.{nanoseconds:09}"
             move = f"{before:.2f}->{algorithm.position:.2f}"

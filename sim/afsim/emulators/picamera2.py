@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 from afsim.emulators.capture import develop
@@ -221,7 +221,7 @@ class Picamera2(Captures):
             if (frame := self.pipeline.expose(timeout_s)) is None:
                 return False
             raw, metadata = self.pipeline.process(frame, self._queue.popleft())
-            picture = partial(develop, raw, self.pipeline.sensor.module)
+            picture = cache(partial(develop, raw, self.pipeline.sensor.module))
             config = self.camera_config
             request = CompletedRequest(
                 picture, metadata, config, partial(self._recycle, self._queue)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from afcore.frame import Frame, PhaseMap, Pixels
+from afsim.emulators import timelines
 from afsim.emulators.capture import Bytes
 from afsim.emulators.linux import Control, EmulatedDevice, os_error
 from afsim.module import SimulatedModule
@@ -76,6 +77,8 @@ class SonySensor(PadFormats):
         self.module = module
         module.outputs = Output.IMAGE | Output.PHASE
         self.size = width, height = module.spec.shape[::-1]
+        self._timeline = timelines.raw_capture(height * _LINE_US)
+        timelines.follow(module, self._timeline)
         self.field = (8, 16, width * binning, height * binning)
         self._line_bytes = -(-(width * 10 // 8) // line_alignment) * line_alignment
         self._settings: deque[tuple[int, int]] = deque(maxlen=2)
@@ -115,6 +118,7 @@ class SonySensor(PadFormats):
         lines, code = self._settings[0]
         self.module.exposure_us, self.module.gain = lines * _LINE_US, 1024 / (1024 - code)
         self.module.frame_rate = 1e6 / _LINE_US / (self.size[1] + self.controls[_VBLANK].value)
+        timelines.follow(self.module, self._timeline)
         return self.read_out(self.module.camera.read())
 
     def read_out(self, frame: Frame) -> Frame:

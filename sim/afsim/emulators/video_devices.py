@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from afcore.frame import Frame
+from afsim.emulators import timelines
 from afsim.emulators.capture import Bytes, CaptureNode, Shutter, develop, encode
 from afsim.emulators.linux import FOCUS_ABSOLUTE, FOCUS_AUTO, Control, EmulatedHost, os_error
 from afsim.module import SimulatedModule
 from afsim.spec import Output
 
 _WEBCAM_CODES, _WEBCAM_STEP, _WEBCAM_RATE = 250, 5, 30.0
-_SENSOR_CODES = 1023
+_SENSOR_CODES, _SENSOR_LINE_US = 1023, 15.0
 
 
 class _UvcNode(CaptureNode):
@@ -42,6 +43,7 @@ class Webcam(EmulatedHost):
         super().__init__(module.clock)
         self.module, self.shutter = module, Shutter(module)
         module.outputs = Output.IMAGE
+        timelines.follow(module, timelines.WEBCAM)
         names, size = ("uvcvideo", "USB webcam"), module.spec.shape[::-1]
         self.node = _UvcNode(self.shutter, names, formats, size, self._render)
         self.node.controls[FOCUS_ABSOLUTE] = Control(0, _WEBCAM_CODES, 0, _WEBCAM_STEP, self._drive)
@@ -66,6 +68,7 @@ class DualPixelSensor(EmulatedHost):
         self.module, self.shutter = module, Shutter(module)
         module.outputs = Output.PAIR
         height, width = module.spec.shape
+        timelines.follow(module, timelines.raw_capture(height * _SENSOR_LINE_US))
         renderers = {
             "side-by-side": [lambda f, form: encode(np.hstack([f.left, f.right]), form)],
             "interleaved": [
