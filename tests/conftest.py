@@ -34,6 +34,7 @@ SLOW = [
         "afcore/imaging/test_deblur.py",
         "afcore/imaging/test_fusion_artefacts.py",
         "afcore/imaging/test_fusion_field_reports.py",
+        "afcore/imaging/video/test_video_deblurrer.py",
         "afdrivers/bridge",
         "afdrivers/test_endurance.py",
         "afdrivers/test_open_picamera2.py",

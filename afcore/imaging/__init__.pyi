@@ -8,3 +8,4 @@ from .pair import DualPixelPair as DualPixelPair
 from .reflections import dereflect as dereflect
 from .reflections import has_reflection as has_reflection
 from .shallow_focus import bokeh as bokeh
+from .video import VideoDeblurrer as VideoDeblurrer

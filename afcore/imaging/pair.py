@@ -1,5 +1,6 @@
 """A dual-pixel exposure made ready for depth, bokeh, deblurring and reflection removal."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -127,16 +128,23 @@ class DualPixelPair:
         They are the profile's, or if it has none, those that the sharp parts of the pair show.
         A traced lens's offsets stay: they are its field curvature, which its kernels hold too.
         """
-        profile, pair = self.profile, copy(self)
+        pair = copy(self)
+        if self._offsets_px is None:
+            pair._offsets_px = self.offsets_px(self.grey)
+        return pair
+
+    def offsets_px(self, views: Callable[[], tuple[Plane, Plane]]) -> Plane | None:
+        """The coarse, turned map that `aligned` takes out, if any. It may ask for grey `views`."""
+        profile = self.profile
         offsets = sample_field_map(profile.offset_map or ((0.0,),), self._gains[0].shape[:2])
         offsets += profile.disparity_offset
-        if profile.traced or self._offsets_px is not None:
-            return pair
+        if profile.traced:
+            return None
         if not offsets.any():
-            pair._offsets_px = estimate_offsets(*self.grey())
-        elif np.abs(offsets).max() >= _LEAST_OFFSET_PX:
-            pair._offsets_px = self.turned(offsets.astype(np.float32))
-        return pair
+            return estimate_offsets(*views())
+        if np.abs(offsets).max() < _LEAST_OFFSET_PX:
+            return None
+        return self.turned(offsets.astype(np.float32))
 
     def clipped(self) -> NDArray[np.bool_]:
         """Where any channel of either view has reached the white level."""

@@ -5,3 +5,4 @@ from .defocus.distribution import DefocusDistribution as DefocusDistribution
 from .defocus.mobilenet import MobileNetDefocus as MobileNetDefocus
 from .pair.inference import PairNetwork as PairNetwork
 from .stacking.inference import FusionNetwork as FusionNetwork
+from .video.inference import VideoNetwork as VideoNetwork

@@ -39,12 +39,29 @@ def pair(name):
     write_picture(name.replace("left", "right"), frame.right)
 
 
+def clip(name):
+    camera = module(start=2.0).camera
+    for number in range(4):
+        frame = camera.read()
+        for side, view in (("left", frame.left), ("right", frame.right)):
+            Path(name.replace("left", side)).mkdir(exist_ok=True)
+            write_picture(f"{name.replace('left', side)}/{number}.png", view)
+
+
 def stacks(folder):
     (Path(folder) / "desk").mkdir(parents=True)
     for number, position in enumerate(np.linspace(1, 7, 9)):
         frame = module(start=position).camera.read()
         for side, view in (("left", frame.left), ("right", frame.right)):
             write_picture(f"{folder}/desk/{number}_{side}.png", view, lens_position=position)
+
+
+def take(path):
+    simulated = module(start=2.0)
+    loop = FocusLoop(simulated.camera, simulated.lens, Autofocus(simulated.profile))
+    with Recorder(path, loop):
+        for _ in range(3):
+            loop.step()
 
 
 def sweep(path):
@@ -85,6 +102,7 @@ def makers(data, afcore):
         "learn-af/test": public_set,
         "learn-af/train": public_set,
         "left.png": pair,
+        "left-views": clip,
         "middlebury": lambda name: shutil.copytree(
             min(path for path in (data / "middlebury").iterdir() if path.is_dir()), f"{name}/one"
         ),
@@ -97,5 +115,6 @@ def makers(data, afcore):
         "scenes/": scenes,
         "sharp/": lambda name: photograph(f"{name}/room.png"),
         "sweep.mcap": sweep,
+        "take.mcap": take,
         "unit.toml": replace(CAMERA_MODULE_3, serial_number="A0042").save,
     }

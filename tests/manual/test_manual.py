@@ -12,6 +12,7 @@ WALKED = [page for page in PAGES if "```" in page.read_text("utf-8") and page.st
 WALKED.append(ROOT / "tests/fixtures/manual-0.2.md")
 EXTRAS = {
     "codesign": ["torch", "optiland"],
+    "deblurring-video": ["torch", "onnx"],
     "lenses": ["torch", "onnx", "optiland"],
     "models": ["torch", "onnx"],
 }

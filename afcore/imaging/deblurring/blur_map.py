@@ -13,14 +13,14 @@ from afcore.imaging.deblurring.likelihood import Windows, lowest
 from afcore.imaging.threads import in_parallel
 
 _ONE_WAY = np.concatenate([np.arange(0.0, 12, 1.5), np.geomspace(12, 48, 15)])
-_BLURS = np.concatenate([-_ONE_WAY[:0:-1], _ONE_WAY])  # pixels, times the windows' unit
+BLURS_PX = np.concatenate([-_ONE_WAY[:0:-1], _ONE_WAY])  # pixels, times the windows' unit
 _BLOCK_CELLS = 8  # they share one set of kernels
 # Costs are in units of log likelihood.
 _DOUBTED_COST = 150.0
 _STEP_COST = 10.0
 _JUMP_COST = 100.0
 _CLEAR_LEADS, _CLEAR_LEAD_SHARE = (10.0, 20.0), 0.3
-_DOUBT = np.interp(np.abs(_BLURS), (0, 3, 48), (0, 4, 5))  # without evidence, nothing is blurred
+_DOUBT = np.interp(np.abs(BLURS_PX), (0, 3, 48), (0, 4, 5))  # without evidence, nothing is blurred
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class BlurMap:
 
 def find_blurs(windows: Windows, field: KernelField, *, roughly: bool = False) -> BlurMap:
     """The likeliest blurs. `roughly` uses the central kernels everywhere, which is quicker."""
-    blurs = _BLURS * windows.unit
+    blurs = BLURS_PX * windows.unit
     central = windows.hypotheses(field.at(0, 0), blurs) if roughly else None
     costs = np.empty((*windows.shape, len(blurs)), np.float32)
 
@@ -76,9 +76,12 @@ def _shown_by_disparity(costs: Floats) -> Floats:
     A lead is clear beside that over no blur at all, or if the cells around it share it.
     """
     best = costs.argmin(axis=2, keepdims=True)
-    lead, sharp = np.take_along_axis(costs[..., ::-1], best, 2), costs[..., len(_BLURS) // 2, None]
+    lead, sharp = (
+        np.take_along_axis(costs[..., ::-1], best, 2),
+        costs[..., len(BLURS_PX) // 2, None],
+    )
     own = np.minimum((lead + 1) / (_CLEAR_LEAD_SHARE * sharp + 1), 1) ** 2
-    shared = np.abs(cv2.blur(lead * np.sign(_BLURS[best]), (3, 3)))[..., None]
+    shared = np.abs(cv2.blur(lead * np.sign(BLURS_PX[best]), (3, 3)))[..., None]
     return np.asarray(np.maximum(own, np.interp(shared, _CLEAR_LEADS, (0, 1))))
 
 
@@ -92,7 +95,7 @@ def _with_neighbours(costs: Floats) -> Floats:
 
 
 def _from_above_and_below(costs: Floats) -> Floats:
-    labels = np.arange(len(_BLURS), dtype=np.float32)
+    labels = np.arange(len(BLURS_PX), dtype=np.float32)
     total = np.zeros_like(costs)
     for rows in (range(len(costs)), range(len(costs))[::-1]):
         message = np.zeros_like(costs[0])

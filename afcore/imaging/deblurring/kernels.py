@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -67,18 +67,24 @@ class PupilModel:
     split_drift: float = 0.0
     radial_stretch: float = 0.0
     """In the corners, the logarithm of the blur's length along the radius over its width."""
+    split_at: float = 0.0
+    """Where the split lies in the middle of the frame."""
+    dip: float = 0.0
 
     def at(self, x: float, y: float) -> KernelsByBlur:
         """The kernels at one place."""
-        pupil = Pupil(softness=self.softness)
+        pupil = Pupil(softness=self.softness, dip=self.dip)
         pupil = pupil.at(x, y, self.aspect, self.split_drift, cats_eye=0)
+        pupil = replace(pupil, split_at=min(max(pupil.split_at + self.split_at, -2), 2))
         pair = pupil.kernels(_DRAWN_BLUR_PX, in_focus_blur=False)
         outward = np.array([x, y * self.aspect]) / math.hypot(1, self.aspect)
         radius = max(math.hypot(*outward), 1e-6)
         stretch = math.expm1(self.radial_stretch * radius)
         linear = np.eye(2) + stretch * np.outer(outward, outward) / radius**2
         side = 2 * kernel_margin(_DRAWN_BLUR_PX * max(1 + stretch, 1)) + 1
-        matrix = np.column_stack([linear, side // 2 - linear @ np.full(2, pair.shape[1] // 2)])
+        # A split off the middle would move the picture, which no pair can show.
+        centre = [pair.sum(axis=(0, axis)) @ np.arange(pair.shape[1]) / 2 for axis in (1, 2)]
+        matrix = np.column_stack([linear, side // 2 - linear @ centre])
         pair = np.stack([cv2.warpAffine(view, matrix, (side, side)) for view in pair])
         return partial(_scaled, pair / pair.sum(axis=(1, 2), keepdims=True), _DRAWN_BLUR_PX)
 

@@ -46,9 +46,12 @@ class Windows:
     """Overlapping windows of both views' detail, one centred on each cell of the picture.
 
     `unit` is 1, 2 or 4: larger pictures have larger blurs, and are looked at more coarsely.
+    `frames` says how many were averaged into each pixel, if more than one.
     """
 
-    def __init__(self, left: Plane, right: Plane, noise: Noise, unit: int) -> None:
+    def __init__(
+        self, left: Plane, right: Plane, noise: Noise, unit: int, frames: Plane | None = None
+    ) -> None:
         self.unit, self._shrink, self._frame = unit, 2 * unit, left.shape
         self.cell_px = _CELL * self._shrink
         self.shape = rows, columns = tuple(-(-side // self.cell_px) for side in left.shape)
@@ -56,6 +59,8 @@ class Windows:
         smooth = [cv2.GaussianBlur(view, (0, 0), _HIGH_PASS_SIGMA) for view in views]
         level = np.add(*smooth) / 2
         variance = noise.variance(level) / self._shrink**2
+        if frames is not None:
+            variance /= shrunk(frames, self._shrink)
         gain = cv2.blur(cv2.erode(variance**-0.5, np.ones((9, 9))), (_CELL, _CELL))
         # Mirroring would turn the disparity round, so there is nothing beyond the edges.
         padding = [(0, 0)] + [((_WINDOW - _CELL) // 2, _WINDOW)] * 2
@@ -67,6 +72,8 @@ class Windows:
 
         energy = cv2.sepFilter2D(np.square(detail[0] + detail[1]), -1, _taper() ** 2, _taper() ** 2)
         energy = energy[_WINDOW // 2 :: _CELL, _WINDOW // 2 :: _CELL][:rows, :columns] + 1
+        self.detail = energy
+        """The power of each cell's detail, in units of the noise."""
         self.trust = np.minimum(2 * energy / cv2.dilate(energy, np.ones((3, 3))), 1) ** 2
         """From 0 to 1: low beside a strong edge, whose tail alone looks like a larger blur."""
 
@@ -78,8 +85,8 @@ class Windows:
         )
         return x, y
 
-    def powers(self, rows: slice, columns: slice) -> Powers:
-        """Of a block of cells, row by row."""
+    def powers(self, rows: slice | Pixels, columns: slice | Pixels) -> Powers:
+        """Of a block of cells, row by row, or of a list of cells."""
         windows = self._windows[:, rows, columns].reshape(2, -1, _WINDOW, _WINDOW)
         spectra = fft.rfft2(windows * np.outer(_taper(), _taper()))
         left, right = spectra.reshape(2, windows.shape[1], -1)[..., _bins()]

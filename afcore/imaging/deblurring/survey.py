@@ -28,6 +28,7 @@ _STEPS_AND_LIMITS = {
     "radial_stretch": (0.12, -0.4, 0.4),
     "softness": (0.2, 0.15, 2.5),
 }
+_FINER_STEPS_AND_LIMITS = {"split_at": (0.3, -1.5, 1.5), "dip": (0.4, -0.8, 0.9)}
 _LEAST_GAIN = 10.0  # in log likelihood, for a change to be believed
 
 
@@ -65,12 +66,16 @@ class Survey:
         """The first field, unless another explains the patches clearly better."""
         return self._best(*fields)[0]
 
-    def fitted(self, model: PupilModel) -> PupilModel:
-        """The model's numbers, moved one at a time for as long as that helps."""
+    def fitted(self, model: PupilModel, finely: bool = False) -> PupilModel:
+        """The model's numbers, moved one at a time for as long as that helps.
+
+        `finely` adds those that only the mean of several frames shows well.
+        """
+        moves = _STEPS_AND_LIMITS | (_FINER_STEPS_AND_LIMITS if finely else {})
         # Softness sets the blur that a disparity stands for, and has false minima: so scan it.
         model, cost = self._best(model, *(replace(model, softness=s) for s in _SOFTNESSES))
         for scale in (1.0, 0.5):
-            for name, (step, least, most) in _STEPS_AND_LIMITS.items():
+            for name, (step, least, most) in moves.items():
                 for way in (-scale * step, scale * step):
                     start = model
                     while least <= (value := getattr(model, name) + way) <= most:

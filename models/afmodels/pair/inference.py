@@ -75,20 +75,38 @@ class PairNetwork:
         """The scene as it would be in focus."""
         sharp = (left + right) / 2
         for tile, inner, found, unit in self._tiles(left, right):
-            phases = found[2:].reshape(CELL_PX, CELL_PX, *found.shape[1:])
-            sharp[tile] += (phases.transpose(2, 0, 3, 1).reshape(unit.shape) * unit)[inner]
+            sharp[tile] += (as_pixels(found[2:]) * unit)[inner]
         return sharp
 
     def _tiles(self, left: Plane, right: Plane) -> Iterator[tuple[Box, Box, Plane, Plane]]:
-        """Tile to bound memory. Yields each tile's place, valid part, output and unit."""
-        mean_light = float(left.mean() + right.mean()) / 2
-        for down, along in product(*(strips(side, _MARGIN_PX, _TILE_PX) for side in left.shape)):
-            tile, padded, inner = zip(down, along, strict=True)
-            padding = [(0, -side % _COARSEST_PX) for side in left[padded].shape]
-            first, second = (np.pad(view[padded], padding, "symmetric") for view in (left, right))
-            pixels, cells, unit = normalised(first, second, mean_light)
-            rows, columns = cells.shape[1:]
-            phases = pixels.reshape(2, rows, CELL_PX, columns, CELL_PX).transpose(0, 2, 4, 1, 3)
-            features = np.concatenate([phases.reshape(-1, rows, columns), cells])
+        """Each tile's place, valid part, output and unit."""
+        for tile, _, inner, features, unit in feature_tiles(left, right):
             (found,) = self._model.run(features=features[None])
             yield tile, inner, found[0], unit
+
+
+def feature_tiles(left: Plane, right: Plane) -> Iterator[tuple[Box, Box, Box, Plane, Plane]]:
+    """Tiles bound the memory: each one's place, that with margins, valid part, features, unit."""
+    mean_light = float(left.mean() + right.mean()) / 2
+    for down, along in product(*(strips(side, _MARGIN_PX, _TILE_PX) for side in left.shape)):
+        tile, padded, inner = zip(down, along, strict=True)
+        pixels, cells, unit = normalised(whole(left[padded]), whole(right[padded]), mean_light)
+        yield tile, padded, inner, np.concatenate([as_cells(pixels), cells]), unit
+
+
+def whole(plane: Plane) -> Plane:
+    """Mirrored at its far edges, to sides that the U-Net can halve at every level."""
+    return np.pad(plane, [(0, -side % _COARSEST_PX) for side in plane.shape], "symmetric")
+
+
+def as_cells(planes: Plane) -> Plane:
+    """Stacked planes with a channel for each pixel of a cell."""
+    rows, columns = (side // CELL_PX for side in planes.shape[1:])
+    phases = planes.reshape(-1, rows, CELL_PX, columns, CELL_PX).transpose(0, 2, 4, 1, 3)
+    return phases.reshape(-1, rows, columns)
+
+
+def as_pixels(cells: Plane) -> Plane:
+    """The one plane that `as_cells` would turn into these channels."""
+    phases = cells.reshape(CELL_PX, CELL_PX, *cells.shape[1:]).transpose(2, 0, 3, 1)
+    return phases.reshape(CELL_PX * cells.shape[1], -1)

@@ -52,7 +52,9 @@ def test_a_blur_beyond_the_usual_range_is_found():
 
 def test_a_traced_profile_supplies_the_kernels(monkeypatch):
     profile = CameraProfile.load(Path(__file__).parents[2] / "fixtures" / "profile-traced-v1.toml")
-    monkeypatch.setattr("afcore.imaging.deblurring.survey.Survey.fitted", lambda _, model: model)
+    monkeypatch.setattr(
+        "afcore.imaging.deblurring.survey.Survey.fitted", lambda _, model, finely: model
+    )
     pair = exposed(rendered(16.0, pupil=point_spread(profile)), profile)
     with_profile = gain_db(pair, deblur(pair), rendered(0.0)[0])
     pair = exposed(rendered(16.0, pupil=point_spread(profile)))

@@ -1,6 +1,6 @@
 """What `depth`, `bokeh`, `deblur` and `dereflect` share: reading a pair and writing a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from aftools.common.options import print_notes, profile_with
 if TYPE_CHECKING:
     from afcore.imaging.pair import DualPixelPair
     from afcore.imaging.planes import Plane
+    from afcore.io.stack import Views
 
 
 FLOAT_SUFFIXES = (".tif", ".tiff", ".exr", ".npy")
@@ -44,8 +45,8 @@ class PairFiles:
             check_format(path, "float32" if holds_floats(path) else "uint8")
         check_outputs(*outputs, inputs=[*self.paths, self.profile, *other_inputs])
 
-    def read(self) -> "DualPixelPair":
-        """The pair. Unless `split` is given, the views are asked which way they shift."""
+    def read(self, others: Sequence["Views"] = ()) -> "DualPixelPair":
+        """The pair. Unless `split` is given, it and any `others` say which way they shift."""
         from afcore.imaging.pair import DualPixelPair, check_size
         from afcore.io.pictures import declared_gamma, list_pages, read_pair, to_grey
         from aftools.common.profile_checks import evident_split, fit_to_views
@@ -77,7 +78,7 @@ class PairFiles:
         print_notes(notes)
         if self.split:
             return pair
-        split = evident_split([(to_grey(left), to_grey(right))], pair.profile)
+        split = evident_split([(to_grey(left), to_grey(right)), *others], pair.profile)
         if split == camera.split:
             return pair
         if self.profile:  # its gain and maps would not hold for turned pictures

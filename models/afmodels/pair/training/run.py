@@ -58,7 +58,14 @@ class DepthAndDeblurNetwork(nn.Module):
         nn.init.normal_(self.last.weight, std=1e-2)
 
     def forward(self, features: Tensor) -> Tensor:
-        signal = self.first(features)
+        signal, context = self.refined(self.first(features))
+        with torch.autocast("cpu", enabled=False):  # bfloat16 is too coarse for disparity
+            depth = self.depth(context.float())
+        disparity, log_error = depth[:, :1] * _DISPARITY_UNIT_PX, depth[:, 1:]
+        return torch.cat([disparity, log_error, self.last(signal).float()], dim=1)
+
+    def refined(self, signal: Tensor) -> tuple[Tensor, Tensor]:
+        """The filtered signal, and the U-Net's features that steered the filters."""
         levels = [torch.relu(signal)]
         for down in self.down:
             levels.append(down(levels[-1]))
@@ -69,10 +76,14 @@ class DepthAndDeblurNetwork(nn.Module):
         context = self.context(levels.pop() + coarse)
         for convolution, gate in zip(self.filters, self.gates, strict=True):
             signal = signal + convolution(signal) * gate(context)
-        with torch.autocast("cpu", enabled=False):  # bfloat16 is too coarse for disparity
-            depth = self.depth(context.float())
-        disparity, log_error = depth[:, :1] * _DISPARITY_UNIT_PX, depth[:, 1:]
-        return torch.cat([disparity, log_error, self.last(signal).float()], dim=1)
+        return signal, context
+
+
+def quick_precision() -> torch.autocast:
+    """A context that computes in bfloat16, on a processor that has it."""
+    # Older torch cannot report this.
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.autocast("cpu", torch.bfloat16, enabled=bool(capabilities.get("avx512_bf16")))
 
 
 def train(
@@ -86,13 +97,10 @@ def train(
     torch.manual_seed(0)
     examples = list(simulate_pairs(0, scenes))
     network = DepthAndDeblurNetwork()
-    # Older torch cannot report this.
-    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    has_bfloat16 = bool(capabilities.get("avx512_bf16"))
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
         crops = [_cropped(examples[n], rng) for n in rng.integers(scenes, size=_BATCH)]
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+        with quick_precision():
             found = network(_features(crops).contiguous(memory_format=torch.channels_last))
         return _loss(found, crops)
 

@@ -84,8 +84,8 @@ def simulate_pairs(seed: int, count: int) -> Iterator[Example]:
 
 def _expose(rng: np.random.Generator, pictures: list[Floats], sensor: Sensor) -> Example:
     processed = rng.random() < 0.25
-    lens = _draw_lens(rng, leak=rng.uniform(0, 0.35) if rng.random() < 0.1 + processed / 2 else 0)
-    layers = _draw_layers(rng, pictures, _MOST_BLUR_PX * (0.35 if processed else 1))
+    lens = draw_lens(rng, leak=rng.uniform(0, 0.35) if rng.random() < 0.1 + processed / 2 else 0)
+    layers = draw_layers(rng, pictures, _MOST_BLUR_PX * (0.35 if processed else 1))
     views = render_layers(layers, lens, (SIDE_PX, SIDE_PX))
     in_focus = [BlurLayer(layer.light, 0.0, layer.alpha) for layer in layers]
     sharp = render_layers(in_focus, lens, (SIDE_PX, SIDE_PX))[0]
@@ -131,7 +131,8 @@ def _captured(
     return light[:2], light[2]
 
 
-def _draw_lens(rng: np.random.Generator, leak: float) -> _Lens:
+def draw_lens(rng: np.random.Generator, leak: float) -> _Lens:
+    """Any lens, anywhere in its field. `leak` is the crosstalk between the views."""
     off_axis = rng.uniform(0, 1)
     x, y, tilt_x, tilt_y, drift = (off_axis * rng.uniform(-1, 1, 5)).tolist()
     softness = log_uniform(rng, 0.45, 1.3) if rng.random() < 0.8 else log_uniform(rng, 0.1, 3)
@@ -148,7 +149,8 @@ def _draw_lens(rng: np.random.Generator, leak: float) -> _Lens:
     )
 
 
-def _draw_layers(rng: np.random.Generator, pictures: list[Floats], most: float) -> list[BlurLayer]:
+def draw_layers(rng: np.random.Generator, pictures: list[Floats], most: float) -> list[BlurLayer]:
+    """One to three, from far to near, with blurs of up to `most` pixels."""
     count = int(rng.choice([1, 2, 3], p=[0.25, 0.5, 0.25]))
     blurs = np.sort(rng.uniform(-most, most, count) * rng.choice([0.25, 0.7, 1.0, 1.0, 1.0]))
     if rng.random() < 0.4:  # depths that are close together

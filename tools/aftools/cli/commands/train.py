@@ -22,6 +22,12 @@ def train(
         Path | None,
         typer.Argument(help="Also learn from these: a set or folders of stacks, as for `eval`."),
     ] = None,
+    network: Annotated[
+        str,
+        typer.Option(
+            metavar="defocus|video", help="video deblurs clips, and has its own defaults."
+        ),
+    ] = "defocus",
     start: Annotated[
         str | None,
         typer.Option("--from", metavar="mobilenet|FILE", help="Fine-tune this model."),
@@ -33,7 +39,9 @@ def train(
     steps: Annotated[
         int | None, typer.Option(metavar="N", help="Default: 48000, or 1000 with --from.")
     ] = None,
-    batch: Annotated[int, typer.Option(metavar="N", help="Tiles in each step.")] = 128,
+    batch: Annotated[
+        int | None, typer.Option(metavar="N", help="Tiles in each step. Default: 128.")
+    ] = None,
     learning_rate: Annotated[
         float | None, typer.Option(metavar="RATE", help="Default: 0.005, or 0.0001 with --from.")
     ] = None,
@@ -57,6 +65,15 @@ def train(
     """Train the defocus network, or fine-tune it. After an interruption, run it again."""
     check_extra("train", "training", "torch", "onnx")
     check_outputs(output, suffixes=[".onnx"])
+    if network.lower() == "video":
+        from aftools.training.video import train_video
+
+        if any((stacks, start, photos, profile, split, black_level, near_m, truth)):
+            raise InputError("--network video learns from the simulator: give it no data or --from")
+        train_video(output, exposures, steps, batch, learning_rate, seed, work, json)
+        return
+    if network.lower() != "defocus":
+        raise InputError(f"--network must be defocus or video, not {network!r}")
 
     from afcore.checks import check_number
     from afmodels.defocus.mobilenet import open_defocus_model
@@ -75,6 +92,7 @@ def train(
         seed=seed,
     )
     exposures = int(usual["exposures"]) if exposures is None else exposures
+    batch = 128 if batch is None else batch
     camera = profile_with(profile, split=split)
     lens = camera if camera.traced else None
     recipe = run.Recipe(schedule=schedule, exposures=exposures, batch=batch, lens=lens)

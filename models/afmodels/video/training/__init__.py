@@ -1,0 +1,1 @@
+"""Training the recurrent network. It needs torch."""
