@@ -96,12 +96,16 @@ def declared_gamma(page: Page, pixels: NDArray[Any]) -> float | None:
     return 1.0 if is_sensor_data and not metadata.icc_profile else metadata.gamma
 
 
+def picture_gamma(path: PathLike, pixels: NDArray[Any]) -> float:
+    """The gamma of a file's pixels. Unless it shows otherwise, it is sRGB."""
+    return declared_gamma(list_pages(path)[0], pixels) or evident_gamma(pixels) or DISPLAY_GAMMA
+
+
 def read_light(path: PathLike) -> NDArray[np.float32]:
     """A photograph as grey linear light, on any scale. Unless it shows otherwise, it is sRGB."""
     grey = read_picture(path, grey=True)
     pixels = read_picture(path) if grey.dtype == np.uint16 else grey  # luma fills unused bits
-    gamma = declared_gamma(list_pages(path)[0], pixels) or evident_gamma(pixels) or DISPLAY_GAMMA
-    return np.asarray(grey.astype(np.float32) ** gamma)
+    return np.asarray(grey.astype(np.float32) ** picture_gamma(path, pixels))
 
 
 def read_pair(

@@ -74,6 +74,16 @@ def sweep(path):
             loop.step()
 
 
+def roads(folder):
+    from afmodels.codesign.detection.roads import draw_roads
+
+    Path(folder).mkdir()
+    for number, (light, objects) in enumerate(draw_roads(np.random.default_rng(0), 12)):
+        write_picture(f"{folder}/{number}.png", np.uint8(255 * light.clip(0, 1) ** 0.45))
+        boxes = objects[:, :4] / np.tile(light.shape[1::-1], 2)
+        np.savetxt(f"{folder}/{number}.txt", np.column_stack([objects[:, 4], boxes]), "%g")
+
+
 def makers(data, afcore):
     """From a name to what makes that file or folder. `afcore` runs a command."""
 
@@ -110,6 +120,7 @@ def makers(data, afcore):
         "my-stacks": stacks,
         "pcb": copy("sweeps/pcb"),
         "photo.jpg": photograph,
+        "roads": roads,
         "room.jpg": photograph,
         "room.png": depth_map,
         "scenes/": scenes,

@@ -13,6 +13,7 @@ WALKED.append(ROOT / "tests/fixtures/manual-0.2.md")
 EXTRAS = {
     "codesign": ["torch", "optiland"],
     "deblurring-video": ["torch", "onnx"],
+    "detection": ["torch", "optiland"],
     "lenses": ["torch", "onnx", "optiland"],
     "models": ["torch", "onnx"],
 }

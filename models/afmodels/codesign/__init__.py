@@ -4,6 +4,8 @@ Scene, lens, sensor, ISP and task form one differentiable chain. It needs the op
 """
 
 from afmodels.codesign.black_box import BlackBoxIsp
+from afmodels.codesign.detection.labelled import LabelledPictures
+from afmodels.codesign.detection.task import Detection
 from afmodels.codesign.focus_task import FocusAccuracy
 from afmodels.codesign.limits import Limits
 from afmodels.codesign.picture_task import OwnLoss, PictureQuality
@@ -13,7 +15,9 @@ from afmodels.codesign.task import Task
 
 __all__ = [
     "BlackBoxIsp",
+    "Detection",
     "FocusAccuracy",
+    "LabelledPictures",
     "Limits",
     "OwnLoss",
     "PictureQuality",

@@ -20,7 +20,7 @@ FIELDS = np.sin(np.linspace(0, 1.5, 10)) / np.sin(1.5)
 _DIAGONAL_PX = 4000
 _RAYS_PER_SPOT_PX, _LEAST_RAYS, _MOST_RAYS = 100, 192, 768
 _LEAST_AREA = 0.002  # a floor on each field's weight, so that the corner still counts
-_NUDGE = 1e-6
+NUDGE = 1e-6
 _LEAST_FIELD_DEG = 0.1
 
 
@@ -88,8 +88,8 @@ class Bench:
         """The Jacobian by finite differences, which in one batch cost less than automatic
         gradients.
         """
-        rays, margins = self.measure(design + _NUDGE * np.eye(len(design) + 1, len(design), -1))
-        changes = ((rows[1:] - rows[0]).T / _NUDGE for rows in (self.landings_um(rays), margins))
+        rays, margins = self.measure(design + NUDGE * np.eye(len(design) + 1, len(design), -1))
+        changes = ((rows[1:] - rows[0]).T / NUDGE for rows in (self.landings_um(rays), margins))
         return Linearised(*map(np.nan_to_num, changes))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from afcore.frame import Floats
 from afmodels.codesign.imaging import LIGHT, Camera, render_psfs
 from afmodels.codesign.lens_proxy import LensProxy, Region
 from afmodels.codesign.survey import traced_optics
@@ -43,6 +44,12 @@ def check_proxy(
         float(_correlations(true, middle).mean()),
         float((rays[0][..., LIGHT].sum(-1) - rays[1][..., LIGHT].sum(-1)).abs().max()),
     )
+
+
+def overall(checks: list[Floats]) -> Fidelity:
+    """One result from those of several rounds."""
+    means, leasts, unlearned, vignetting = np.transpose(checks)
+    return Fidelity(*map(float, (means.mean(), leasts.min(), unlearned.mean(), vignetting.max())))
 
 
 def _correlations(first: Tensor, second: Tensor) -> Tensor:

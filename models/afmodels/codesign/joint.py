@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -54,38 +54,47 @@ class Round:
     bench: Bench
     region: Region
     proxy: LensProxy
-    task: Task
-    stage: Stage
     most_spot_um: float
 
     def run(
-        self, shares: Floats, steps: int, pace: float, together: bool, rng: np.random.Generator
+        self,
+        task: Task,
+        stage: Stage,
+        shares: Floats,
+        steps: int,
+        pace: float,
+        together: bool,
+        rng: np.random.Generator,
     ) -> tuple[Floats, Floats]:
         """A better design, and settings. Lens and processing take turns unless `together`."""
-        region = self.region
-        lens = _Block(np.zeros(len(region.centre)), _LENS_RATE)
+        lens = _Block(np.zeros(len(self.region.centre)), _LENS_RATE)
         settings = _Block(shares, _SETTINGS_RATE)
-        (margins,) = self.bench.measure(region.centre[None]).margins
-        margin_slopes = region.slopes.margins @ region.axes
         turns = _turns(lens, settings, together)
         for step, moving in zip(range(steps), turns, strict=False):
             offset = lens.value if lens in moving else lens.value.detach()
-            stage = replace(self.stage, optics=partial(self.proxy, offset))
-            shots = self.task.shoot(stage, rng, self.task.patches_to_step)
-            loss = self.task.loss(shots, settings.value)
-            excess = (self._spot_um(offset) / self.most_spot_um - _SPOT_SPARE).relu()
-            loss = loss + _SPOT_PENALTY * loss.detach().abs() * excess.square()
+            shots = task.shoot(
+                replace(stage, optics=partial(self.proxy, offset)), rng, task.patches_to_step
+            )
+            loss = self._penalised(task.loss(shots, settings.value), offset)
             gradients = torch.autograd.grad(loss, [block.value for block in moving])
-            easing = pace * min(1, 2 * (1 - step / steps))
+            easing = pace * _easing(step, steps)
             for block, gradient in zip(moving, gradients, strict=True):
                 wanted = block.proposal(gradient, easing, 0 if together else _PROXIMAL_PULL)
-                if block is lens:
-                    # The proxy was trained only within a unit of the middle.
-                    wanted /= max(float(np.linalg.norm(wanted)), 1)
-                    block.move_to(within_limits(wanted, margins, margin_slopes))
-                else:
-                    block.move_to(np.clip(wanted, 0, 1))
+                block.move_to(self._allowed(wanted) if block is lens else np.clip(wanted, 0, 1))
         return self._realised(lens.value.detach()), settings.value.detach().double().numpy()
+
+    def _penalised(self, loss: Tensor, offset: Tensor) -> Tensor:
+        excess = (self._spot_um(offset) / self.most_spot_um - _SPOT_SPARE).relu()
+        return loss + _SPOT_PENALTY * loss.detach().abs() * excess.square()
+
+    def _allowed(self, offset: Floats) -> Floats:
+        # The proxy was trained only within a unit of the middle.
+        return within_limits(offset / max(float(np.linalg.norm(offset)), 1), *self._margins)
+
+    @cached_property
+    def _margins(self) -> tuple[Floats, Floats]:
+        (margins,) = self.bench.measure(self.region.centre[None]).margins
+        return margins, self.region.slopes.margins @ self.region.axes
 
     def _spot_um(self, offset: Tensor) -> Tensor:
         rays: Tensor = self.proxy(offset)
@@ -104,6 +113,24 @@ class Round:
             if miss_um < np.inf and self.bench.spot_um(design) <= self.most_spot_um:
                 return design
         return region.centre
+
+
+def settings_turns(
+    task: Task, stage: Stage, shares: Floats, steps: int, pace: float, rng: np.random.Generator
+) -> Floats:
+    """The processing's steps of an alternating round, behind a lens that stays as it is."""
+    lens, settings = _Block(np.zeros(0), 0), _Block(shares, _SETTINGS_RATE)
+    for step, moving in zip(range(steps), _turns(lens, settings, False), strict=False):
+        if settings in moving:
+            loss = task.loss(task.shoot(stage, rng, task.patches_to_step), settings.value)
+            (gradient,) = torch.autograd.grad(loss, settings.value)
+            wanted = settings.proposal(gradient, pace * _easing(step, steps), _PROXIMAL_PULL)
+            settings.move_to(np.clip(wanted, 0, 1))
+    return settings.value.detach().double().numpy()
+
+
+def _easing(step: int, steps: int) -> float:
+    return min(1, 2 * (1 - step / steps))
 
 
 def _turns(lens: _Block, settings: _Block, together: bool) -> Iterator[list[_Block]]:

@@ -1,6 +1,5 @@
 """Tuning and scoring with the real tracer and the real processing, and no proxy."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +8,9 @@ from scipy.optimize import minimize, minimize_scalar
 
 from afcore.frame import Floats
 from afmodels.codesign.imaging import Camera, Optics, refocused
-from afmodels.codesign.task import Shots, Stage, Task
+from afmodels.codesign.task import Scenes, Shots, Stage, Task
 
 _LEAST_PATCHES = 48
-_TRIALS_PER_SETTING = 25
 _FOCUS_RANGE_PX = 5.0  # of blur, either way
 _FOCUS_TRIALS = 9
 _RESAMPLINGS = 1000
@@ -24,18 +22,18 @@ class Judge:
 
     task: Task
     camera: Camera
-    tuning_scenes: Sequence[Floats]
-    unseen_scenes: Sequence[Floats]
+    tuning_scenes: Scenes
+    unseen_scenes: Scenes
     effort: float
     seed: int
 
     def tuned(self, optics: Optics, shares: Floats) -> Floats:
         """The best settings that a search without gradients finds, starting from `shares`."""
-        shots = self._tuning_shots(optics)
-        first = self._mean_error(shots, shares)
-        trials = round(_TRIALS_PER_SETTING * min(self.effort, 1) * len(shares)) + 2 * len(shares)
+        shots = self.tuning_shots(optics, self.task.search_share)
+        first = self.task.objective(shots, shares)
+        trials = round((self.task.trials_per_setting * min(self.effort, 1) + 2) * len(shares))
         found = minimize(
-            lambda tried: self.task.gain(self._mean_error(shots, tried), first),
+            lambda tried: self.task.gain(self.task.objective(shots, tried), first),
             shares,
             method="COBYQA",
             bounds=[(0, 1)] * len(shares),
@@ -46,24 +44,33 @@ class Judge:
     def best_focus_um(self, optics: Optics, shares: Floats) -> float:
         """The shift of the sensor that does best for the task."""
         most_um = _FOCUS_RANGE_PX * self.camera.pixel_um * self.camera.f_number
+
+        def objective(shift_um: float) -> float:
+            return self.tuning_objective(shifted(optics, shift_um), shares)
+
         found = minimize_scalar(
-            lambda shift_um: self.tuning_error(shifted(optics, shift_um), shares),
+            objective,
             bounds=(-most_um, most_um),
             options={"maxiter": _FOCUS_TRIALS, "xatol": most_um / 50},
         )
-        return float(found.x) if found.fun < self.tuning_error(optics, shares) else 0.0
+        return float(found.x) if found.fun < objective(0.0) else 0.0
 
     def tuning_error(self, optics: Optics, shares: Floats) -> float:
         """The mean error on the tuning scenes."""
-        return self._mean_error(self._tuning_shots(optics), shares)
+        shots = self.tuning_shots(optics)
+        return float(self.task.errors(shots, shares, shots).mean())
+
+    def tuning_objective(self, optics: Optics, shares: Floats) -> float:
+        """What `tuned` minimises, on all the tuning patches."""
+        return self.task.objective(self.tuning_shots(optics), shares)
 
     def errors(self, optics: Optics, shares: Floats) -> Floats:
         """The error of each patch of the unseen scenes."""
-        shots = self.unseen_shots(optics, self._scaled(self.task.patches_to_judge))
-        return self.task.errors(shots, shares, self._tuning_shots(optics))
+        return self.task.errors(self.unseen_shots(optics), shares, self.tuning_shots(optics))
 
-    def unseen_shots(self, optics: Optics, count: int) -> Shots:
-        """Patches of scenes that no design or setting was chosen on."""
+    def unseen_shots(self, optics: Optics, count: int | None = None) -> Shots:
+        """Patches of scenes that nothing was chosen on. By default, those that are scored."""
+        count = count or self._scaled(self.task.patches_to_judge)
         return self._shots(optics, self.unseen_scenes, count)
 
     def gain(self, before: Floats, after: Floats) -> tuple[float, float, float]:
@@ -73,17 +80,16 @@ class Judge:
         low, high = np.quantile(gains, [0.025, 0.975]).tolist()
         return float(self.task.gain(before.mean(), after.mean())), low, high
 
-    def _mean_error(self, shots: Shots, shares: Floats) -> float:
-        return float(self.task.errors(shots, shares, shots).mean())
+    def tuning_shots(self, optics: Optics, share: float = 1.0) -> Shots:
+        """That share of the patches that choices are made on."""
+        count = self._scaled(share * self.task.patches_to_tune)
+        return self._shots(optics, self.tuning_scenes, count)
 
-    def _tuning_shots(self, optics: Optics) -> Shots:
-        return self._shots(optics, self.tuning_scenes, self._scaled(self.task.patches_to_tune))
-
-    def _scaled(self, patches: int) -> int:
+    def _scaled(self, patches: float) -> int:
         return max(round(patches * min(self.effort, 1)), _LEAST_PATCHES)
 
     @torch.no_grad()
-    def _shots(self, optics: Optics, scenes: Sequence[Floats], count: int) -> Shots:
+    def _shots(self, optics: Optics, scenes: Scenes, count: int) -> Shots:
         rng = np.random.default_rng([self.seed, count])
         return self.task.shoot(Stage(self.camera, optics, scenes), rng, count)
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from afcore.checks import check_count, check_number
 from afcore.frame import Floats
 from afmodels.codesign.bench import Bench
+from afmodels.codesign.diffraction import Diffraction
 from afmodels.codesign.fidelity import Fidelity
 from afmodels.codesign.imaging import Optics
 from afmodels.codesign.judge import Judge
 from afmodels.codesign.limits import Limits
+from afmodels.codesign.task import Task
 from afsim.lenses import Prescription
 from afsim.spec import SensorSpec
 
@@ -49,6 +51,8 @@ class Contender:
     focus_um: float
     """How far the sensor was moved from the fixed back focus."""
     errors: Floats
+    task: Task
+    """For detection, it holds the detector that was trained behind this lens."""
 
 
 class Gain(NamedTuple):
@@ -76,6 +80,11 @@ class Result:
     def lens(self) -> Prescription:
         """The joint design."""
         return self.contenders["joint"].lens
+
+    @property
+    def diffraction(self) -> Diffraction:
+        """Whether the least spot is already as sharp as the aperture allows."""
+        return Diffraction(float(self.spots_um[-1]), self.judge.camera.f_number)
 
     def score(self, name: str) -> float:
         """A contender's score, in the task's `unit`."""

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from afcore.errors import InputError
 from afcore.frame import Floats
 from afmodels.codesign.bench import Bench, Linearised
 
-_SPARE = 0.002  # aim this far inside each limit, as limits curve
+SPARE = 0.002  # aim this far inside each limit, as limits curve
 _SOFTNESS = 1e-6
 _CORRECTIONS = 4
 _DAMPINGS = (0.1, 1.0, 10.0)
@@ -82,12 +83,17 @@ def whitening(slopes: Linearised, stiffness: float) -> Floats:
     return np.asarray(vectors / np.sqrt(np.maximum(values, 0) + stiffness))
 
 
+def movable_limits(slopes: Floats) -> NDArray[np.bool_]:
+    """Which margins the variables can change."""
+    lengths = np.linalg.norm(slopes, axis=1)
+    return np.asarray(lengths > 1e-3 * np.median(lengths))
+
+
 def within_limits(step: Floats, margins: Floats, slopes: Floats) -> Floats:
     """The nearest point to `step` at which no margin is negative, if margins are linear."""
-    lengths = np.linalg.norm(slopes, axis=1)
-    movable = lengths > 1e-3 * np.median(lengths)
+    lengths, movable = np.linalg.norm(slopes, axis=1), movable_limits(slopes)
     normals = slopes[movable] / lengths[movable, None]
-    shortfall = (_SPARE - margins[movable]) / lengths[movable] - normals @ step
+    shortfall = (SPARE - margins[movable]) / lengths[movable] - normals @ step
     if shortfall.max(initial=0) <= 0:
         return step
     close = shortfall > -10 * shortfall.max()

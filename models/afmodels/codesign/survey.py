@@ -61,6 +61,13 @@ def traced_optics(lens: Prescription, widest_deg: float, rays: int = JUDGING_RAY
     return lambda fields: bundles(tuple(fields))
 
 
+def tabulated(optics: Optics, count: int) -> Optics:
+    """A lens traced once, at `count` fields. Tracing for each training step would be too slow."""
+    table = np.linspace(0, 1, count)
+    bundles = optics(table)
+    return lambda fields: bundles[np.searchsorted(table, fields)]
+
+
 def mirrored(half: Tensor) -> Tensor:
     """Whole bundles from their halves."""
     signs = torch.tensor([[1.0, 1, 1, 1, 1], [-1, 1, -1, 1, 1]]).repeat(1, half.shape[-2])

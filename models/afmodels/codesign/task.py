@@ -1,10 +1,11 @@
 """What a lens is designed for."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +14,12 @@ from afcore.checks import check_number
 from afcore.frame import Floats
 from afmodels.codesign.black_box import Ranges
 from afmodels.codesign.imaging import Camera, Optics
+from afmodels.codesign.scenes import draw_scenes
+
+Scenes = Sequence[Any]
+"""Of the kind that the task's `scenes` gives."""
+
+_SCENES, _LEAST_SCENES = 150, 8
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class Stage:
 
     camera: Camera
     optics: Optics
-    scenes: Sequence[Floats]
+    scenes: Scenes
 
 
 class Shots(NamedTuple):
@@ -43,6 +50,9 @@ class Task(ABC):
     patches_to_step: ClassVar[int]
     patches_to_tune: ClassVar[int]
     patches_to_judge: ClassVar[int]
+    trials_per_setting: ClassVar[int] = 25
+    search_share: ClassVar[float] = 1.0
+    """Of the tuning patches, for each trial of a search."""
     most_spot_growth: ClassVar[float]
     """How much larger than the least the RMS spot may become for this task's sake."""
 
@@ -50,6 +60,11 @@ class Task(ABC):
         """`grey_e` is the light, as electrons in a mid-grey green pixel in the frame's middle."""
         grey_e = self.usual_grey_e if grey_e is None else grey_e
         self.grey_e = check_number("the electrons at mid grey", grey_e, 1, 1e5)
+
+    def scenes(self, seed: int, effort: float) -> list[Scenes]:
+        """Three sets that share nothing: for training, for tuning and for judging."""
+        count = max(math.ceil(_SCENES * min(effort, 1)), _LEAST_SCENES)
+        return [draw_scenes(np.random.default_rng([seed, 0, part]), count) for part in range(3)]
 
     @abstractmethod
     def shoot(self, stage: Stage, rng: np.random.Generator, count: int) -> Shots:
@@ -62,6 +77,10 @@ class Task(ABC):
     @abstractmethod
     def errors(self, shots: Shots, shares: Floats, calibration: Shots) -> Floats:
         """Each patch's error with the real processing, which may be calibrated on other shots."""
+
+    def objective(self, shots: Shots, shares: Floats) -> float:
+        """What a search for settings minimises, with the real processing."""
+        return float(self.errors(shots, shares, shots).mean())
 
     def learn(  # noqa: B027
         self,

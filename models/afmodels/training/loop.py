@@ -47,17 +47,19 @@ def fit(
     schedule: Schedule,
     checkpoint: Path | None = None,
     report: Callable[[int, float], None] = lambda steps, loss: None,
+    optimiser: torch.optim.Optimizer | None = None,
 ) -> None:
     """Train `network` in place, going on from `checkpoint` (.npz) if that exists.
 
     `batch_loss` draws a batch with the generator that it is given, which depends only on the seed
     and the step. `report` gets the steps done and their mean loss, each time they are saved.
+    An `optimiser` replaces AdamW, and follows the schedule's rate.
     """
     groups: list[dict[str, Any]] = [
         {"params": [p for p in network.parameters() if p.ndim > 1]},
         {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(
+    optimiser = optimiser or torch.optim.AdamW(
         groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
     )
     first = 0

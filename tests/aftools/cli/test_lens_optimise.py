@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +9,40 @@ import pytest
 from typer.testing import CliRunner
 
 from afcore.errors import InputError
+from afcore.io.pictures import write_picture
 from afsim.lenses import read_zmx
 from aftools.cli.application import app
+from aftools.cli.lens_options import read_lens
 
 pytest.importorskip("torch")
 pytest.importorskip("optiland")
 
 import torch
 
-from afmodels.codesign import BlackBoxIsp, FocusAccuracy, OwnLoss, PictureQuality, Plan, optimise
+from afmodels.codesign import (
+    BlackBoxIsp,
+    Detection,
+    FocusAccuracy,
+    OwnLoss,
+    PictureQuality,
+    Plan,
+    optimise,
+)
 from afmodels.codesign.task import Shots
-from aftools.codesign.summary import is_better, verdict
-from aftools.codesign.tasks import choose_task
+from aftools.codesign.report import write_report
+from aftools.codesign.summary import describe, is_better, summarise, verdict
+from aftools.codesign.tasks import DetectionOptions, choose_task
 
 TRIPLET = Path(__file__).parents[2] / "fixtures" / "triplet.zmx"
 LOSSES = """
 print("a user's own output")
 def squares(picture, truth):
     return (picture - truth).square().mean()
+"""
+DETECTOR = """
+from torch import nn
+def make(classes):
+    return nn.Sequential(nn.Conv2d(3, classes, 8, 4, 2), nn.BatchNorm2d(classes))
 """
 
 
@@ -66,6 +83,53 @@ def test_a_short_run_with_a_users_loss_beats_the_least_spot(run, data):
     assert page.count("<img") == 4 and "a&lt;b&gt;.zmx" in page
     assert "round 3 of 3, joint" in done.stderr
     assert not list(Path("cache/afcore").iterdir())
+    assert not found["diffraction_limited"] and "Diffraction" not in page
+
+
+def test_a_users_detector_is_trained_as_long_behind_every_lens_and_saved(run):
+    Path("net.py").write_text(DETECTOR)
+    Path("shots").mkdir()
+    for n in range(12):
+        picture = np.full((80, 80), 20 + n, np.uint8)
+        picture[36:44, 36:44] = 255
+        write_picture(f"shots/{n}.png", picture)
+        Path(f"shots/{n}.txt").write_text("0 0.5 0.5 0.1 0.1")
+    Path("shots/classes.txt").write_text("<lamp>")
+    options = "--task detection --model net.py:make --pictures shots --effort 0.01 --work kept"
+    found = json.loads(run("lens.zmx", *options.split(), "--json").stdout)
+    assert (found["unit"], found["classes"]) == ("% missed", ["<lamp>"])
+    page = Path(found["report"]).read_text()
+    assert page.count("<img") == 5 and "&lt;lamp&gt;" in page
+
+    # Go on from the checkpoints, as after an interruption.
+    for stage in ("usual1", "usual"):
+        next(Path("kept").glob(f"{stage}-*")).unlink()
+    given = DetectionOptions(model="net.py:make", pictures=Path("shots"))
+    task = choose_task("detection", None, None, given)
+    result = optimise(read_zmx("lens.zmx"), task, Plan(effort=0.01), "kept")
+    assert {name: result.score(name) for name in result.contenders} == found["scores"]
+    steps = {int(each.task.network[1].num_batches_tracked) for each in result.contenders.values()}
+    assert len(steps) == 1 and steps.pop() > 10
+    saved = choose_task("detection", None, None, replace(given, weights=Path(found["weights"])))
+    assert all(map(np.array_equal, saved.weights(), result.contenders["joint"].task.weights()))
+    assert not torch.equal(saved.network[0].weight, task.network[0].weight)
+
+    limited = replace(result, spots_um=np.array([0.1]))
+    summary = summarise(limited)
+    assert describe(summary)[0].startswith("Diffraction leaves next to nothing to gain")
+    write_report(limited, summary, Path("lens.zmx"), Path("limited.html"))
+    page = Path("limited.html").read_text()
+    assert page.index("Diffraction leaves") < page.index("The joint design gains")
+
+
+def test_a_diffraction_limit_is_told_before_anything_is_trained():
+    def stop_after_the_least_spot(line):
+        if not line.startswith("least spot"):
+            raise InterruptedError(line)
+
+    lens, plan = read_lens(TRIPLET, None, 32), Plan(effort=0.01)
+    with pytest.raises(InterruptedError, match="Diffraction leaves next to nothing"):
+        optimise(lens, Detection(), plan, tell=stop_after_the_least_spot)
 
 
 def test_an_interrupted_run_goes_on_to_the_same_lens(tmp_path):
@@ -151,6 +215,12 @@ def test_the_verdict_says_when_the_lens_as_given_is_better():
         ("--loss losses.py", "FILE.py:NAME"),
         ("--loss missing.py:squares", "cannot run missing.py"),
         ("--loss losses.py:cubes", "no function cubes"),
+        ("--model losses.py:squares", "--model needs --task detection"),
+        ("--task detection --model net.pt", "FILE.py:NAME"),
+        ("--task detection --labels a.json", "need --pictures"),
+        ("--task detection --pictures nowhere", "not a folder"),
+        ("--task detection --weights lens.zmx", "not a whole safetensors file"),
+        ("--task detection --save-weights net.pt", "name it .safetensors"),
         ("--effort 0", "effort must be"),
         ("--electrons 50000", "overexpose"),
         ("--pixel-pitch nan", "finite"),

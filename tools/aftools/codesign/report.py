@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from afmodels.codesign import PictureQuality, Result
+from afmodels.codesign import Detection, PictureQuality, Result
 from afmodels.codesign.imaging import centred_on_core, render_psfs
-from aftools.codesign.summary import LABELS, LENSES, is_better, verdict
+from aftools.codesign.detection_report import add_detections
+from aftools.codesign.summary import LABELS, LENSES, diffraction_notice, is_better, verdict
 from aftools.lenses.drawing import draw_layout
 from aftools.reports.html_report import HtmlReport, new_figure
 
@@ -37,6 +38,8 @@ def write_report(result: Result, summary: dict[str, Any], source: Path, path: Pa
         f"{task.name} task, {result.bench.pixel_um:.3g} um pixels, {task.grey_e:g} electrons at "
         "mid grey. Everything is simulated.",
     )
+    for notice in diffraction_notice(summary):
+        page.verdict(notice, "warning")
     page.verdict(" ".join(verdict(summary)), is_better(summary))
     page.text(
         "Each lens has its own tuned processing, and is scored with the real tracer and the real "
@@ -51,6 +54,8 @@ def write_report(result: Result, summary: dict[str, Any], source: Path, path: Pa
         page.figure(
             _patches(result, task), "Unseen patches, from the frame's middle to its corner."
         )
+    if isinstance(task, Detection):
+        add_detections(page, result, task)
 
     page.heading("Before and after")
     rows = [

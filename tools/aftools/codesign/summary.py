@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from afmodels.codesign import Result
+from afmodels.codesign import Detection, Result
 from afmodels.codesign.black_box import named
+from afmodels.codesign.detection.matching import FALSE_ALARMS
+from afmodels.codesign.diffraction import Diffraction
 from afmodels.codesign.imaging import LIGHT
 from afmodels.codesign.limits import gaps_mm
 from afmodels.codesign.spot import is_settled
@@ -25,7 +27,7 @@ LENSES = ("start", "usual", "joint")
 def summarise(result: Result) -> dict[str, Any]:
     """What `--json` prints."""
     task, contenders = result.judge.task, result.contenders
-    return {
+    summary = {
         "task": task.name,
         "unit": task.unit,
         "gain_unit": task.gain_unit,
@@ -36,11 +38,28 @@ def summarise(result: Result) -> dict[str, Any]:
         "gain_over_refocused": result.gain("refocused")._asdict(),
         "gain_over_start": result.gain("start")._asdict(),
         "gain_if_flawless": result.gain(of="flawless")._asdict(),
+        "diffraction_limited": result.diffraction.is_limit,
         "least_spot_settled": is_settled(result.spots_um.tolist()),
         "settings": {name: named(each.shares, task.ranges) for name, each in contenders.items()},
         "lenses": {name: _properties(result, contenders[name].lens) for name in LENSES},
         "proxy": result.fidelity._asdict(),
     }
+    if isinstance(task, Detection):
+        summary |= {"classes": list(task.classes), "false_alarms_per_object": FALSE_ALARMS}
+        summary |= {"picture_scale": task.pictures.scale} if task.pictures else {}
+    return summary
+
+
+def diffraction_notice(summary: dict[str, Any]) -> list[str]:
+    """A line to start with if diffraction leaves nothing to gain, with the measured bound."""
+    if not summary["diffraction_limited"]:
+        return []
+    lens, bound = summary["lenses"]["usual"], summary["gain_if_flawless"]
+    return [
+        f"{Diffraction(lens['spot_um'], lens['f_number']).notice()} With no aberrations at all it "
+        f"would gain {bound['value']:.2f} {summary['gain_unit']} (95% interval {bound['low']:.2f} "
+        f"to {bound['high']:.2f})."
+    ]
 
 
 def describe(summary: dict[str, Any]) -> list[str]:
@@ -50,7 +69,7 @@ def describe(summary: dict[str, Any]) -> list[str]:
         for name, score in summary["scores"].items()
     ]
     heading = f"{summary['task']} task, on unseen scenes with the real tracer and processing:"
-    return [heading, *scores, *verdict(summary)]
+    return [*diffraction_notice(summary), heading, *scores, *verdict(summary)]
 
 
 def verdict(summary: dict[str, Any]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Co-design for detection in low light: a network is trained in turn with the lens and the ISP."""
