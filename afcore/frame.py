@@ -82,6 +82,8 @@ class DefocusMap:
     """Defocus and sigma of all the tiles measured as one, which sees in less light than any."""
     overlap: float = 1.0
     """How many tiles a pixel counts toward. Their errors are not independent above 1."""
+    likelihood: Floats | None = None
+    """Two rows: rising defocus of the whole window, and its likelihood up to a factor."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -99,7 +99,7 @@ class Autofocus:
         )
         self._meter, self._posterior = (
             Meter(profile, estimator, contrast_measure),
-            Posterior(profile),
+            Posterior(profile, estimator),
         )
         self._change(strategy=strategy, limits=limits, prefer=prefer, pull_s=pull_s, track=track)
         self._change(window=window, windows=windows)

@@ -306,7 +306,7 @@ class Policy:
 
         From one slope, only the model's shape and timing say where a peak of contrast is.
         """
-        if self.by_phase and not self._checks_offset:
+        if self.belief.located or (self.by_phase and not self._checks_offset):
             return 0
         away, sigmas = self.visits.positions[:visits] - self.place, self.visits.sigmas[:visits]
         rested = (self.visits.slips[:visits] < self.tolerance / 2) & (abs(away) < 3 * self._reach)
@@ -349,7 +349,7 @@ class Policy:
             )
         if false_peak:
             return self.limits
-        if (
+        if not self.belief.located and (
             subject.tiles is not None
             or stray_share(self.samples, (self.seen - self.place) / self._reach)
             > self.tuning.least_subject_share

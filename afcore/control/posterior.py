@@ -12,12 +12,14 @@ import numpy as np
 from afcore.control import regimes
 from afcore.control.camera import LearnedCamera
 from afcore.control.filters import CELLS
+from afcore.control.learned import LearnedEvidence
 from afcore.control.marginal import Marginal
 from afcore.control.readings import Contrast, Sample, contrast_readings, phase_reading
 from afcore.control.regimes import Phase
 from afcore.control.setup import Setup
 from afcore.control.source import Reading, Source
 from afcore.frame import Floats
+from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
 
 _FIRST_SIGMA, _CLEAR_SIGMA = 0.22, 0.15  # of a band's logarithm: to be read at all, and to steer by
@@ -61,6 +63,8 @@ class Belief(NamedTuple):
     """The probability that a command comes late."""
     sources: list[Source]
     """Those that this frame has a reading for."""
+    located: bool
+    """Whether a network reads one depth off the blur of plain frames, and the same as `joint`."""
 
     @property
     def phase_trust(self) -> float:
@@ -76,7 +80,8 @@ class Belief(NamedTuple):
 class Posterior:
     """See the module. One serves every search of a controller."""
 
-    def __init__(self, profile: CameraProfile) -> None:
+    def __init__(self, profile: CameraProfile, estimator: Estimator | None = None) -> None:
+        self._learned = LearnedEvidence(profile, estimator)
         self._profile = profile
         self._phase = Source(regimes.phase_regimes(profile, LearnedCamera.from_profile(profile)))
         self._bands = [Source(band) for band in regimes.BAND_REGIMES]
@@ -128,6 +133,7 @@ class Posterior:
         for index in range(self._count, len(samples)):
             self._take(setup, samples, index)
         self._count, joint = len(samples), self._joint
+        likelihood = self._learned.times(likelihood, setup, samples)
         if likelihood is not None:
             joint = (joint * likelihood).astype(np.float32)
             joint /= joint.sum()
@@ -150,6 +156,7 @@ class Posterior:
             self._phase.last if heard else None, self._phase.outlier if heard else None,
             float(np.mean(sorted(curves)[-2:])) if curves else None,
             self._late, float((self._lateness * joint).sum()), self._spoke,
+            self._learned.locates(joint),
         )  # fmt: skip
 
     def phase_coefficients(self, belief: Belief, regime: int) -> tuple[Floats, Floats]:

@@ -13,7 +13,14 @@ from afcore.control.settings import Settings
 from afcore.frame import DefocusMap, Floats, Frame, PhaseMap, Pixels, RangeMap
 from afcore.measure.consensus import pool_cells
 from afcore.measure.contrast import Bands, ContrastMeter
-from afcore.measure.estimators import LEAST_WINDOW_PX, AnccDefocus, Estimator
+from afcore.measure.estimators import (
+    LEAST_WINDOW_PX,
+    AnccDefocus,
+    Estimator,
+    is_plain,
+    two_frames_of,
+    with_some_gain,
+)
 from afcore.measure.motion import distance_moved, projections
 from afcore.measure.raster import Scratch
 from afcore.profile import CameraProfile
@@ -27,7 +34,6 @@ _LEAST_TILE_PX = 32
 _RIM_PX, _SMALL_TILES = 6, 4
 _MOST_RANGE_CELLS = 48
 _ONE_VIEW_PIXELS = 100_000  # with so many, a second view adds only time
-_USUAL_DISPARITY_PER_BLUR = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,8 @@ class Statistics:
     """Whether `contrast` is of the frame before."""
     weights: Floats | None = None
     """How much each tile counts, where windows differ in weight."""
+    signature: Floats | None = None
+    """What the estimator's `two_frames` keeps of a plain frame."""
 
     @property
     def sharpness(self) -> float | None:
@@ -71,9 +79,7 @@ class Meter:
         estimator: Estimator | None = None,
         contrast_measure: ContrastMeasure | None = None,
     ) -> None:
-        gain = profile.disparity_per_dioptre
-        gain = gain or _USUAL_DISPARITY_PER_BLUR * profile.blur_px_per_dioptre
-        self._ancc = AnccDefocus(replace(profile, disparity_per_dioptre=gain, picture_size=None))
+        self._ancc = AnccDefocus(replace(with_some_gain(profile), picture_size=None))
         self._profile, self._estimator = profile, estimator or self._ancc
         self._contrast, self._contrast_measure = ContrastMeter(), contrast_measure
         self._scratch = Scratch()
@@ -90,6 +96,8 @@ class Meter:
         if kind in self._ready:
             return
         self._ready.add(kind)
+        if prepare := getattr(self._estimator, "prepare", None):
+            prepare(frame)
         one = np.ones((1, 1))
         for view in views:
             if view is not None:
@@ -108,7 +116,10 @@ class Meter:
         if settings.windows:
             return self._several(frame, settings, zoom)
         window = (settings.window or Window.centre(frame.shape)).following(zoom)
-        return self._one(frame, settings.strategy, window, _grid(frame, window))
+        found = self._one(frame, settings.strategy, window, _grid(frame, window))
+        if found.bands and is_plain(frame) and (network := two_frames_of(self._estimator)):
+            return replace(found, signature=network.signature(frame, window))
+        return found
 
     def whole_grid(self, frame: Frame) -> DefocusMap | None:
         """The defocus of each cell of the sensor's own phase grid, if the frame has one."""

@@ -1,5 +1,6 @@
 """From a frame to defocus in dioptres."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -20,17 +21,56 @@ _SEARCH_MARGIN = 1.45  # a unit's gain and lens offset may both exceed the profi
 _LEAST_SEARCH_PX = 16.0
 _LEAST_SIGMA_PX = 0.025
 _BEND_GROWTH_PX = 25.0
+_USUAL_DISPARITY_PER_BLUR = 0.3
 _GARBAGE_SHARE = 0.15  # cells that scatter over this much of the travel hold no phase at all
 
 
 class Estimator(Protocol):
-    """Anything that reads defocus off a frame."""
+    """Anything that reads defocus off a frame.
+
+    If it has a method `prepare(frame)`, that is called with the first frame of each kind.
+    """
 
     def estimate(
         self, frame: Frame, grid: tuple[int, int] = ..., window: Window = ...
     ) -> DefocusMap:
         """Defocus for a grid of tiles over `window`."""
         ...
+
+
+class TwoFrameEstimator(Protocol):
+    """Reads blur off two plain frames. An `Estimator` may have one as its `two_frames`."""
+
+    def signature(self, frame: Frame, window: Window = ...) -> Floats | None:
+        """All that is needed later of the frame's image, or None if it is of no use."""
+        ...
+
+    def sharpness(self, signature: Floats) -> float:
+        """A number that rises toward focus."""
+        ...
+
+    def log_likelihood(
+        self, signatures: tuple[Floats, Floats], defocus: tuple[Floats, Floats]
+    ) -> tuple[Floats, float]:
+        """That the two frames had each of these defocuses, with 0 for no evidence; and the
+        probability that the window holds one depth, which that takes for granted."""
+        ...
+
+
+def with_some_gain(profile: CameraProfile) -> CameraProfile:
+    """The profile, with a usual disparity per dioptre for its optics if it has none."""
+    gain = profile.disparity_per_dioptre or _USUAL_DISPARITY_PER_BLUR * profile.blur_px_per_dioptre
+    return replace(profile, disparity_per_dioptre=gain)
+
+
+def is_plain(frame: Frame) -> bool:
+    """Whether the frame has an image, and no phase of either kind."""
+    return frame.image is not None and frame.left is None and frame.phase is None
+
+
+def two_frames_of(estimator: Estimator | None) -> TwoFrameEstimator | None:
+    """The estimator's reader of plain frames, if it has one."""
+    return getattr(estimator, "two_frames", None)
 
 
 class AnccDefocus:

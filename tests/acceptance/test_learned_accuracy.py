@@ -37,3 +37,24 @@ def test_no_worse_than_ancc_on_real_pairs(data, profile, read):
             found = build(profile).estimate(frame, truth.shape).defocus
             totals[number] += rendered.errors_after_line(found[known], truth[known]).sum()
     assert totals[0] < totals[1]
+
+
+@pytest.mark.parametrize("lens", [rendered.uncalibrated_lens, rendered.butterworth_lens])
+def test_error_and_sigma_with_the_gain_off_by_up_to_30_percent(data, lens):
+    (profile, kernels), pictures = lens(), Pictures.in_folder(data / "middlebury")
+    frames, truth = zip(*rendered.patches(pictures, kernels, 1000, 600), strict=True)
+    network = MobileNetDefocus(profile)
+    defocus, sigma = np.array([network.estimate(frame, (1, 1)).whole for frame in frames]).T
+    errors = abs(defocus - truth)
+    assert errors.mean() < 0.35 * rendered.zncc_errors(frames, np.array(truth)).mean()
+    assert 0.9 < np.mean(errors < 2 * sigma) < 0.97
+
+
+@pytest.mark.parametrize("tile_px", [128, 64])
+def test_sigma_covers_the_errors_on_the_real_canon(data, tile_px):
+    network, scores = MobileNetDefocus(real.CANON), []
+    for frame, truth in real.canon_pairs(data, tile_px):
+        found = network.estimate(frame, truth.shape)
+        answered = np.isfinite(truth + found.sigma)
+        scores.extend((abs(found.defocus - truth) / found.sigma)[answered])
+    assert 0.9 < np.mean(np.less(scores, 2)) < 0.97

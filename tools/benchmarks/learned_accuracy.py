@@ -46,6 +46,7 @@ def on_rendered(data: Path, count: int, model: str | None) -> None:
     pictures = Pictures.in_folder(data / "middlebury")
     lenses = {"Pixel 4": rendered.pixel_4_lens(data), "simulator's": rendered.simulated_lens()}
     lenses["uncalibrated units'"] = rendered.uncalibrated_lens()
+    lenses["uncalibrated Butterworth"] = rendered.butterworth_lens()
     for lens, (profile, kernels) in lenses.items():
         for electrons in (1000, 5):
             print(f"Simulated: Middlebury, {lens} kernels, {electrons} electrons, {count} patches")

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +17,19 @@ import onnx
 import torch
 from torch import nn
 
-from afcore import AnccDefocus, Frame
+from afcore import AnccDefocus, Autofocus, FocusLoop, Frame
 from afcore.window import WHOLE_FRAME
 from afmodels import CascadeDefocus, MobileNetDefocus
+from afmodels.defocus.cascade import DEFOCUS_WEIGHTS
 from afmodels.defocus.features import network_input
-from afmodels.defocus.mobilenet import DEFOCUS_WEIGHTS
 from afmodels.defocus.tiles import Tiles
 from afmodels.defocus.training.network import blocks, convolution
 from afmodels.session import DIGEST_KEY, OnnxModel
 from afmodels.training.export import export_onnx
 from afsim import CAMERA_MODULE_3, ModuleSpec, Scene, SimulatedModule, textures
+from aftools.common.estimators import ANCC, CASCADE, make_estimator
 from aftools.episodes import Pictures
+from learned_loop import CELLS
 from trials.accuracy import rendered
 
 _TARGET_RATIO = 20
@@ -103,6 +106,27 @@ def per_patch(estimator: MobileNetDefocus, frames: list[Frame]) -> float:
     return cpu_ms(lambda: [estimator.estimate(frame, (1, 1)) for frame in frames]) / len(frames)
 
 
+def step_ms(cell: str, shape: tuple[int, int], estimator: str) -> float:
+    """The median CPU time of a step of a search, with the default window on frames of that size."""
+    scenario, times = CELLS[cell], []
+    scene = Scene.flat(textures.still_life(0, (shape[0] + 128, shape[1] + 128)), 5.0)
+    spec = ModuleSpec(shape=shape, outputs=scenario.outputs)
+    module = SimulatedModule(scene, spec, start=2.0, light=scenario.light)
+    build = partial(Autofocus, module.profile, estimator=make_estimator(estimator, module.profile))
+    frames: list[Frame] = []
+    FocusLoop(
+        module.camera, module.lens, build(), observers=[lambda step: frames.append(step.frame)]
+    ).focus()
+    for _ in range(9):
+        controller = build()
+        controller.trigger()
+        for frame in frames:
+            started = time.thread_time()
+            controller.step(frame)
+            times.append(time.thread_time() - started)
+    return 1000 * statistics.median(times)
+
+
 def main() -> int:
     """Print the times."""
     torch.set_num_threads(1)
@@ -127,6 +151,11 @@ def main() -> int:
         for build in (AnccDefocus, MobileNetDefocus, CascadeDefocus):
             ms = cpu_ms(partial(build(profile).estimate, frame, (4, 6)))
             print(f"  {shape[1]}x{shape[0]}, bright and in focus, {build.__name__}: {ms:.2f}")
+
+    print("A step of a search, in ms:")
+    for cell, shape in product(("darkest:pair", "bright:raw"), ((432, 768), (1080, 1920))):
+        times = (f"{name} {step_ms(cell, shape, name):.2f}" for name in (ANCC, CASCADE))
+        print(f"  {cell}, {shape[1]}x{shape[0]}:", ", ".join(times))
     return int(ratios["float32"] < _TARGET_RATIO)
 
 

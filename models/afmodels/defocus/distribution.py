@@ -12,8 +12,16 @@ from afmodels.defocus.features import BIN_STEP, BINS, BLUR_PX
 # Training has far more depth edges, glare and wrong gains than one camera meets, so the tails are
 # too heavy: this much of a distribution holds about 95% of the errors on ordinary patches.
 _WITHIN_TWO_SIGMA = 0.83
+# That holds less for a broad one, by its reach over its median: in dim light, or an odd pupil.
+_WIDENING = (0.1, 0.2), (0.97, 1.2)
 _USELESS_SIGMA_PX = 13.0
 _EDGES_PX = 2 * np.sinh(np.append(BINS, BINS[-1] + BIN_STEP) - BIN_STEP / 2)
+# The probability of each bin among training's blurs: a peak at focus, a triangle and a floor.
+_TRAINING_PRIOR = np.diff(_EDGES_PX) * (
+    0.05 * np.exp(-np.abs(BLUR_PX) / 2.5)
+    + 0.0075 * np.maximum(1 - np.abs(BLUR_PX) / 60, 0)
+    + 0.0022
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +55,15 @@ class DefocusDistribution:
         folded = (self.probability + self.probability[..., ::-1]) * (np.sign(BINS) + 1) / 2
         return DefocusDistribution(folded, self.dioptres_per_px)
 
+    def flattened(self, share: Floats) -> "DefocusDistribution":
+        """With that share of each tile's probability spread evenly over the bins."""
+        mixed = self.probability + share[..., None] * (1 / BINS.size - self.probability)
+        return DefocusDistribution(mixed, self.dioptres_per_px)
+
+    def likelihood(self) -> Floats:
+        """[..., bin]: the probabilities without training's preference for focus, up to a factor."""
+        return np.asarray(self.probability / _TRAINING_PRIOR)
+
     def summary(self) -> tuple[Floats, Floats]:
         """The median, and a sigma such that about 95% of errors are within two.
 
@@ -54,7 +71,8 @@ class DefocusDistribution:
         """
         rows = np.ascontiguousarray(self.probability, np.float32).reshape(-1, BINS.size)
         median, reach = _median_and_reach(rows, _EDGES_PX, _WITHIN_TWO_SIGMA)
-        sigma = np.where(reach / 2 < _USELESS_SIGMA_PX, reach / 2, np.inf)
+        widening = np.interp(reach / (np.abs(median) + 2), *_WIDENING)
+        sigma = np.where(reach / 2 < _USELESS_SIGMA_PX, widening * reach / 2, np.inf)
         shape, scale = self.dioptres_per_px.shape, self.dioptres_per_px
         return median.reshape(shape) * scale, sigma.reshape(shape) * scale
 

@@ -12,6 +12,7 @@ from afcore.jit import kernel
 
 _MOST_SHIFT_PX = 34
 _ROWS, _COLUMNS = 4, 2  # pixels to a sample
+_TROUGH = 0.58  # of the peak
 
 
 @kernel
@@ -93,13 +94,31 @@ def correlation_sums(clean: Floats, level: float) -> Floats:
 
 
 @kernel
-def best_match(sums: Floats) -> tuple[float, float]:
-    """The shift in pixels at the best peak, and its correlation. Without a peak, both are 0."""
-    reach = len(sums) // 2
+def _curve(sums: Floats) -> Floats:
     curve = np.zeros(len(sums))
     for at in range(len(sums)):
         if min(sums[at, 1], sums[at, 2]) > 0:
             curve[at] = sums[at, 0] / math.sqrt(sums[at, 1] * sums[at, 2])
+    return curve
+
+
+@kernel
+def rival_correlation(sums: Floats) -> float:
+    """The highest correlation beyond a trough from the highest of all, as stripes give."""
+    curve = _curve(sums)
+    top, rival = int(np.argmax(curve)), 0.0
+    for step in (-1, 1):
+        past_trough = False
+        for at in range(top, len(curve) if step > 0 else -1, step):
+            past_trough |= curve[at] < _TROUGH * curve[top]
+            rival = max(rival, curve[at]) if past_trough else rival
+    return rival
+
+
+@kernel
+def best_match(sums: Floats) -> tuple[float, float]:
+    """The shift in pixels at the best peak, and its correlation. Without a peak, both are 0."""
+    curve, reach = _curve(sums), len(sums) // 2
     shift = height = best = 0.0
     for at in range(1, len(sums) - 1):
         before, peak, after = curve[at - 1], curve[at], curve[at + 1]

@@ -16,7 +16,7 @@ from scipy import fft, sparse
 
 from afcore.frame import Floats, Pixels
 from afcore.jit import kernel
-from afmodels.defocus.matching import best_match, cleaned, correlation_sums
+from afmodels.defocus.matching import best_match, cleaned, correlation_sums, rival_correlation
 from afmodels.defocus.moments import SWAPPED, TERMS, add_moment_sums, fit_moments
 
 Box = tuple[slice, slice]
@@ -30,15 +30,16 @@ ALONG, GRADIENT, DIFFERENCE, CROSS, SKEW = range(5)
 """The power of the gradient along the split, of the whole gradient and of left minus right; then
 the product of the first and the last. Its real part is the first's power times the disparity, and
 its imaginary part shows one view to be more blurred than the other."""
-AREA, SIDE, CLIPPED, LIGHT, SHIFT, MATCH, CORRELATION, FIT = range(8)
+AREA, SIDE, CLIPPED, LIGHT, SHIFT, MATCH, CORRELATION, RIVAL, FIT = range(9)
 """Pixels measured, the side of a block, the share that was clipped and the mean level; then the
-aligning shift, the disparity by matching, and the height of its peak. From `FIT` on come the
-results of `fit_moments`, with the whole disparity first."""
+aligning shift, the disparity by matching, and the heights of its peak and of a rival. From `FIT`
+on come the results of `fit_moments`, with the whole disparity first."""
 CONTEXT_PX = 16
+BLOCK_PX = 128
+MOST_BLOCKS = 4
+"""Each way, in a large tile."""
 
-_BLOCK_PX = 128
 _TAPER_PX = 20
-_MOST_BLOCKS_EACH_WAY = 4
 
 
 class Spectra(NamedTuple):
@@ -56,6 +57,7 @@ def measure_spectra(
     black_level: float,
     clip_level: float,
     offsets_px: Sequence[float] | None = None,
+    most_blocks: int = MOST_BLOCKS,
 ) -> Spectra:
     """The spectra of tiles of a pair or a plain picture, less each tile's disparity in focus."""
     power = np.zeros((len(tiles), 2, 5, ANGLES, FREQUENCIES.size), np.float32)
@@ -65,17 +67,20 @@ def measure_spectra(
         for number, (rows, columns) in enumerate(tiles):
             pairs = (
                 np.array([views[0][block], views[-1][block]], np.float32, order="C")
-                for block in product(_blocks(rows, height), _blocks(columns, width))
+                for block in product(
+                    block_spans(rows, height, most_blocks), block_spans(columns, width, most_blocks)
+                )
             )
             blocks = [cleaned(pair, float(black_level), float(clip_level)) for pair in pairs]
             sums = reduce(np.add, (correlation_sums(*block) for block in blocks))
             match, correlation = best_match(sums)
+            rival = rival_correlation(sums)
             offset, shift = 0.0 if offsets_px is None else offsets_px[number], round(match)
             power[number], facts[number, :LIGHT] = _measure(blocks, 0, offset)
             if shift:
                 power[number, ALIGNED] = _measure(blocks, shift, offset)[0]
             light = sum(level for _, level in blocks) / len(blocks)
-            facts[number, LIGHT:FIT] = light, shift, match - offset, correlation
+            facts[number, LIGHT:FIT] = light, shift, match - offset, correlation, rival
             moments = np.zeros((TERMS, TERMS))
             for clean, _ in blocks if len(views) == 2 else ():
                 add_moment_sums(clean, shift, moments)
@@ -92,44 +97,45 @@ def _measure(
     """The mean power of blocks of one size, and statistics of their pixels."""
     rows, columns = (side - 2 for side in blocks[0][0].shape[1:])
     size = max(64, -(-max(rows, columns) // 32) * 32)
-    tapers = _taper(rows), _taper(columns - abs(shift))
+    tapers = taper(rows), taper(columns - abs(shift))
     products, area, lost = np.zeros(((size // 2 + 1) ** 2, 5), np.float32), 0.0, 0.0
     planes = np.zeros((3, size, size), np.float32)
     for clean, _ in blocks:
         more_area, more_lost = _fill_planes(clean, shift, offset_px, *tapers, planes)
         area, lost = area + more_area, lost + more_lost
         _add_products(fft.rfft2(planes), products)
-    power = (_polar_bins(size) @ products).T.reshape(5, ANGLES, -1) / max(area, 1)
+    power = (polar_bins(size) @ products).T.reshape(5, ANGLES, -1) / max(area, 1)
     return power, (area, math.sqrt(rows * columns), lost / len(blocks))
 
 
 def context_px(side: int) -> int:
     """How much of its surroundings a tile of that side is measured with."""
-    return max(min(CONTEXT_PX, (_BLOCK_PX - side) // 2), 0)
+    return max(min(CONTEXT_PX, (BLOCK_PX - side) // 2), 0)
 
 
-def _blocks(span: slice, length: int) -> list[slice]:
+def block_spans(span: slice, length: int, most: int) -> list[slice]:
     """Along one axis: a small tile with some of its surroundings, or blocks over a large one."""
     side = span.stop - span.start
-    if side <= _BLOCK_PX:
+    if side <= BLOCK_PX:
         context = context_px(side)
         return [slice(max(span.start - context, 0), min(span.stop + context, length))]
-    count = min(math.ceil(side / _BLOCK_PX - 0.15), _MOST_BLOCKS_EACH_WAY)
-    spare = side - _BLOCK_PX
+    count = min(math.ceil(side / BLOCK_PX - 0.15), most)
+    spare = side - BLOCK_PX
     starts = [spare * n // (count - 1) for n in range(count)] if count > 1 else [spare // 2]
-    return [slice(span.start + start, span.start + start + _BLOCK_PX) for start in starts]
+    return [slice(span.start + start, span.start + start + BLOCK_PX) for start in starts]
 
 
-@lru_cache(maxsize=_BLOCK_PX)
-def _taper(length: int) -> Floats:
+@lru_cache(maxsize=BLOCK_PX)
+def taper(length: int) -> Floats:
+    """A window that is flat in the middle, and falls to 0 at both ends."""
     inset = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
     rise = np.minimum(inset / min(_TAPER_PX, length / 2), 1)
-    taper: Floats = (np.sin(rise * math.pi / 2) ** 2).astype(np.float32)
-    return taper
+    window: Floats = (np.sin(rise * math.pi / 2) ** 2).astype(np.float32)
+    return window
 
 
 @lru_cache(maxsize=4)
-def _polar_bins(size: int) -> Any:
+def polar_bins(size: int) -> Any:
     """Weights from a quadrant of frequencies to bins, which are never finer than its samples."""
     across, along = (axis.ravel() / size for axis in np.indices((size // 2 + 1,) * 2))
     radius, angle = np.hypot(across, along), np.arctan2(across, along)
@@ -146,9 +152,9 @@ def _polar_bins(size: int) -> Any:
 @lru_cache(maxsize=1)
 def noise_response() -> Floats:
     """[quantity, angle, frequency]: the power of noise that gives 1 in left minus right."""
-    slopes = np.sin(math.tau * np.indices((_BLOCK_PX // 2 + 1,) * 2) / _BLOCK_PX) ** 2 / 4
+    slopes = np.sin(math.tau * np.indices((BLOCK_PX // 2 + 1,) * 2) / BLOCK_PX) ** 2 / 4
     each = np.stack([slopes[1], slopes.sum(axis=0), np.ones_like(slopes[0])]).reshape(3, -1)
-    response: Floats = (_polar_bins(_BLOCK_PX) @ each.T).T.reshape(3, ANGLES, -1)
+    response: Floats = (polar_bins(BLOCK_PX) @ each.T).T.reshape(3, ANGLES, -1)
     return response.astype(np.float32)
 
 

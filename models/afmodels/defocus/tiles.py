@@ -12,7 +12,14 @@ from afcore.profile import CameraProfile
 from afcore.profile.field import sample_field_map
 from afcore.profile.keys import FieldMap
 from afcore.window import Window
-from afmodels.defocus.spectra import CONTEXT_PX, Box, Spectra, context_px, measure_spectra
+from afmodels.defocus.spectra import (
+    CONTEXT_PX,
+    MOST_BLOCKS,
+    Box,
+    Spectra,
+    context_px,
+    measure_spectra,
+)
 
 LEAST_FRAME_PX = 24
 MAX_TILES = 65_536
@@ -27,7 +34,12 @@ class Tiles:
     """A grid's tiles row by row, and then, if there are several, the window as one more."""
 
     def __init__(
-        self, frame: Frame, profile: CameraProfile, grid: tuple[int, int], window: Window
+        self,
+        frame: Frame,
+        profile: CameraProfile,
+        grid: tuple[int, int],
+        window: Window,
+        most_blocks: int = MOST_BLOCKS,
     ) -> None:
         views = (frame.image,) if frame.left is None else (frame.left, frame.right)
         self._views = [view for view in views if view is not None]
@@ -38,7 +50,7 @@ class Tiles:
             raise InputError(f"the network needs {LEAST_FRAME_PX} pixels each way, not {size}")
         if frame.left is not None:
             profile.check_shape(frame.shape)
-        self._profile, self._window = profile, window
+        self._profile, self._window, self._most_blocks = profile, window, most_blocks
         self._whole = whole = window.slices(frame.shape, LEAST_FRAME_PX)
         self.grid = rows, columns = check_grid(grid, self._views[0][whole].shape)
         if math.prod(self.grid) > MAX_TILES:
@@ -51,6 +63,20 @@ class Tiles:
         """Each tile's disparity per dioptre; 0 if the profile has none."""
         gain = self._profile.disparity_per_dioptre or 0.0
         return gain * self._sampled(self._profile.gain_map, 1.0)
+
+    def unmapped_field(self) -> Floats:
+        """Each tile's squared distance from the frame's middle along the split, from 0 to 1.
+
+        All are 0 if the profile maps the gain over the field.
+        """
+        axis = int(self._profile.split != "vertical")
+        along = self._from_middle()[:, axis] / self._views[0].shape[axis]
+        return np.asarray(along**2 * (self._profile.gain_map is None))
+
+    def unmapped_radius(self) -> Floats:
+        """Each tile's distance from the frame's middle, 1 in a corner; 0 with an `offset_map`."""
+        radius = np.hypot(*self._from_middle().T) / math.hypot(*self._views[0].shape)
+        return np.asarray(radius * (self._profile.offset_map is None))
 
     def overlap(self) -> float:
         """How many tiles a pixel counts toward, as small ones take in their surroundings."""
@@ -68,11 +94,7 @@ class Tiles:
         """The spectra of every tile, after binning by `binning` pixels each way."""
         profile, views, boxes = self._profile, self._views, self.boxes
         offsets = profile.disparity_offset + self._sampled(profile.offset_map, 0.0)
-        if profile.white_level is None:
-            clip = max(float(np.fmax.reduce(view[self._whole], axis=None)) for view in views)
-            clip = math.inf if math.isnan(clip) else clip
-        else:
-            clip = profile.white_level - _CLIP_MARGIN * (profile.white_level - profile.black_level)
+        clip = clip_level(profile, [view[self._whole] for view in views])
         if profile.split == "vertical":
             views, boxes = [view.T for view in views], [box[::-1] for box in boxes]
         if shift := round(offsets[-1]) * self.paired:
@@ -81,14 +103,27 @@ class Tiles:
         if binning > 1:
             views, boxes = _binned(views, boxes, binning, clip)
         return measure_spectra(
-            views, boxes, profile.black_level, clip, (offsets / binning).tolist()
+            views, boxes, profile.black_level, clip, (offsets / binning).tolist(), self._most_blocks
         )
+
+    def _from_middle(self) -> Floats:
+        """[tile, row or column], in half pixels."""
+        ends = np.array([[span.start + span.stop for span in box] for box in self.boxes])
+        return np.asarray(ends - self._views[0].shape)
 
     def _sampled(self, field_map: FieldMap | None, default: float) -> Floats:
         if field_map is None:
             return np.full(len(self.boxes), default)
         values = sample_field_map(field_map, self.grid, self._window).ravel()
         return np.append(values, values.mean())[: len(self.boxes)]
+
+
+def clip_level(profile: CameraProfile, views: list[Pixels]) -> float:
+    """The level from which pixels count as saturated. Without a white level, it is the highest."""
+    if profile.white_level is not None:
+        return profile.white_level - _CLIP_MARGIN * (profile.white_level - profile.black_level)
+    highest = max(float(np.fmax.reduce(view, axis=None)) for view in views)
+    return math.inf if math.isnan(highest) else highest
 
 
 def split_of(profile: CameraProfile) -> float | None:

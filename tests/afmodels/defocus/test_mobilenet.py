@@ -65,10 +65,11 @@ def test_one_model_serves_other_cameras(changes):
     assert whole(frame, profile)[0] == pytest.approx(truth, rel=0.06)
 
 
-def test_blur_size_corrects_a_wrong_gain():
-    frame, truth = shot(4, optics=OpticsSpec(gain_factor=0.6))
-    assert AnccDefocus(PROFILE).estimate(frame).whole[0] < 0.75 * truth
-    assert whole(frame)[0] == pytest.approx(truth, rel=0.15)
+@pytest.mark.parametrize("gain_factor", [0.6, 0.7, 1.25])
+def test_blur_size_corrects_a_wrong_gain(gain_factor):
+    frame, truth = shot(4, optics=OpticsSpec(gain_factor=gain_factor))
+    assert AnccDefocus(PROFILE).estimate(frame).whole[0] != pytest.approx(truth, rel=0.1)
+    assert whole(frame)[0] == pytest.approx(truth, rel=0.06)
 
 
 @pytest.mark.parametrize("unknown", ["f_number", "disparity_per_dioptre"])
@@ -184,12 +185,36 @@ def test_a_wrong_or_damaged_model_is_refused(tmp_path):
     assert MobileNetDefocus(PROFILE, path).model_sha256 == MobileNetDefocus(PROFILE).model_sha256
 
 
-def test_the_cascade_asks_the_network_only_when_ancc_is_unsure():
-    for light, answerer in ((1000, AnccDefocus), (3, MobileNetDefocus)):
-        frame, _ = shot(0.1, light)
-        assert (
-            CascadeDefocus(PROFILE).estimate(frame).whole == answerer(PROFILE).estimate(frame).whole
-        )
+def test_the_cascade_asks_the_network_only_when_noise_rules():
+    bright, dark = (shot(4, light, textures.still_life(3))[0] for light in (1000, 3))
+    cascade, ancc = CascadeDefocus(PROFILE), AnccDefocus(PROFILE)
+    assert cascade.estimate(bright).whole == ancc.estimate(bright).whole
+    assert cascade.estimate(bright).likelihood is None
+    found = cascade.estimate(dark, (4, 6))
+    assert found.whole[1] < ancc.estimate(dark, (4, 6)).whole[1]
+    assert found.likelihood[0, found.likelihood[1].argmax()] == pytest.approx(4, abs=1)
+
+
+@pytest.mark.slow
+def test_a_camera_with_a_phase_grid_loads_no_network():
+    program = (
+        "import sys, numpy, afcore; from afmodels import CascadeDefocus; "
+        "one = numpy.ones((64, 64));"
+        "profile = afcore.CameraProfile(focal_length_mm=5, f_number=2, pixel_pitch_um=3);"
+        "af = afcore.Autofocus(profile, mode='continuous', estimator=CascadeDefocus(profile));"
+        "af.step(afcore.Frame(0, 0, 1.0, image=one, phase=afcore.PhaseMap(one, one)));"
+        "assert not {'onnxruntime', 'scipy.fft'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("period", [6, 8, 11, 15, 20])
+def test_stripes_are_never_given_a_false_depth(period):
+    for defocus in (-5, -3.3, -2, 1.2, 2.6, 4.4, 5.8):
+        frame, truth = shot(defocus, picture=textures.stripes(period))
+        found = MobileNetDefocus(PROFILE).estimate(frame, (2, 3))
+        assert (abs(found.defocus - truth) < 3 * found.sigma).all()
+        assert abs(found.whole[0] - truth) < 3 * found.whole[1]
 
 
 @pytest.mark.parametrize("build", [MobileNetDefocus, CascadeDefocus])

@@ -48,8 +48,8 @@ EstimatorOption = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|FILE",
-        help="What reads a dual-pixel pair: ancc, mobilenet, cascade (the network where ANCC is "
-        f"unsure) or an ONNX file from `afcore train`. Default: {DEFAULT_ESTIMATOR}.",
+        help="What reads defocus: ancc, mobilenet, cascade (the networks in dim light and without "
+        f"phase) or an ONNX file from `afcore train`. Default: {DEFAULT_ESTIMATOR}.",
     ),
 ]
 

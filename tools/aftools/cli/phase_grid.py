@@ -11,7 +11,7 @@ from afcore.errors import InputError
 from afcore.frame import Pixels
 from afcore.io.pictures import for_display
 from afcore.profile import CameraProfile
-from aftools.common.estimators import make_estimator
+from aftools.common.estimators import ANCC, make_estimator
 from aftools.reports.figure_files import write_figure
 from aftools.reports.html_report import new_figure
 
@@ -47,7 +47,7 @@ class PhaseGrid:
         if estimator and not profile.disparity_per_dioptre:
             raise InputError("--estimator needs a --profile with disparity_per_dioptre")
         if profile.disparity_per_dioptre:
-            reader = make_estimator(estimator, profile) or AnccDefocus(profile)
+            reader = make_estimator(estimator or ANCC, profile) or AnccDefocus(profile)
             self.defocus = reader.estimate(Frame(0, 0, 0.0, left, right), grid)
 
     def as_json(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from afcore.profile import CameraProfile
 
 ANCC, MOBILENET, CASCADE = "ancc", "mobilenet", "cascade"
-DEFAULT_ESTIMATOR = ANCC
+DEFAULT_ESTIMATOR = CASCADE
 NAMES_BY_CLASS = {"MobileNetDefocus": MOBILENET, "CascadeDefocus": CASCADE}
 """A recording names its estimator's class."""
 
@@ -27,15 +27,20 @@ def model_file(choice: str | None) -> Path | None:
     return Path(choice)
 
 
-def make_estimator(choice: str | None, profile: "CameraProfile") -> "Estimator | None":
-    """What to give `Autofocus` as its estimator. None is ANCC."""
+def make_estimator(
+    choice: str | None, profile: "CameraProfile", *, live: bool = True
+) -> "Estimator | None":
+    """What to give `Autofocus` as its estimator. None is ANCC. A `live` one must not stall."""
     name = (choice or DEFAULT_ESTIMATOR).lower()
     if name == ANCC:
         return None
-    from afmodels import CascadeDefocus, MobileNetDefocus
+    if name == CASCADE:
+        from afmodels import CascadeDefocus
 
-    model = model_file(choice)
-    estimator = CascadeDefocus(profile) if name == CASCADE else MobileNetDefocus(profile, model)
+        return CascadeDefocus(profile, live=live)
+    from afmodels import MobileNetDefocus
+
+    estimator = MobileNetDefocus(profile, model_file(choice))
     _warm_up()
     return estimator
 

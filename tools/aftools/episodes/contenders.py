@@ -32,7 +32,7 @@ class Ours:
 
     def __call__(self, module: SimulatedModule, scenario: Scenario) -> Controller:
         profile = module.profile
-        estimator = make_estimator(self.estimator, profile)
+        estimator = make_estimator(self.estimator, profile, live=False)
         return afcore.Autofocus(profile, self.strategy, scenario.mode, scenario.window, estimator)
 
 

@@ -233,7 +233,7 @@ def _controller(method: str, plan: Plan, profile: CameraProfile) -> Controller:
         profile,
         strategy,
         window=WHOLE_FRAME,
-        estimator=make_estimator(plan.estimator, profile),
+        estimator=make_estimator(plan.estimator, profile, live=False),
         prefer="largest",
         contrast_measure=steering,
     )

@@ -8,7 +8,7 @@ from typing import Any
 from afcore.errors import DeviceError, InputError
 from afcore.io.recording import Recording, is_recording
 from aftools.boards.options import Devices, need_linux
-from aftools.common.estimators import DEFAULT_ESTIMATOR, NAMES_BY_CLASS
+from aftools.common.estimators import ANCC, DEFAULT_ESTIMATOR, NAMES_BY_CLASS
 from aftools.common.options import print_notes
 from aftools.live.source import Pacer, Source
 
@@ -34,7 +34,7 @@ def open_file(
     if stack_name or black_level is not None:
         raise InputError("--stack and --black-level do not apply to a recording")
     recording = Recording(path)
-    estimator = NAMES_BY_CLASS.get(recording.origin.get("estimator", ""), DEFAULT_ESTIMATOR)
+    estimator = NAMES_BY_CLASS.get(recording.origin.get("estimator", ""), ANCC)
     return open_playback(recording, devices.profile, settings), estimator
 
 

@@ -14,7 +14,7 @@ from afcore.control.autofocus import Autofocus
 from afcore.control.decision import Decision, Mode, Strategy
 from afcore.errors import InputError
 from afcore.frame import Frame
-from afcore.measure.estimators import Estimator
+from afcore.measure.estimators import Estimator, is_plain
 from afcore.window import Window
 from aftools.common.estimators import ANCC, CASCADE, MOBILENET, make_estimator, model_file
 from aftools.live.source import Source, UnavailableError
@@ -35,7 +35,7 @@ class Steering:
         far, near = profile.lens_range if source.kind == "recording" else source.controller.limits
         self.travel = max(far, lens.limits[0]), min(near, lens.limits[1])
         """The widest range that a viewer may ask for."""
-        self.has_phase = self._has_pair = False
+        self.has_phase = self._suits_networks = False
         self._shape: tuple[int, ...] | None = None
         self._estimator = _OWN_MODEL if model_file(estimator) else estimator.lower()
         self._estimators = {self._estimator: make_estimator(estimator, profile)}
@@ -50,8 +50,9 @@ class Steering:
 
     def note_frame(self, frame: Frame) -> None:
         """Learn what evidence this camera has."""
-        self._has_pair |= frame.left is not None
-        self.has_phase |= self._has_pair or frame.phase is not None
+        plain = is_plain(frame) and self._source.board.profile.has_optics
+        self._suits_networks |= plain or frame.left is not None
+        self.has_phase |= frame.left is not None or frame.phase is not None
         self._shape = frame.shape or self._shape
 
     def describe(self) -> dict[str, Any]:
@@ -65,7 +66,7 @@ class Steering:
             "track": controller.settings.track,
             "range": controller.limits,
             "travel": self.travel,
-            "estimators": self._names if self._has_pair else [self._estimator],
+            "estimators": self._names if self._suits_networks else [self._estimator],
             "has_phase": self.has_phase,
         }
 
@@ -74,8 +75,10 @@ class Steering:
         if name not in self._names:
             raise InputError(f"estimator must be one of {', '.join(self._names)}, not {name!r}")
         if name not in self._estimators:
-            if name != ANCC and not self._has_pair:
-                raise UnavailableError(f"{name} needs dual-pixel views, and this camera has none")
+            if name != ANCC and not self._suits_networks:
+                raise UnavailableError(
+                    f"{name} needs dual-pixel views, or plain frames and a profile with optics"
+                )
             self._estimators[name] = make_estimator(name, self._source.board.profile)
         return self._estimators[name]
 

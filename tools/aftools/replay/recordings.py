@@ -27,7 +27,7 @@ def replay_recording(
     camera: CameraProfile | None = profile_with(profile, recording.profile, **profile_changes)
     camera = None if camera == recording.profile else camera
     as_recorded = NAMES_BY_CLASS.get(recording.origin.get("estimator", ""), ANCC)
-    reader = make_estimator(estimator or as_recorded, camera or recording.profile)
+    reader = make_estimator(estimator or as_recorded, camera or recording.profile, live=False)
     replay = Replay(
         recording, profile=camera, estimator=reader, contrast_measure=measure, **settings
     )

@@ -69,7 +69,10 @@ def replay_stack(
     # The best file is sharp over most of the window, and names do not say which way is near.
     settings = {"window": stack_window(stack.shape), "prefer": "largest", **settings}
     controller = Autofocus(
-        profile, estimator=make_estimator(estimator, profile), contrast_measure=steering, **settings
+        profile,
+        estimator=make_estimator(estimator, profile, live=False),
+        contrast_measure=steering,
+        **settings,
     )
     if controller.settings.strategy == "pdaf" and not stack.is_dual_pixel:
         raise InputError("pdaf needs left and right views, and this stack has plain pictures")

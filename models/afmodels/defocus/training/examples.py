@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -19,6 +19,8 @@ MAX_EXAMPLES = 2_000_000
 BLUR, OTHER_BLUR, OTHER_SHARE, SPLIT = range(4)
 """A tile's signed blur in pixels; that of a second depth, and how much of the tile it fills; and
 the true disparity per pixel of blur, which is 0 for a plain picture."""
+
+_LAYOUT = 2  # of the saved facts
 
 
 class Examples(NamedTuple):
@@ -45,15 +47,22 @@ class Examples(NamedTuple):
         return Examples(*(array[which] for array in self))
 
 
+Arrays = TypeVar("Arrays", bound=NamedTuple)
+
+
 def cached(folder: Path, name: str, make: Callable[[], Examples]) -> Examples:
     """The examples of that name in `folder`, made and saved first if need be."""
-    path = folder / f"{KIND}-{name}.npz"
+    return cached_arrays(folder / f"{KIND}.{_LAYOUT}-{name}.npz", Examples, make)
+
+
+def cached_arrays(path: Path, kind: type[Arrays], make: Callable[[], Arrays]) -> Arrays:
+    """The named arrays in an .npz file, made and saved first if it is missing or damaged."""
     with (
         suppress(FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError),
         np.load(path) as saved,
     ):
-        return Examples(*(saved[field] for field in Examples._fields))
-    examples = make()
+        return kind._make(saved[field] for field in kind._fields)
+    arrays = make()
     with atomic_path(path) as temporary:
-        np.savez(temporary, power=examples.power, facts=examples.facts, truth=examples.truth)
-    return examples
+        np.savez(temporary, **arrays._asdict())
+    return arrays

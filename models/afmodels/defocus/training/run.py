@@ -59,7 +59,7 @@ def simulated_set(
     seed, parts = recipe.schedule.seed, []
     for number, done in enumerate(range(0, recipe.exposures, _EXPOSURES_PER_FILE)):
         count = min(_EXPOSURES_PER_FILE, recipe.exposures - done)
-        name = f"simulated-{seed}-{number}-{count}-{_digest(photographs)}"
+        name = f"simulated-{seed}-{number}-{count}-{digest(photographs)}"
         name += recipe.lens_digest
         simulate = partial(simulate_examples, [seed, number], count, photographs, recipe.lens)
         parts.append(cached(work, name, simulate))
@@ -95,7 +95,7 @@ def train(
 
     sources = {"start": start and start.sha256, "lens": recipe.lens_digest}
     described = json.dumps(asdict(recipe) | sources)
-    key = _digest([np.frombuffer(described.encode(), np.uint8), *(e.facts for e in sets.values())])
+    key = digest([np.frombuffer(described.encode(), np.uint8), *(e.facts for e in sets.values())])
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
         # Fine-tuning keeps the batch norms' statistics, which a few stacks would skew.
@@ -133,8 +133,9 @@ def _scores(network: DefocusNetwork, batch: Batch) -> dict[str, float]:
     }
 
 
-def _digest(arrays: Sequence[Floats]) -> str:
-    digest = hashlib.sha256()
+def digest(arrays: Sequence[Floats]) -> str:
+    """A short hash, to name the files that were made from these arrays."""
+    found = hashlib.sha256()
     for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:12]
+        found.update(np.ascontiguousarray(array).data)
+    return found.hexdigest()[:12]

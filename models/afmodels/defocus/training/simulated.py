@@ -72,14 +72,14 @@ def simulate_examples(
     return Examples.joined(parts)
 
 
-def draw_sensor(rng: np.random.Generator, shape: tuple[int, int]) -> Sensor:
+def draw_sensor(rng: np.random.Generator, shape: tuple[int, int], views: int = 2) -> Sensor:
     spec = SensorSpec(
         read_noise_e=log_uniform(rng, 0.8, 4),
         gain_spread=rng.uniform(0, 0.01),
         hot_pixel_share=rng.choice([0, 1e-4, 5e-4]),
         full_well_e=log_uniform(rng, 4000, 20000),
     )
-    return Sensor(spec, (2, *shape), (_BLACK, _WHITE), rng)
+    return Sensor(spec, (views, *shape), (_BLACK, _WHITE), rng)
 
 
 def _expose(

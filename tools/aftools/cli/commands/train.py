@@ -12,8 +12,9 @@ from aftools.cli import options
 from aftools.common.estimators import MOBILENET
 from aftools.common.options import print_json, print_notes, profile_with
 
-_AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3}
-_FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4}
+_AFRESH = {"exposures": 110_000, "steps": 48_000, "rate": 5e-3, "batch": 128}
+_TWO_FRAMES = {"exposures": 144_000, "steps": 30_000, "rate": 3e-3, "batch": 256}
+_FINE_TUNING = {"exposures": 4000, "steps": 1000, "rate": 1e-4, "batch": 128}
 
 
 def train(
@@ -25,7 +26,9 @@ def train(
     network: Annotated[
         str,
         typer.Option(
-            metavar="defocus|video", help="video deblurs clips, and has its own defaults."
+            metavar="NAME",
+            help="defocus; two-frames, for plain frames; or video, which deblurs clips. The last "
+            "two have their own defaults.",
         ),
     ] = "defocus",
     start: Annotated[
@@ -72,12 +75,18 @@ def train(
             raise InputError("--network video learns from the simulator: give it no data or --from")
         train_video(output, exposures, steps, batch, learning_rate, seed, work, json)
         return
-    if network.lower() != "defocus":
-        raise InputError(f"--network must be defocus or video, not {network!r}")
+    two_frames = network.lower() == "two-frames"
+    if network.lower() != "defocus" and not two_frames:
+        raise InputError(f"--network must be defocus, two-frames or video, not {network!r}")
+    if two_frames and (stacks or start or profile):
+        raise InputError(
+            "--network two-frames learns from the simulator: give no stacks, --from or --profile"
+        )
 
     from afcore.checks import check_number
     from afmodels.defocus.mobilenet import open_defocus_model
     from afmodels.defocus.training import run
+    from afmodels.defocus.training.two_frames import train_two_frames
     from afmodels.training.loop import Schedule
     from aftools.evaluation.plan import Plan
     from aftools.evaluation.sources import find_sources_with
@@ -85,14 +94,14 @@ def train(
     from aftools.training.files import read_photographs, work_folder
     from aftools.training.stacks import Labelling, stack_set
 
-    usual = _FINE_TUNING if start else _AFRESH
+    usual = _TWO_FRAMES if two_frames else _FINE_TUNING if start else _AFRESH
     schedule = Schedule(
         steps=int(usual["steps"]) if steps is None else steps,
         learning_rate=usual["rate"] if learning_rate is None else learning_rate,
         seed=seed,
     )
     exposures = int(usual["exposures"]) if exposures is None else exposures
-    batch = 128 if batch is None else batch
+    batch = int(usual["batch"]) if batch is None else batch
     camera = profile_with(profile, split=split)
     lens = camera if camera.traced else None
     recipe = run.Recipe(schedule=schedule, exposures=exposures, batch=batch, lens=lens)
@@ -113,12 +122,21 @@ def train(
         print_notes([line])
 
     with work_folder(work, output) as folder:
-        sets = {"stacks": stack_set(sources, labelling, folder, tell)} if sources else {}
-        if exposures:
-            sets["simulated"] = run.simulated_set(recipe, photographs, folder, tell)
-        scores = run.train(recipe, sets, base, folder, output, tell)
+        if two_frames:
+            scores = {"simulated": train_two_frames(recipe, photographs, folder, output, tell)}
+        else:
+            sets = {"stacks": stack_set(sources, labelling, folder, tell)} if sources else {}
+            if exposures:
+                sets["simulated"] = run.simulated_set(recipe, photographs, folder, tell)
+            scores = run.train(recipe, sets, base, folder, output, tell)
     if json:
         print_json({"model": str(output), "held_out": scores})
+        return
+    if two_frames:
+        print(
+            f"held-out frames: median error {scores['simulated']['median_error_px']:.2f} px of blur"
+        )
+        print(f"wrote {output}, checked against torch; use it with TwoFrameDefocus")
         return
     for name, metrics in scores.items():
         before = f" (before: {metrics['median_error_px_before']:.2f})" if base else ""

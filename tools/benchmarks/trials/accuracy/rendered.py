@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.optimize import brentq
 from scipy.signal import fftconvolve
 
 from afcore.frame import Floats, Frame, Pixels
@@ -24,6 +25,8 @@ PATCH_PX = 128
 _PIXEL_4_BLUR_PX = 22.0
 _CALIBRATED_UNCERTAINTY = 0.03
 _EXPOSURE_US = 16_000
+_RAMP_SPLIT = 0.27
+_BLUR_PX_PER_DIOPTRE = CAMERA_MODULE_3.blur_px_per_dioptre
 
 Kernels = Callable[[float, np.random.Generator], Floats]
 
@@ -44,6 +47,35 @@ def uncalibrated_lens() -> tuple[CameraProfile, Kernels]:
     split = (profile.disparity_per_dioptre or 0) / profile.blur_px_per_dioptre
     pupils = [Pupil().with_disparity_per_blur(split * f) for f in np.linspace(0.7, 1.3, 13)]
     return profile, lambda blur_px, rng: pupils[rng.integers(len(pupils))].kernels(blur_px)
+
+
+def butterworth_lens() -> tuple[CameraProfile, Kernels]:
+    """Kernels of another family than training's, after Abuolaim et al. 2021: a disc with a
+    Butterworth dip and a soft rim, times a ramp. Each unit's gain is off by up to 30%."""
+    profile = replace(CAMERA_MODULE_3, disparity_per_dioptre=_RAMP_SPLIT * _BLUR_PX_PER_DIOPTRE)
+    across, along = np.mgrid[-1:1:97j, -1:1:97j]
+    radius = np.hypot(across, along)
+
+    def kernels(blur_px: float, rng: np.random.Generator) -> Floats:
+        cutoff, order, floor = rng.uniform(0.3, 0.7), rng.integers(1, 4), rng.uniform(0.3, 0.9)
+        rise = 1 - 1 / (1 + (radius / cutoff) ** (2 * order))
+        disc, split = (floor + (1 - floor) * rise) * (radius <= 1), rng.uniform(0.7, 1.3)
+        slope = brentq(
+            lambda slope: (
+                np.average(along * np.clip(slope * along, -1, 1), weights=disc)
+                - split * _RAMP_SPLIT
+            ),
+            0,
+            50,
+        )
+        ramp = np.clip(slope * along, -1, 1)
+        reach = int(abs(blur_px) / 2) + 4
+        apart = np.arange(-reach, reach + 1)[:, None] - along[0] * blur_px / 2
+        spread = np.exp(-0.5 * (apart / np.hypot(0.6, 0.02 * blur_px)) ** 2)
+        pair = spread @ np.stack([disc * (1 - ramp), disc * (1 + ramp)]) @ spread.T
+        return np.asarray(pair / pair.sum(axis=(1, 2), keepdims=True))
+
+    return profile, kernels
 
 
 def pixel_4_lens(data: Path) -> tuple[CameraProfile, Kernels]:
