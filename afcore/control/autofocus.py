@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,20 +12,18 @@ from afcore.control.camera import LearnedCamera
 from afcore.control.decision import Decision, Mode, State, Strategy, Tracking
 from afcore.control.depths import pick_subject, rivals
 from afcore.control.hold import Hold
+from afcore.control.kernels import load_kernels
+from afcore.control.memory import Memory
 from afcore.control.moment import Moment
-from afcore.control.policy import Policy
 from afcore.control.posterior import Posterior
-from afcore.control.readings import Sample
 from afcore.control.search import Search
 from afcore.control.settings import Prefer, Settings
-from afcore.control.setup import Setup
 from afcore.control.statistics import ContrastMeasure, Meter, Statistics
-from afcore.control.timing import LensModel, timing_prior
-from afcore.control.video import template
+from afcore.control.timing import timing_prior
 from afcore.control.video.pull import LONGEST_PULL_S, Pull, breathing_crop
 from afcore.control.video.tracker import Tracker
 from afcore.errors import InputError
-from afcore.frame import Floats, Frame, PhaseMap
+from afcore.frame import Floats, Frame
 from afcore.measure.estimators import Estimator
 from afcore.profile import CameraProfile
 from afcore.window import WHOLE_FRAME, Window
@@ -34,30 +31,6 @@ from afcore.window import WHOLE_FRAME, Window
 _BUDGET_FRAMES, _BUDGET_ROUND_TRIPS = 30, 6
 _SAME_SUBJECT_OVERLAP = 0.5
 _FRESH_RANGE_S = 0.25  # rangers often run slower than the camera
-
-
-@dataclass
-class Memory:
-    """All that the controller remembers, as plain data: a copy of it resumes exactly."""
-
-    camera: LearnedCamera
-    lens: LensModel = field(default_factory=LensModel)
-    stage: Search | Hold | None = None
-    decision: Decision | None = None
-    paused: bool = False
-    locked: bool = False
-    unchecked_s: float = 0.0
-    """Since the last search began."""
-    window_set_at: float | None = None
-    """The lens position at which the ROI was set, from which its content breathes."""
-    range: tuple[float, float] | None = None
-    """The last outside range of the subject and its sigma, in dioptres, while it is fresh."""
-    range_age_s: float = 0.0
-    rack: Pull | None = None
-    """A manual move that takes time."""
-    tracker: Tracker | None = None
-    restless: bool = False
-    """`ContrastFollower.restless`, kept through a search."""
 
 
 class Autofocus:
@@ -141,7 +114,7 @@ class Autofocus:
             raise InputError(f"step takes a Frame, not {type(frame).__name__}")
         memory, lens, limits = self.memory, self.memory.lens, self.limits
         self._meter.prepare(frame)
-        _load_kernels()
+        load_kernels()
         lens.note_frame(frame, self.profile)
         memory.unchecked_s += lens.elapsed_s
         memory.range_age_s += lens.elapsed_s
@@ -421,24 +394,3 @@ class Autofocus:
         racking, self.memory.rack = self.memory.rack, None
         if racking or decision is None or decision.state is not State.IDLE:  # keep a manual move
             self.memory.decision = None if target is None else Decision(target, State.IDLE)
-
-
-@cache
-def _load_kernels() -> None:
-    """Load the posterior's kernels on one made-up frame, so that no later frame waits."""
-    profile, one = CameraProfile(), np.ones((1, 1))
-    frame, lens = Frame(0, 0, 0.0, phase=PhaseMap(one, one), contrast=one), LensModel()
-    lens.note_frame(frame, profile)
-    statistics, camera = (
-        Meter(profile).measure(frame, Settings()),
-        LearnedCamera.from_profile(profile),
-    )
-    now = Moment(statistics, lens, camera, profile, Settings(), profile.lens_range, None)
-    template.match(
-        np.zeros((template.SIDE,) * 2), template.sample([one], WHOLE_FRAME, template.REACH)
-    )
-    setup, samples = Setup.over(now.limits, now, None), [Sample.of(now, 0.0, None)]
-    policy = Policy(now, setup, samples, Posterior(profile).belief(setup, samples, None), False)
-    policy.risk(1)
-    policy.forecast()
-    policy.marginal.unseen(policy.seen, now.limits, policy.step, 0.0)

@@ -11,6 +11,7 @@ from afcore.control.timing import BLEND, DELAY
 from afcore.frame import Floats
 
 _SIGMAS = 2.5
+_QUIET, _SOFT = 0.015, 0.15  # in the logarithm: frames that repeat, and a fall that shows
 _PLATEAU = 0.1  # in the logarithm: a sample that has fallen less is not yet on a slope
 
 
@@ -95,7 +96,11 @@ class Curve(NamedTuple):
             positions[steady & lower & (away > 0)].min(initial=math.inf),
         )
         flat = positions[steady & (falls + 2 * sigmas < min(_PLATEAU, np.ptp(values) / 5))]
-        beaten = bool(values.max() - values[-1] > margins[-1] and indices[-1] == visits.seen - 1)
+        # Where frames at rest repeat, what the model calls noise is the lens, such as backlash.
+        repeats = np.abs(np.diff(values))[np.abs(np.diff(positions)) < belief.width / 20]
+        quiet = repeats.size and np.median(repeats) < _QUIET and not np.ptp(exposures)
+        margin = min(margins[-1], _SOFT + _SIGMAS * sigmas.min()) if quiet else margins[-1]
+        beaten = bool(values.max() - values[-1] > margin and indices[-1] == visits.seen - 1)
         plateau = float(np.ptp(flat)) if flat.size else 0.0
         placed = visits.sigmas[indices] + visits.sigmas[indices][top] < 0.4 * np.abs(away)
         return cls(float(positions[top]), bracket, beaten, plateau, falls, away, lower, placed)

@@ -120,6 +120,7 @@ def phase_reading(sample: Sample, subject: Subject, profile: CameraProfile) -> R
         depths[0].value,
         depths[0].sigma,
         sample.lens,
+        abs(depths[0].value),
         regressors=motion_terms(sample.time_s),
         junk=junk,
     )

@@ -32,7 +32,7 @@ _SUBJECT_SPEED_S = 0.3  # acceleration times this is the speed to expect of a su
 class Phase(IntEnum):
     """The regimes of phase, in order."""
 
-    HEALTHY, REVERSED, MOVING, OFFSET, UNRELATED, STUCK, RANDOM = range(7)
+    HEALTHY, REVERSED, MOVING, COMPRESSED, OFFSET, UNRELATED, STUCK, RANDOM = range(8)
 
 
 def phase_regimes(profile: CameraProfile, camera: LearnedCamera) -> list[Regime]:
@@ -51,6 +51,12 @@ def phase_regimes(profile: CameraProfile, camera: LearnedCamera) -> list[Regime]
             {0: offset, _DEFOCUS: (-gain[0], 0.4), 1: (0, bend[1])},
         ),
         Regime(tuning.moving_probability, {0: offset, _DEFOCUS: rough_gain, **motion}),
+        # Saturated lamps shift little between the views, but still not at all in focus.
+        Regime(
+            3 * fault,
+            {0: offset, _DEFOCUS: (0.45 * gain[0], 0.15), 1: (-0.03 * gain[0], 0.02)},
+            model_error=0.25,
+        ),
         Regime(camera.offset_doubt, {0: (offset[0], 4 * tolerance), _DEFOCUS: rough_gain, 1: bend}),
         Regime(fault, {0: (0.0, travel / 6), _DEFOCUS: any_gain}),
         Regime(fault, {0: (0.0, tolerance / 4)}),  # as with column noise, or one view sent twice
@@ -101,7 +107,7 @@ def _value_regimes(first: dict[int, tuple[float, float]]) -> list[Regime]:
         Regime(0.04, strong, 0.45, 0.12, 0.035, drift=0.05, sign=1),
         Regime(0.03, lobed, 0.3, 0.02, sign=1, lobes=0.4),
         # Saturated lamps grow with defocus, and make a valley of the peak.
-        Regime(0.02, valley, 0.4, 0.02, 0.08, sign=-1),
+        Regime(0.02, valley, 0.4, 0.01, 0.02, sign=-1),
         # Mains flicker, whose phase wanders: on a steady camera, and on a held one.
         *(
             Regime(0.05, terms, 0.45, noise, 0.035, drift=drift, sign=1, wander=0.022)

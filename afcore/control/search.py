@@ -5,18 +5,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from afcore.control import policy
 from afcore.control.camera import LearnedCamera
 from afcore.control.curve import slopes
 from afcore.control.decision import Decision, Evidence, Failure, State
 from afcore.control.depths import Group
 from afcore.control.hold import Hold
 from afcore.control.moment import Moment
-from afcore.control.policy import Policy
 from afcore.control.posterior import Posterior
 from afcore.control.readings import Sample, Subject
 from afcore.control.regimes import NOMINAL_HALF_WIDTH_PX, Phase
 from afcore.control.settings import Prefer
 from afcore.control.setup import Setup
+from afcore.control.situation import Situation
 from afcore.control.subject import (
     contrast_depths,
     possible_depths,
@@ -98,65 +99,70 @@ class Search:
         setup = (
             self.setup if subject is self.setup.subject else replace(self.setup, subject=subject)
         )
-        policy = self._policy(now, setup, posterior)
-        self.setup = self._revised(policy)
+        situation = self._situation(now, setup, posterior)
+        self.setup = self._revised(situation)
         if self.setup is not setup:
-            policy = self._policy(now, self.setup, posterior)
-        if policy.climb and policy.climb.tolerance < now.tolerance / 4:
+            situation = self._situation(now, self.setup, posterior)
+        if situation.climb and situation.climb.tolerance < now.tolerance / 4:
             self.earned = self.extensible * self.max_frames
         # A stepper's travel is not the search's fault.
-        if self.extensible and policy.slewing:
+        if self.extensible and situation.slewing:
             self.earned = max(min(self.earned + 0.7, self.max_frames), self.earned)
-        decision = policy.decide()
+        decision = policy.decide(situation)
         if decision.subject is None:
             return self._by_range(now, decision)
-        posterior.shown = None if policy.climb else policy.marginal
-        moving = policy.belief.phase[Phase.MOVING] > _MOVING
+        posterior.shown = None if situation.climb else situation.marginal
+        moving = situation.belief.phase[Phase.MOVING] > _MOVING
         if moving and not self.restarted:
             self.setup, self.restarted = None, True
             return Decision(now.reachable(now.lens.heading_for), State.SCANNING)
         if moving or decision.state is not State.SCANNING:
-            self.camera, self.hold = conclude(decision, policy, posterior)
+            self.camera, self.hold = conclude(decision, situation, posterior)
         return decision
 
-    def _policy(self, now: Moment, setup: Setup, posterior: Posterior) -> Policy:
+    def _situation(self, now: Moment, setup: Setup, posterior: Posterior) -> Situation:
         belief = posterior.belief(setup, self.samples, _range_likelihood(setup, now))
         samples = self.samples[min(setup.first_contrast, len(self.samples) - 1) :]
         climbing = self.contradictions > 1 or not now.profile.has_optics
-        return Policy(now._replace(camera=setup.camera), setup, samples, belief, climbing)
+        return Situation(now._replace(camera=setup.camera), setup, samples, belief, climbing)
 
-    def _revised(self, policy: Policy) -> Setup:
+    def _revised(self, situation: Situation) -> Setup:
         """The same setup, unless this frame shows that the samples have been misread."""
-        now, setup, belief, count = policy.now, policy.setup, policy.belief, len(self.samples)
+        now, setup, belief, count = (
+            situation.now,
+            situation.setup,
+            situation.belief,
+            len(self.samples),
+        )
         if belief.phase_outlier is not None:
             self.phase_strikes = (
                 self.phase_strikes * belief.phase_outlier**0.3 + belief.phase_outlier
             )
         elif belief.phase_responds > 0.5 and now.statistics.phase is not None:
             self.phase_strikes += (
-                policy.distance < policy.step
+                situation.distance < situation.step
             )  # silent where it should be clearest
         if self.phase_strikes > _PHASE_STRIKES:
             self.phase_strikes = 0.0
             return replace(setup, first_phase=count - 2)
-        if belief.contrast_outlier is not None and not policy.climb:
+        if belief.contrast_outlier is not None and not situation.climb:
             self.contrast_strikes = 0.8 * self.contrast_strikes + belief.contrast_outlier
-        switched = self._light_switched(policy)
-        if switched or (self.contrast_strikes > _CONTRAST_STRIKES and not policy.local):
+        switched = self._light_switched(situation)
+        if switched or (self.contrast_strikes > _CONTRAST_STRIKES and not situation.local):
             self.contrast_strikes = 0.0
             return replace(setup, first_contrast=count - 1 + switched, foreign=())
         if not setup.coarse and belief.phase_responds < 0.5 and now.statistics.bands:
             return replace(setup, coarse=True)
         if self.tiles is None:
-            subject = with_preferred_tiles(setup.subject, now, *self._depths(policy))
+            subject = with_preferred_tiles(setup.subject, now, *self._depths(situation))
             if subject is not setup.subject:
                 return replace(setup, subject=subject)
-        return setup if policy.climb else self._closer(policy)
+        return setup if situation.climb else self._closer(situation)
 
-    def _light_switched(self, policy: Policy) -> bool:
+    def _light_switched(self, situation: Situation) -> bool:
         """Noise rules the finest detail, and changes with the light in ways that an ISP hides."""
-        last = [sample.statistics for sample in policy.samples[-2:]]
-        if policy.now.statistics.bands is not None:
+        last = [sample.statistics for sample in situation.samples[-2:]]
+        if situation.now.statistics.bands is not None:
             tiles = [each.bands.brightness + 1e-30 for each in last if each.bands]
             if len(tiles) < 2 or tiles[0].size != tiles[1].size:
                 return False
@@ -167,26 +173,28 @@ class Search:
         # Stripes can change a focus value as much, so this is believed only once.
         levels = [abs(each.sharpness) for each in last if each.sharpness]
         unexplained = (
-            policy.belief.contrast_outlier or 0
-        ) > 0.3 and not policy.setup.first_contrast
+            situation.belief.contrast_outlier or 0
+        ) > 0.3 and not situation.setup.first_contrast
         return (
             unexplained
-            and policy.now.profile.has_optics
-            and not policy.local
+            and situation.now.profile.has_optics
+            and not situation.local
             and len(levels) > 1
             and max(levels) > _LIGHT_SWITCH**3 * min(levels)
         )
 
-    def _depths(self, policy: Policy) -> tuple[list[list[Group]], int, float]:
+    def _depths(self, situation: Situation) -> tuple[list[list[Group]], int, float]:
         """Recent frames' depths, the sign of a nearer one, and how far two must differ."""
-        belief, now = policy.belief, policy.now
+        belief, now = situation.belief, situation.now
         if belief.phase_responds < 0.5:
             if now.settings.prefer is Prefer.LARGEST and not now.profile.has_optics:
                 return [], 1, 0.0  # the highest peak is then the sharpest picture
-            positions = policy.visits.positions[: policy.visits.seen]
+            if not belief.peaked and situation.setup.subject.tiles is None:
+                return [], 1, 0.0  # in a valley of lamps, a tile peaks where a disc covers it
+            positions = situation.visits.positions[: situation.visits.seen]
             if np.abs(positions[:-1] - positions[-1]).min(initial=math.inf) < now.tolerance:
                 return [], 1, 0.0  # a position seen before shows nothing new
-            return [contrast_depths(policy.samples, positions, now)], 1, 2 * now.tolerance
+            return [contrast_depths(situation.samples, positions, now)], 1, 2 * now.tolerance
         against = belief.phase[Phase.REVERSED] / (belief.phase[: Phase.MOVING].sum() + 1e-30)
         sign = int(math.copysign(1, now.camera.phase[1])) * (
             int(against < 0.1) - int(against > 0.9)
@@ -194,18 +202,23 @@ class Search:
         views = [possible_depths(sample, now.profile, sign) for sample in self.samples[-3:]]
         return views, sign, now.tolerance
 
-    def _closer(self, policy: Policy) -> Setup:
+    def _closer(self, situation: Situation) -> Setup:
         """With finer cells about the subject and, without optics, the peak's own width."""
-        now, setup, (subject, sigma) = policy.now, policy.setup, policy.estimate
+        now, setup, (subject, sigma) = situation.now, situation.setup, situation.estimate
         if self.contradictions < 2:
-            beaten = not policy.by_phase and policy.settled and policy.curve and policy.curve.beaten
+            beaten = (
+                not situation.by_phase
+                and situation.settled
+                and situation.curve
+                and situation.curve.beaten
+            )
             self.contradictions = self.contradictions + 1 if beaten else 0
-        if policy.local and (curve := policy.curve):
+        if situation.local and (curve := situation.curve):
             half_width, own = slopes(curve.away * curve.placed, curve.falls, curve.lower)
-            indices = zip(policy.belief.readings, own, strict=True)
+            indices = zip(situation.belief.readings, own, strict=True)
             foreign = tuple(setup.first_contrast + i for i, is_own in indices if not is_own)
             setup = setup if foreign == setup.foreign else replace(setup, foreign=foreign)
-            subject, sigma = curve.best, min(sigma, policy.belief.width)
+            subject, sigma = curve.best, min(sigma, situation.belief.width)
             scale = NOMINAL_HALF_WIDTH_PX / (half_width or math.inf)
             ratio = scale / now.camera.blur_px_per_dioptre
             if scale and not now.profile.has_optics and not 1 / _RESCALE < ratio < _RESCALE:

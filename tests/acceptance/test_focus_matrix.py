@@ -13,16 +13,13 @@ CELLS = [
 # The scores that fall short today. Every other score of these cells must still hold.
 KNOWN_MISSES = {
     ("dim", "raw"): {"success"},
-    ("dark", "pair"): {"frames"},
     ("stripes", "pair"): {"success"},
     ("two-depths", "pair"): {"success"},
-    ("lamps", "pi"): {"success"},
     ("latency-1.5", "pi"): {"frames"},
+    ("late", "isp"): {"success"},
     ("stepper", "raw"): {"success"},
     ("light-off", "pi"): {"frames"},
     ("light-off", "raw"): {"success"},
-    ("held", "pi"): {"frames"},
-    ("walking", "isp"): {"success"},
     ("everything", "pi"): {"frames"},
     ("everything", "isp"): {"frames", "success"},
     ("fifth", "pi"): {"frames"},

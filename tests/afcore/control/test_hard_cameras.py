@@ -6,6 +6,7 @@ import pytest
 
 from afcore import Autofocus
 from aftools.episodes import MATRIX, Ours, run_row
+from aftools.episodes.runner import run_episode
 
 
 def without_optics(module, scenario):
@@ -15,9 +16,16 @@ def without_optics(module, scenario):
 
 @pytest.mark.parametrize("row", ["latency-1.5", "latency-3"])
 def test_a_webcam_without_optics_focuses_whatever_its_timing(row):
-    score = run_row(MATRIX[row, "luma"], without_optics, 5)
-    assert (score.success, score.false_locks) == (1, 0)
+    for seed in range(5):
+        episode = run_episode(MATRIX[row, "luma"], without_optics, seed)
+        assert episode.states[-1] == "focused"
+        assert not episode.false_locks.any()
 
 
 def test_isp_figures_that_blend_two_depths_do_not_focus_between_them():
     assert run_row(MATRIX["two-depths", "isp"], Ours(), 6).false_locks == 0
+
+
+@pytest.mark.parametrize("evidence", ["luma", "isp"])
+def test_the_blur_of_a_lamp_is_not_taken_for_a_subject(evidence):
+    assert run_row(MATRIX["lamps", evidence], Ours(), 8).false_locks == 0
