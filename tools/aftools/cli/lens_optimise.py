@@ -88,7 +88,7 @@ def optimise(
     json: options.JsonOption = False,
 ) -> None:
     """Design a lens together with the processing behind it. After an interruption, run it again."""
-    check_extra("optics", "optimising a lens", "torch", "optiland")
+    check_extra("optics", "optimising a lens", "torch", "optiland", "safetensors")
     output = output or unused_name(Path(f"{file.stem}-optimised.zmx"), ".html", ".safetensors")
     check_outputs(output, inputs=[file], suffixes=[".zmx"])
     check_outputs(report, inputs=[file], suffixes=[".html"])
