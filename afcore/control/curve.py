@@ -71,6 +71,11 @@ class Curve(NamedTuple):
     placed: Floats
     """Whether each reading's position is sure, compared with its distance from `best`."""
 
+    @property
+    def falls_both_ways(self) -> bool:
+        """Whether some reading on each side of `best` is clearly less."""
+        return bool(np.unique(np.sign(self.away)[np.flatnonzero(self.lower)]).size > 1)
+
     @classmethod
     def of(cls, belief: Belief, visits: Visits) -> Self | None:
         """None unless contrast has a clear peak."""

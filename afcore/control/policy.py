@@ -75,7 +75,9 @@ def _probe(search: Situation) -> float:
     if doubts[0] < _NEARLY_SURE and not stuck:
         return float(targets[0])
     costs = doubts * (1 + _TRAVEL_COST * np.abs(targets - place) / tolerance)
-    costs[0] *= math.inf if stuck else 0.9
+    costs[0] *= 0.9
+    if stuck:  # staying would only repeat the contradiction
+        costs[np.abs(targets - place) < tolerance] = math.inf
     return float(targets[costs.argmin()])
 
 

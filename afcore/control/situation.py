@@ -135,7 +135,7 @@ class Situation:
             return True
         # A lamp's blur spills into tiles more and more, where a subject has less on either side.
         chosen = self.setup.subject.tiles is not None and self.belief.phase_responds < 0.5
-        if chosen and (self.curve is None or np.isinf(self.curve.bracket).any()):
+        if chosen and not (self.curve and self.curve.falls_both_ways):
             return True
         sure = self.belief.phase_trust > 1 - self.tuning.false_lock_probability / 4
         if sure or self.curve is None:
