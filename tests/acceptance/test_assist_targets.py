@@ -7,6 +7,7 @@ import pytest
 from afcore.assist import RangedCamera
 from afcore.io.pictures import read_pair, write_picture
 from afmodels import ActiveStereo
+from afmodels.assist.active_stereo import pattern_for
 from afsim import Scene, SimulatedModule
 from afsim.assist import AssistLight, TimeOfFlight
 from afsim.assist.formation import INDOOR, OUTDOOR
@@ -22,14 +23,24 @@ def stereo():
     return ActiveStereo()
 
 
-# The aim is half in both. Outdoors that is missed (see the manual), so this holds what we have.
-@pytest.mark.parametrize(("lighting", "most"), [(INDOOR, 0.5), (OUTDOOR, 0.82)])
+@pytest.mark.parametrize(("lighting", "most"), [(INDOOR, 0.5), (OUTDOOR, 0.6)])
 def test_the_error_against_the_d435s_dots_under_sgbm(data, stereo, lighting, most):
     scenes, learned = trials.middlebury_trials(data), stereo.pattern((480, 640))
     sgbm = partial(trials.BEST_SGBM[lighting].dense, reach_px=trials.REACH_PX)
     theirs = trials.mean_error_px(scenes, sgbm, trials.d435_pattern(data), lighting)
     ours = trials.mean_error_px(scenes, trials.by_network(stereo, learned), learned, lighting)
     assert ours < most * theirs
+
+
+@pytest.mark.parametrize("lighting", [INDOOR, OUTDOOR])
+def test_the_learned_pattern_beats_hand_placed_dots(data, stereo, lighting):
+    placed_dots = pytest.importorskip("trials.assist.placed_dots").placed_dots
+    scenes = trials.middlebury_trials(data)
+    learned, placed = (
+        trials.mean_error_px(scenes, trials.by_network(stereo, pattern), pattern, lighting)
+        for pattern in (stereo.pattern((480, 640)), pattern_for(placed_dots(), (480, 640)))
+    )
+    assert learned < placed
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from /proc")

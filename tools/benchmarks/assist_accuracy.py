@@ -30,6 +30,7 @@ from trials.assist.sgbm import Sgbm
 
 Row = tuple[Callable[[Floats], Floats], Floats]
 """A matcher, and the pattern that it works under."""
+BLACK_REFLECTANCE, EDGE_PX = 0.015, 3
 SGBM_CHOICES: dict[str, Sequence[Any]] = {
     "block_px": (1, 3, 5, 7, 9),
     "blur_px": (0.0, 0.6, 0.8, 1.1, 1.5),
@@ -85,6 +86,24 @@ def ablations(folder: Path, dots: Floats, steps: int) -> dict[str, Row]:
     return rows
 
 
+def error_sources(stereo: ActiveStereo, trials: Sequence[Trial], lighting: Lighting) -> str:
+    """Where the mean error arises, and what is left of it with a tenth of the noise."""
+    pattern = stereo.pattern(CAMERA_SHAPE)
+    match, parts = by_network(stereo, pattern), []
+    for trial in trials:
+        truth, window = trial.views.disparity[0], np.ones((9, 9), np.uint8)
+        error = np.abs(match(trial.pair(pattern, lighting)) - truth)
+        black = cv2.blur(trial.views.reflectance[0], (3, 3)) < BLACK_REFLECTANCE
+        edge = ~black & (cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, window) > EDGE_PX)
+        parts.append([(error * at)[trial.scored].mean() for at in (black, edge, ~black & ~edge)])
+    quiet = mean_error_px(trials, match, pattern, lighting._replace(noise=lighting.noise / 10))
+    on_black, at_edges, elsewhere = np.mean(parts, axis=0)
+    return (
+        f"{on_black:.2f} px on black, {at_edges:.2f} at edges and {elsewhere:.2f} elsewhere; "
+        f"{quiet:.2f} in all with a tenth of the noise"
+    )
+
+
 def real_pair(stereo: ActiveStereo, picture: Path | None) -> None:
     """The D435's own pair has no truth, so compare the two matchers."""
     left, right = read_pair(*(DATA / "active-stereo" / f"{n}1.png" for n in ("left", "right")))
@@ -131,6 +150,7 @@ def main() -> None:
             ratio = np.mean(each) / np.mean(errors["D435 dots, SGBM"])
             scenes = " ".join(f"{error:.2f}" for error in each)
             print(f"{title:9}{name:38}{np.mean(each):.3f} ({ratio:.2f} of SGBM's)  {scenes}")
+        print(f"{title:9}{error_sources(stereo, trials, lighting)}")
         valid, misses, sigmas = [], [], []
         for trial in trials:
             left, right = trial.pair(learned, lighting)

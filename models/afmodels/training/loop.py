@@ -41,6 +41,17 @@ class Schedule:
         return self.learning_rate * min(warm, 1 - step / self.steps)
 
 
+def adamw(
+    network: nn.Module, schedule: Schedule, kind: type[torch.optim.AdamW] = torch.optim.AdamW
+) -> torch.optim.AdamW:
+    """The usual optimiser, or a subclass with its settings. Biases and scales do not decay."""
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in network.parameters() if p.ndim > 1]},
+        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return kind(groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True)
+
+
 def fit(
     network: nn.Module,
     batch_loss: Callable[[np.random.Generator], Tensor],
@@ -55,13 +66,7 @@ def fit(
     and the step. `report` gets the steps done and their mean loss, each time they are saved.
     An `optimiser` replaces AdamW, and follows the schedule's rate.
     """
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in network.parameters() if p.ndim > 1]},
-        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = optimiser or torch.optim.AdamW(
-        groups, betas=(0.9, 0.98), weight_decay=schedule.weight_decay, fused=True
-    )
+    optimiser = optimiser or adamw(network, schedule)
     first = 0
     if checkpoint and checkpoint.exists():
         first = _restore(checkpoint, network, optimiser, schedule)
@@ -119,4 +124,9 @@ def _restore(
     if not same:
         raise InputError(f"{path} is from a run with other steps, rate or seed")
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    # The fused optimiser walks memory in order, and the file has lost a channels-last layout.
+    for weight, kept in optimiser.state.items():
+        for name, value in kept.items():
+            if value.shape == weight.shape:
+                kept[name] = torch.empty_like(weight).copy_(value)
     return done

@@ -42,6 +42,7 @@ def test_a_wide_picture_shows_no_seam_at_a_disparity_never_trained_on(stereo):
     found = stereo.depth(dots[:, :1200], dots[:, 150:])
     assert np.abs(found.disparity[4:-4, 170:-8] - 150).max() < 1
     assert found.valid[:, :140].mean() < 0.02
+    assert found.valid[:, 170:].mean() > 0.85
 
 
 @given(st.integers(16, 5000), st.integers(16, 5000), st.sampled_from([64, 96, 320, 608, 1024]))

@@ -4,6 +4,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from afcore.assist import Doe, StereoRig  # noqa: E402
+from afmodels import ActiveStereo  # noqa: E402
 from afmodels.assist.training import (  # noqa: E402
     optics,
     run,
@@ -14,11 +15,15 @@ from afmodels.assist.training.design import (  # noqa: E402
     pattern_error,
     polished,
 )
+from afmodels.assist.training.objective import ranking_loss  # noqa: E402
+from afmodels.assist.training.projector import LearnedProjector  # noqa: E402
 from afmodels.assist.training.scenes import (  # noqa: E402
     draw_surfaces,
     scattered_dots,
 )
-from afmodels.assist.training.volumes import correlate  # noqa: E402
+from afmodels.assist.training.volumes import correlate, peaks  # noqa: E402
+from afmodels.training import loop  # noqa: E402
+from afmodels.training.export import load_weights  # noqa: E402
 from afmodels.training.loop import Schedule  # noqa: E402
 from afsim import textures  # noqa: E402
 from afsim.assist.formation import OUTDOOR, expose  # noqa: E402
@@ -32,16 +37,16 @@ def speckle(side):
 
 def test_the_differentiable_chain_equals_the_simulators():
     doe, rig = speckle(256), StereoRig()
-    projector = optics.LearnedProjector(doe, rig)
+    projector = LearnedProjector(doe, rig)
     pattern = doe.pattern(rig, optics.PATTERN_SHAPE)
-    assert np.abs(projector().detach().numpy() - pattern).max() < 2e-3
+    assert np.abs(projector.pattern.numpy() - pattern).max() < 2e-3
 
     reflectance, nearness = draw_surfaces(np.random.default_rng(0), 1)[0]
     views = view_surface(reflectance, 40 * nearness)
     expected = expose(views, pattern[:320], OUTDOOR, np.random.default_rng(1))
     noise = torch.tensor(np.random.default_rng(1).standard_normal(expected.shape, np.float32))
     stacked, lighting = torch.tensor(np.stack(views))[None], torch.tensor([OUTDOOR])
-    found = optics.expose(stacked, projector()[None, :320], lighting, noise)
+    found = optics.expose(stacked, projector.pattern[None, :320], lighting, noise)
     assert np.abs(found[0].detach().numpy() - expected).max() < 1e-3
 
 
@@ -51,11 +56,54 @@ def test_the_blocked_correlation_is_the_plain_one():
     assert torch.allclose(correlate(left, other, 2, 6), torch.stack(plain, -1))
 
 
-def test_depth_error_teaches_the_doe_to_light_the_view():
-    start, rig = speckle(128), StereoRig()
-    recipe = run.Recipe(schedule=Schedule(steps=40, learning_rate=0.03), light=Light.OUTDOOR)
-    learned = run.learn_with_doe(run.new_network(0), start, recipe, None, lambda *_: None)
-    assert learned.pattern(rig).mean() > 1.003 * start.pattern(rig).mean()
+def test_a_cells_two_peaks_are_found_between_levels():
+    probabilities = torch.full((16,), 1e-6)
+    probabilities[[3, 4, 5, 15]] = torch.tensor([0.1, 0.4, 0.3, 0.2])
+    disparity, mass = peaks(probabilities.log().view(1, 1, 1, -1))
+    assert disparity.flatten().tolist() == pytest.approx([8.5, 30], abs=1e-3)
+    assert mass.flatten().tolist() == pytest.approx([0.8, 0.2], abs=1e-3)
+
+
+def test_candidates_that_agree_do_not_lose_to_a_less_likely_outlier():
+    # Three agree and are right at six pixels in ten. At the rest, the fourth is.
+    misses = torch.tensor([[0.0, 0, 0, 10]] * 6 + [[10.0, 10, 10, 0]] * 4).view(10, 4, 1, 1)
+    preferences = torch.zeros(1, 4, 1, 1, requires_grad=True)
+    for _ in range(40):
+        loss = ranking_loss(preferences.expand_as(misses), misses).mean()
+        preferences = preferences - 0.1 * torch.autograd.grad(loss, preferences)[0]
+    *agreeing, outlier = preferences.flatten().tolist()
+    assert np.exp(np.array(agreeing) - outlier) == pytest.approx(6 / 4, rel=0.01)
+
+
+def test_depth_error_turns_a_random_phase_into_dots_within_the_view():
+    network, start = run.new_network(0), run.random_doe(0)
+    load_weights(network, ActiveStereo().model)
+    recipe = run.Recipe(schedule=Schedule(steps=160, learning_rate=1e-4), light=Light.OUTDOOR)
+    learned = run.learn_with_doe(network, start, recipe, None, lambda *_: None)
+    before, after = (doe.pattern(StereoRig()) for doe in (start, learned))
+    assert after.mean() > 1.25 * before.mean()
+    assert after.std() > 3 * before.std()
+
+
+def test_an_interrupted_run_ends_with_the_same_network_and_doe(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SAVES", 0)
+    recipe = run.Recipe(schedule=Schedule(steps=12))
+
+    def train(checkpoint, stop_at=None):
+        def report(steps, _):
+            if steps == stop_at:
+                raise KeyboardInterrupt
+
+        network = run.new_network(0)
+        doe = run.learn_with_doe(network, speckle(128), recipe, checkpoint, report)
+        return doe.levels, torch.cat([p.detach().flatten() for p in network.parameters()])
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "run.npz", stop_at=5)
+    resumed, whole = train(tmp_path / "run.npz"), train(None)
+    assert not np.array_equal(whole[0], speckle(128).levels)
+    assert np.array_equal(resumed[0], whole[0])
+    assert torch.equal(resumed[1], whole[1])
 
 
 def test_each_preset_draws_its_own_light():

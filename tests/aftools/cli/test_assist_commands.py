@@ -117,6 +117,15 @@ def save_doe(seed):
     return doe
 
 
+def test_going_on_keeps_the_doe_unless_a_new_one_is_asked_for():
+    pytest.importorskip("torch")
+    shared = []
+    for option in ("", "--new-doe"):
+        assist(f"train --from shipped {option} --steps 1 --seed 1 --work work -o new.onnx")
+        shared.append(np.mean(ActiveStereo("new.onnx").doe.levels == ActiveStereo().doe.levels))
+    assert shared == pytest.approx([1, 1 / 16], abs=0.01)
+
+
 def test_fine_tuning_under_another_doe_stores_that_one():
     pytest.importorskip("torch")
     doe = save_doe(0)
@@ -129,7 +138,7 @@ def test_a_checkpoint_is_used_again_only_while_the_inputs_are_the_same(option):
     pytest.importorskip("torch")
 
     def checkpoints():
-        assist(f"train {option} --steps 1 --work work -o new.onnx")
+        assist(f"train {option} --steps 1 --seed 1 --work work -o new.onnx")
         return len(list(Path("work").iterdir()))
 
     save_doe(0)
@@ -185,6 +194,7 @@ def test_a_pattern_that_is_not_finite_is_named_before_training():
         ("export -o nowhere/doe.npz", "folder"),
         ("export -o doe.npz --material cheese", "fused-silica"),
         ("export -o doe.npz --material 1", "refractive index"),
+        ("train -o a.onnx --pattern learned --new-doe", "--new-doe has no use with --pattern"),
         ("train -o a.onnx --light moon", "indoor"),
         ("train -o a.onnx --steps 0", "steps"),
         ("train -o a.onnx --pairs nowhere", "cannot read"),

@@ -64,8 +64,8 @@ class TrainingJob:
     seed: int = 0
     work: Path | None = None
 
-    def learn(self, light: str, noise: float, trinocular: bool) -> Outcome:
-        """Train on rendered scenes."""
+    def learn(self, light: str, noise: float, trinocular: bool, new_doe: bool = False) -> Outcome:
+        """Train on rendered scenes. `new_doe` takes only the network from `start`."""
         rate = _GOING_ON_RATE if self.start else run.FULL_SCHEDULE.learning_rate
         recipe = run.Recipe(
             schedule=self._schedule(run.FULL_SCHEDULE.steps, rate),
@@ -76,10 +76,10 @@ class TrainingJob:
         base = self._base() if self.start else None
         network, fixed = self._network(base), self._pattern()
         losses: list[float] = []
-        with self._checkpoint(base, [fixed], recipe) as checkpoint:
+        start = (None if new_doe else _doe_of(base)) or run.random_doe(self.seed)
+        with self._checkpoint(base, [fixed, start], recipe) as checkpoint:
             report = _reporter(recipe.schedule, losses)
             if fixed is None:
-                start = _doe_of(base) or run.starting_doe(recipe.schedule)
                 doe: Doe | None = run.learn_with_doe(network, start, recipe, checkpoint, report)
             else:
                 doe = fixed if isinstance(fixed, Doe) else None

@@ -1,14 +1,14 @@
-"""From three cost volumes to one confidence volume."""
+"""From four cost volumes to one confidence volume."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from afmodels.assist.training.layers import COARSE, FINE, Residual, start_near_zero
-from afmodels.assist.training.volumes import affinities, blurred, spread
+from afmodels.assist.training.volumes import affinities, blurred, picked, spread
 
-_MOST_LEANING_LEVELS = 79
-"""The bias toward the background stops growing here, or it would outweigh the matches."""
+_MOST_LEANING_LEVELS = 31
+"""The bias toward the background grows only as far as in training, or it would outweigh matches."""
 
 
 class Aggregation(nn.Module):
@@ -20,8 +20,8 @@ class Aggregation(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.from_guide = nn.Conv2d(FINE, COARSE, 2, 2)
-        self.from_glance, self.from_first = nn.Conv2d(9, COARSE, 1), nn.Conv2d(10, COARSE, 1)
-        self.first, self.second = _Round((1, 2), scales=4), _Round((1, 3, 1), scales=5)
+        self.from_glance, self.from_first = nn.Conv2d(10, COARSE, 1), nn.Conv2d(11, COARSE, 1)
+        self.first, self.second = _Round((1, 2), scales=5), _Round((1, 3, 1), scales=5)
 
     def forward(
         self, volumes: list[Tensor], guide: Tensor, contrast: Tensor
@@ -31,6 +31,7 @@ class Aggregation(nn.Module):
         context = self.from_guide(guide) + self.from_glance(volume_features)
         context, weights, scale, _ = self.first(context)
         summed = scale[0] * volumes[0] + scale[1] * volumes[1] + scale[2] * volumes[2]
+        summed = summed + 0.5 * scale[4] * volumes[3]
         first = spread(summed, *weights)
         belief = (10 * scale[3] * first).softmax(-1)
 
@@ -66,7 +67,7 @@ class _Round(nn.Module):
 def _volume_features(scores: Tensor, volumes: list[Tensor]) -> Tensor:
     """Each volume's value at the best level, and where that level is discontinuous."""
     best = scores.argmax(-1, keepdim=True)
-    fits = torch.cat([volume.detach().gather(-1, best) for volume in (scores, *volumes)], -1)
+    fits = torch.cat([picked(volume.detach(), best) for volume in (scores, *volumes)], -1)
     level = best.permute(0, 3, 1, 2).float()
     around = functional.pad(level, (1, 0, 1, 0), "replicate")
     jumps = torch.cat([level - around[..., 1:, :-1], level - around[..., :-1, 1:]], 1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from afcore.frame import Floats
-from afmodels.assist.tiles import MEAN_BRIGHTNESS
+from afmodels.assist.tiles import BLOCK_PX, MEAN_BRIGHTNESS
 from afmodels.assist.training.optics import expose
 from afmodels.assist.training.scenes import scattered_dots
 from afmodels.training.pictures import log_uniform
@@ -19,10 +19,12 @@ from afsim.assist.geometry import view_surface
 
 ROWS, COLUMNS, REACH_PX = 80, 128, 64
 
-_WIDTH = REACH_PX + COLUMNS
 _BEYOND_PX = 16
 """Rendered to the right of a crop, since things there hide parts of it from the right camera."""
-_FOREIGN_SHARE, _UNKNOWN_SHARE, _WRONG_SHARE = 0.15, 0.2, 0.02
+_FOREIGN_SHARE, _UNKNOWN_SHARE, _WRONG_SHARE = 0.2, 0.27, 0.02
+_UNLIT_SHARE = 0.05
+_GRAINY_SHARE, _SHARP_SHARE = 0.06, 0.15
+"""Without texture as fine as a pixel, the network would take all such texture for noise."""
 _OUT_OF_RANGE_SHARE, _BORDER_SHARE = 0.03, 0.1
 
 
@@ -35,10 +37,10 @@ class Light(StrEnum):
 
     def draw(self, rng: np.random.Generator, noise: float) -> Lighting:
         """Light of this kind, with noise around that sigma."""
-        outdoors = {Light.INDOOR: 0, Light.OUTDOOR: 1}.get(self, rng.uniform(-0.2, 1.2))
+        outdoors = {Light.INDOOR: 0, Light.OUTDOOR: 1}.get(self, rng.uniform(-0.2, 1.05))
         ambient = INDOOR.ambient + outdoors * (OUTDOOR.ambient - INDOOR.ambient)
         laser = INDOOR.laser * (OUTDOOR.laser / INDOOR.laser) ** outdoors
-        a, b, c = (log_uniform(rng, low, 1.5) for low in (0.6, 0.6, 0.4))
+        a, b, c = (log_uniform(rng, low, 1.5) for low in (0.6, 0.6, 0.3))
         return Lighting(max(ambient, 0) * a, laser * b, noise * c)
 
 
@@ -56,40 +58,54 @@ def render_batch(
     pattern: Tensor,
     lightings: Sequence[Lighting],
     trinocular: bool,
+    shape: tuple[int, int] = (ROWS, COLUMNS),
 ) -> Batch:
     """One crop for each lighting. Some hide the pattern from the network, or use another one."""
-    views = torch.from_numpy(np.stack([_draw_views(rng, surfaces) for _ in lightings]))
-    lots = rng.random(len(lightings))
-    pieces = _pieces(rng, pattern, len(lots))
+    count, width = len(lightings), REACH_PX + shape[1]
+    rendered = shape[0], width + _BEYOND_PX
+    chosen = [surfaces[index] for index in rng.integers(len(surfaces), size=count)]
+    lots = rng.random(count)
+    grainy = (lots > _UNLIT_SHARE / 2) & (lots < _UNLIT_SHARE / 2 + _GRAINY_SHARE)
+    drawn = [_draw_views(rng, s, rendered, g) for s, g in zip(chosen, grainy.tolist(), strict=True)]
+    views = torch.from_numpy(np.stack(drawn))
+    pieces = _pieces(rng, pattern, count, rendered)
     projected = torch.stack(
         [
-            _random_dots(rng) if lot < _FOREIGN_SHARE else p
-            for lot, p in zip(lots, pieces, strict=True)
+            _random_dots(rng, rendered) * (lot > _UNLIT_SHARE) if lot < _FOREIGN_SHARE else piece
+            for lot, piece in zip(lots.tolist(), pieces, strict=True)
         ]
     )
     noise = torch.from_numpy(rng.standard_normal(views[:, 0].shape, np.float32))
-    pairs = expose(views, projected, torch.tensor(lightings).float(), noise)[..., :_WIDTH]
-    # A crop is darker or brighter than the whole picture, whose mean sets the scale.
-    gains = np.exp(rng.normal(0, 0.5, (len(lots), 1, 1, 1)) + rng.normal(0, 0.05, (1, 2, 1, 1)))
-    means = pairs.detach().mean((1, 2, 3), keepdim=True) + 1e-4
+    blur = torch.tensor(~grainy & (rng.random(count) > _SHARP_SHARE)).view(-1, 1, 1, 1)
+    pairs = expose(views, projected, torch.tensor(lightings).float(), noise, blur)[..., :width]
+    # The mean of the whole picture sets the scale, so a dark crop stays dark.
+    whole = torch.tensor(
+        [(a + b) * s[0, ::8, ::8].mean() for (a, b, _), s in zip(lightings, chosen, strict=True)]
+    )
+    means = pairs.detach().mean((1, 2, 3)).lerp(whole.float(), 0.7).view(-1, 1, 1, 1) + 1e-4
+    gains = np.exp(rng.normal(0, 0.4, (count, 1, 1, 1)) + rng.normal(0, 0.05, (1, 2, 1, 1)))
     pairs = pairs * (torch.tensor(gains).float() * MEAN_BRIGHTNESS / means)
-    at_border = torch.tensor(rng.random((len(lots), 1, 1, 1)) < _BORDER_SHARE)
-    outside = at_border & (torch.arange(_WIDTH) < REACH_PX)
-    pairs = torch.where(outside, pairs[..., REACH_PX, None], pairs)
+    # Beyond a picture's sides its edges repeat, as in `tiles.cut`.
+    at_left, at_right = rng.random((2, count, 1, 1, 1)) < _BORDER_SHARE
+    last = width - 1 - at_right * rng.integers(BLOCK_PX, size=at_right.shape)
+    columns = torch.tensor(np.clip(np.arange(width), REACH_PX * at_left, last))
+    pairs = pairs.gather(-1, columns.expand(pairs.shape))
 
     wrong = torch.tensor(lots > 1 - _WRONG_SHARE)[:, None, None]
     known = torch.tensor((lots > _UNKNOWN_SHARE) & trinocular)[:, None, None]
-    told = torch.where(wrong, pieces.flip(1), pieces)[..., :_WIDTH] * known * MEAN_BRIGHTNESS
-    return Batch(torch.cat([pairs, told[:, None]], 1), views[:, 1, :1, :, REACH_PX:_WIDTH])
+    told = torch.where(wrong, pieces.flip(1), pieces)[..., :width] * known * MEAN_BRIGHTNESS
+    truth = views[:, 1, :1].gather(-1, columns[..., REACH_PX:].expand(count, 1, *shape))
+    return Batch(torch.cat([pairs, told[:, None]], 1), truth)
 
 
-def _draw_views(rng: np.random.Generator, surfaces: Sequence[Floats]) -> Floats:
-    surface = np.rot90(surfaces[int(rng.integers(len(surfaces)))], int(rng.integers(4)), (1, 2))
-    width = _WIDTH + _BEYOND_PX
-    y, x = (
-        rng.integers(n - size + 1) for n, size in zip(surface.shape[1:], (ROWS, width), strict=True)
-    )
-    reflectance, nearness = surface[:, y : y + ROWS, x : x + width]
+def _draw_views(
+    rng: np.random.Generator, surface: Floats, shape: tuple[int, int], grainy: bool
+) -> Floats:
+    surface = np.rot90(surface, int(rng.integers(4)), (1, 2))
+    y, x = (rng.integers(n - size + 1) for n, size in zip(surface.shape[1:], shape, strict=True))
+    reflectance, nearness = surface[:, y : y + shape[0], x : x + shape[1]]
+    if grainy:
+        reflectance = reflectance**0.2 * rng.random(shape, np.float32) ** log_uniform(rng, 0.7, 8)
     relief = (nearness - nearness.min()) * log_uniform(rng, 25, 120)
     relief *= min(1, (REACH_PX - 4) / (relief.max() + 1e-6))
     disparity = relief + rng.uniform(0, REACH_PX - 3 - relief.max())
@@ -100,18 +116,20 @@ def _draw_views(rng: np.random.Generator, surfaces: Sequence[Floats]) -> Floats:
     return np.stack(views._replace(lit=views.lit * falloff), dtype=np.float32)
 
 
-def _pieces(rng: np.random.Generator, pattern: Tensor, count: int) -> Tensor:
+def _pieces(
+    rng: np.random.Generator, pattern: Tensor, count: int, shape: tuple[int, int]
+) -> Tensor:
     """Crops that fall on every part of the pattern equally often, by wrapping round its edges."""
     rows, columns = (
         torch.tensor((rng.integers(side, size=(count, 1)) + np.arange(size)) % side)
-        for side, size in zip(pattern.shape, (ROWS, _WIDTH + _BEYOND_PX), strict=True)
+        for side, size in zip(pattern.shape, shape, strict=True)
     )
     index = rows[:, :, None] * pattern.shape[1] + columns[:, None]
     return pattern.flatten().gather(0, index.flatten()).view(index.shape)
 
 
-def _random_dots(rng: np.random.Generator) -> Tensor:
+def _random_dots(rng: np.random.Generator, shape: tuple[int, int]) -> Tensor:
     """A random dot pattern, as from another projector."""
-    dots = scattered_dots(rng, (ROWS, _WIDTH + _BEYOND_PX), rng.uniform(3, 10))
+    dots = scattered_dots(rng, shape, rng.uniform(3, 10))
     spots = cv2.GaussianBlur(dots, (0, 0), rng.uniform(0.6, 1.8))
     return torch.from_numpy(spots / spots.mean())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from afcore.errors import InputError
@@ -14,7 +14,7 @@ from afcore.frame import Floats, Pixels
 from afmodels.assist.active_stereo import ActiveStereo, reach_for
 from afmodels.assist.tiles import BLOCK_PX, LEVEL_PX, NetworkViews
 from afmodels.assist.training.batches import COLUMNS, ROWS
-from afmodels.assist.training.layers import normalised
+from afmodels.assist.training.layers import freeze_statistics, normalised
 from afmodels.assist.training.network import StereoNetwork
 from afmodels.assist.training.objective import supervised_loss
 from afmodels.assist.training.optics import sample_rows
@@ -85,9 +85,7 @@ def fine_tune(
         raise InputError("the pairs hardly match: are they rectified, and left and right as named?")
 
     def loss(rng: np.random.Generator) -> Tensor:
-        for layer in network.modules():  # a few crops would spoil the statistics
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.eval()
+        freeze_statistics(network)
         pair = pairs[int(rng.integers(len(pairs)))]
         crops = [_crop(rng, pair) for _ in range(_CROPS)]
         views, disparity, agrees = (torch.stack(parts) for parts in zip(*crops, strict=True))

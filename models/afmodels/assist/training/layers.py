@@ -29,6 +29,13 @@ def start_near_zero(layer: nn.Conv2d) -> nn.Conv2d:
     return layer
 
 
+def freeze_statistics(network: nn.Module) -> None:
+    """Normalise as in use, by the statistics so far: those of a few crops are noisy."""
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.eval()
+
+
 def enlarged(planes: Tensor, factor: int, how: str = "nearest") -> Tensor:
     """Upsample by a whole factor."""
     return functional.interpolate(planes, scale_factor=factor, mode=how)

@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     logits: Tensor
     """The confidence volume."""
     candidates: Tensor
-    """Three disparities for each pixel, along the second axis."""
+    """Four disparities for each pixel, along the second axis."""
     preferences: Tensor
     """Their logits."""
     disparity: Tensor
@@ -41,6 +41,7 @@ class StereoNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.picture_patches, self.pattern_patches = _Patches(), _Patches()
+        self.shading = _Shading()
         self.guide = nn.Conv2d(2, FINE, 4, 2, 1)
         self.aggregate = Aggregation()
         self.refine = Refinement()
@@ -56,13 +57,15 @@ class StereoNetwork(nn.Module):
         brightness = (views + 0.1).log()
         detail, contrast = normalised(brightness)
         left, right, pattern = detail[:, :1, :, reach:], detail[:, 1:2], detail[:, 2:, :, levels:]
-        volumes = self._match(left, right, pattern, levels)
+        shades = functional.avg_pool2d(brightness[:, :2], LEVEL_PX)
+        volumes = [*self._match(left, right, pattern, levels), self.shading(shades, levels)]
 
         guide = self.guide(torch.cat([2 * brightness[:, :1, :, reach:] + 2, left], 1)).relu()
         contrast = contrast[:, ::2, :, reach // CELL_PX :].log() / 2 + 1
         logits, context = self.aggregate(volumes, guide, contrast)
         logits = logits + prior
-        return Estimate(logits, *self.refine(logits, left, right, pattern, guide, context))
+        shade = shades[:, :1, :, levels:]
+        return Estimate(logits, *self.refine(logits, left, right, pattern, shade, guide, context))
 
     def _match(self, left: Tensor, right: Tensor, pattern: Tensor, levels: int) -> list[Tensor]:
         """The cost volumes of left against right, and of each against the pattern."""
@@ -77,6 +80,32 @@ class StereoNetwork(nn.Module):
             correlate(of_left, of_pattern, CELL_PX, levels),
             as_left_sees(from_right, of_left.shape[2]),
         ]
+
+
+class _Shading(nn.Module):
+    """A cost volume from brightness itself, for dim light, where noise hides finer detail."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        corners = functional.pad(torch.eye(4).view(4, 1, 2, 2), (1,) * 4)
+        surround = functional.interpolate(torch.eye(4).view(4, 1, 2, 2), scale_factor=2) / 4
+        self.weight = nn.Parameter(
+            torch.cat([corners, surround[1:] - surround[:1], surround[:1]]) / 4
+        )
+
+    def forward(self, shades: Tensor, levels: int) -> Tensor:
+        """From (batch, 2, rows, columns), left and right, with a pixel to a level."""
+        per_cell = CELL_PX // LEVEL_PX
+        padded = functional.pad(shades, (1, 2, 1, 1), "replicate")
+        left, right = (
+            functional.conv2d(view, 6 * self.weight, None, (per_cell, step)).permute(0, 2, 3, 1)
+            for view, step in ((padded[:, :1, :, levels:], per_cell), (padded[:, 1:], 1))
+        )
+        left_power, right_power = (side.square().sum(-1, keepdim=True) for side in (left, right))
+        # Their products are 1 more than the squared distances.
+        left = torch.cat([-2 * left, left_power + 1, torch.ones_like(left_power)], -1)
+        right = torch.cat([right, torch.ones_like(right_power), right_power], -1)
+        return correlate(left, right, per_cell, levels).reciprocal()
 
 
 class _Patches(nn.Module):

@@ -9,26 +9,35 @@ import torch
 from torch import Tensor, nn
 
 from afcore.assist import Doe, StereoRig
+from afcore.assist.doe import LEVELS
 from afcore.checks import check_number
 from afcore.frame import Pixels
 from afmodels.assist.tiles import LEVEL_PX
-from afmodels.assist.training.batches import REACH_PX, Light, render_batch
-from afmodels.assist.training.design import design_doe
+from afmodels.assist.training.batches import COLUMNS, REACH_PX, ROWS, Light, render_batch
+from afmodels.assist.training.layers import freeze_statistics
+from afmodels.assist.training.muon import Muon
 from afmodels.assist.training.network import StereoNetwork
 from afmodels.assist.training.objective import supervised_loss
-from afmodels.assist.training.optics import PATTERN_SHAPE, LearnedProjector
-from afmodels.assist.training.scenes import draw_surfaces, scattered_dots
-from afmodels.training.loop import Schedule, fit
+from afmodels.assist.training.optics import PATTERN_SHAPE
+from afmodels.assist.training.projector import LearnedProjector
+from afmodels.assist.training.scenes import draw_surfaces
+from afmodels.training.loop import Schedule, adamw, fit
 
 Report = Callable[[int, float], None]
 
 DOE_SIDE = 512
-FULL_SCHEDULE = Schedule(steps=11_000, learning_rate=7e-3)
+FULL_SCHEDULE = Schedule(steps=6000, learning_rate=7e-3)
 
-_CROPS = 4
-_STEPS_PER_SURFACE, _MOST_SURFACES = 12, 1000
-_DOT_SPACING_ORDERS = 4.2
-_MOST_DESIGN_STEPS = 150
+_CROPS = ((4, (ROWS, COLUMNS)), (2, (128, 192)))
+"""How many, and their shape. Large ones teach the network to carry depth across a dark area."""
+_STEPS_PER_SURFACE, _LEAST_SURFACES, _MOST_SURFACES = 6, 4, 1200
+_FROZEN_STATISTICS_FROM = 0.5
+_DOE_SPAN = (0.05, 0.4, 0.8)
+"""As shares of the steps: when the DOE starts to learn, when it stops so that the network can
+settle, and when it stops at the latest in a short run."""
+_LEAST_DOE_STEPS = 800
+_DOE_RATE_STEPS = 2000
+"""The DOE's rate is 1 if it learns for this long, so that its phase always travels about as far."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,14 +61,9 @@ def new_network(seed: int) -> StereoNetwork:
     return network
 
 
-def starting_doe(schedule: Schedule) -> Doe:
-    """A DOE of scattered dots. From random phase, dots would take hours of training to form."""
-    dots = scattered_dots(
-        np.random.default_rng(schedule.seed), (DOE_SIDE,) * 2, _DOT_SPACING_ORDERS
-    )
-    off_axis_px = np.abs(np.arange(DOE_SIDE) - DOE_SIDE // 2) * StereoRig().far_field_px / DOE_SIDE
-    in_view = np.outer(*(off_axis_px < pixels / 2 for pixels in PATTERN_SHAPE))
-    return design_doe(dots * in_view, min(schedule.steps, _MOST_DESIGN_STEPS), schedule.seed)
+def random_doe(seed: int) -> Doe:
+    """A diffuser, whose far field is even speckle."""
+    return Doe(np.random.default_rng(seed).integers(LEVELS, size=(DOE_SIDE,) * 2, dtype=np.uint8))
 
 
 def learn_with_doe(
@@ -67,8 +71,18 @@ def learn_with_doe(
 ) -> Doe:
     """Train the network in place together with a DOE, and return that."""
     projector = LearnedProjector(start, StereoRig())
-    loss = _batch_loss(network, projector, recipe)
-    fit(nn.ModuleList([network, projector]), loss, recipe.schedule, checkpoint, report)
+    first, last, latest = (round(share * recipe.schedule.steps) for share in _DOE_SPAN)
+    last = max(last, min(first + _LEAST_DOE_STEPS, latest))
+
+    def pattern(step: int) -> Tensor:
+        if not first <= step < last:
+            return projector.pattern
+        rate = min(2, _DOE_RATE_STEPS / (last - first)) * min(1, 2 * (last - step) / (last - first))
+        watched = projector.pattern.clone().requires_grad_()
+        watched.register_hook(lambda gradient: projector.learn(gradient, step, rate))  # type: ignore[no-untyped-call]
+        return watched
+
+    _train(nn.ModuleList([network, projector]), network, pattern, recipe, checkpoint, report)
     return projector.doe()
 
 
@@ -86,19 +100,30 @@ def learn_under_pattern(
         light = np.maximum(pattern, 0, dtype=np.float32)
         light /= light.mean()
     fixed = torch.tensor(light)
-    fit(network, _batch_loss(network, lambda: fixed, recipe), recipe.schedule, checkpoint, report)
+    _train(nn.ModuleList([network]), network, lambda _: fixed, recipe, checkpoint, report)
 
 
-def _batch_loss(
-    network: StereoNetwork, pattern: Callable[[], Tensor], recipe: Recipe
-) -> Callable[[np.random.Generator], Tensor]:
-    count = min(recipe.schedule.steps // _STEPS_PER_SURFACE + _CROPS, _MOST_SURFACES)
-    surfaces = draw_surfaces(np.random.default_rng(recipe.schedule.seed), count)
+def _train(
+    saved: nn.Module,
+    network: StereoNetwork,
+    pattern: Callable[[int], Tensor],
+    recipe: Recipe,
+    checkpoint: Path | None,
+    report: Report,
+) -> None:
+    schedule = recipe.schedule
+    count = min(schedule.steps // _STEPS_PER_SURFACE + _LEAST_SURFACES, _MOST_SURFACES)
+    surfaces = draw_surfaces(np.random.default_rng(schedule.seed), count)
     no_prior = torch.zeros(1, 1, 1, REACH_PX // LEVEL_PX)
+    saved.register_buffer("steps_done", done := torch.tensor(0))
 
     def loss(rng: np.random.Generator) -> Tensor:
-        lightings = [recipe.light.draw(rng, recipe.noise) for _ in range(_CROPS)]
-        batch = render_batch(rng, surfaces, pattern(), lightings, recipe.trinocular)
+        step = int(done.add_(1)) - 1
+        if is_late := step >= _FROZEN_STATISTICS_FROM * schedule.steps:
+            freeze_statistics(network)
+        crops, shape = _CROPS[is_late and step % 2]
+        lightings = [recipe.light.draw(rng, recipe.noise) for _ in range(crops)]
+        batch = render_batch(rng, surfaces, pattern(step), lightings, recipe.trinocular, shape)
         return supervised_loss(network.estimate(batch.views, no_prior), batch.disparity)
 
-    return loss
+    fit(saved, loss, schedule, checkpoint, report, adamw(saved, schedule, Muon))

@@ -2,12 +2,12 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from afmodels.assist.tiles import BLOCK_PX, CELL_PX, LEVEL_PX
 
 _BLOCK = BLOCK_PX // CELL_PX
 _LEAST_LOGIT = -25.0  # keeps clear of slow subnormal numbers
+_PEAK_LEVELS = 2
 
 
 def correlate(left: Tensor, other: Tensor, per_cell: int, levels: int) -> Tensor:
@@ -61,9 +61,28 @@ def blurred(volume: Tensor, sigma_cells: float) -> Tensor:
     return (down @ (across @ volume).flatten(2)).view(batch, rows, columns, levels)
 
 
-def peak(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The soft argmax round the best level, in pixels, and the probability that lies there."""
-    near = logits.argmax(-1, keepdim=True) + torch.arange(3)
-    probabilities = functional.pad(logits.softmax(-1), (1, 1)).gather(-1, near)
-    mass = probabilities.sum(-1)
-    return (LEVEL_PX * (probabilities * (near - 1)).sum(-1) / mass)[:, None], mass[:, None]
+def picked(volume: Tensor, levels: Tensor) -> Tensor:
+    """Each cell's values at some of its `levels`. onnxruntime is quickest with one long gather."""
+    _, rows, columns, count = volume.shape
+    starts = count * torch.arange(rows * columns).view(rows, columns, 1)
+    return volume.flatten(1).gather(1, (starts + levels).flatten(1)).view(levels.shape)
+
+
+def peaks(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The best peak and the second, along the second axis: soft argmax in pixels, and probability.
+
+    The second is that of a thin thing or a small gap, which holds the lesser part of its cell.
+    """
+    probabilities = logits.softmax(-1)
+    count = logits.shape[-1]
+    best = logits.argmax(-1, keepdim=True)
+    apart = (torch.arange(count)[:, None] - torch.arange(count)).abs() > _PEAK_LEVELS
+    second = (probabilities.detach() * apart.float()[best[..., 0]]).argmax(-1, keepdim=True)
+    near = torch.cat([best - 1, best, best + 1, second - 1, second, second + 1], -1)
+    within = near.clamp(min=0).minimum(torch.as_tensor(count - 1))
+    shares = picked(probabilities, within) * (near == within) + 1e-9
+    # Stacked, since onnxruntime would move a transposition back onto the whole volume.
+    below, at, above = (torch.stack([shares[..., n], shares[..., n + 3]], 1) for n in range(3))
+    mass = below + at + above
+    level = torch.stack([best[..., 0], second[..., 0]], 1)
+    return LEVEL_PX * (level + (above - below) / mass), mass

@@ -113,6 +113,9 @@ def train(
     start: Annotated[
         str | None, typer.Option("--from", metavar="shipped|FILE", help="Go on from this model.")
     ] = None,
+    new_doe: Annotated[
+        bool, typer.Option("--new-doe", help="With --from, start the DOE from a random phase.")
+    ] = False,
     pattern: PatternOption = None,
     two_view: Annotated[
         bool, typer.Option("--two-view", help="Never show the network the pattern.")
@@ -130,7 +133,7 @@ def train(
     material: MaterialOption = "fused-silica",
     steps: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Default: 11000, or 400 with --pairs or --target."),
+        typer.Option(metavar="N", help="Default: 6000, or 400 with --pairs or --target."),
     ] = None,
     learning_rate: Annotated[
         float | None,
@@ -149,7 +152,9 @@ def train(
         _refuse("with --target", **others, learning_rate=learning_rate)
     if target or pairs:
         mode = "with --target" if target else "with --pairs"
-        _refuse(mode, light=light, noise=noise, two_view=two_view or None)
+        _refuse(mode, light=light, noise=noise, two_view=two_view or None, new_doe=new_doe or None)
+    if pattern:
+        _refuse("with --pattern", new_doe=new_doe or None)
     if not pairs:
         _refuse("without --pairs", max_disparity=max_disparity)
     check_outputs(output, inputs=[target, pattern], suffixes=[".npz" if target else ".onnx"])
@@ -165,7 +170,8 @@ def train(
     if pairs:
         _print(job.tune(pairs, max_disparity), json)
     else:
-        _print(job.learn(light or "general", 0.02 if noise is None else noise, not two_view), json)
+        noise = 0.02 if noise is None else noise
+        _print(job.learn(light or "general", noise, not two_view, new_doe), json)
 
 
 def _refuse(when: str, **unused: object) -> None:
