@@ -9,6 +9,7 @@ from afcore.control.depths import Group, by_weight, contrast_groups, pick_subjec
 from afcore.control.moment import Moment
 from afcore.control.readings import Contrast, Sample, Subject
 from afcore.control.regimes import BAND_WIDTHS_PX, VALUE_WIDTH_PX
+from afcore.control.settings import Prefer
 from afcore.frame import Floats
 from afcore.measure.contrast import Bands
 from afcore.profile import CameraProfile
@@ -160,6 +161,10 @@ def with_preferred_tiles(
         > len(found)
     ]
     newest = [group for age, group in steady if age == steady[0][0]]
+    if now.settings.prefer is Prefer.LARGEST and not now.settings.weighted:
+        # Whichever depth is in focus looks a little larger, so the one that was taken is favoured.
+        taken = np.zeros(0) if subject.tiles is None else subject.tiles
+        newest.sort(key=lambda group: -group.support * (1 + _alike(group.tiles, taken, 0.4)))
     tiles = pick_subject(newest, now.settings.prefer, sign).tiles if newest else None
     small = any(g.sigma < 2 * margin + 0.08 * abs(g.value) for g in views[-1][1:])
     if tiles is None and len(found[-1]) == 1 and small and subject.tiles is not None:
