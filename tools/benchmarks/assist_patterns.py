@@ -1,4 +1,4 @@
-"""Whether a learned pattern beats one placed by hand, and suits the light it was learned in."""
+"""Whether a learned pattern beats one placed by a rule, and suits the light it was learned in."""
 
 import argparse
 import sys
@@ -48,7 +48,7 @@ def main() -> None:
         indoor, outdoor = (trained_for(light, folder) for light in ("indoor", "outdoor"))
     rows = {
         "random phase": (random_doe(0), shipped),
-        "dots placed by hand": (placed_dots(), shipped),
+        "dots placed by a rule": (placed_dots(), shipped),
         "learned for general light": (shipped.doe, shipped),
         "learned indoors": (indoor.doe, shipped),
         "learned outdoors": (outdoor.doe, shipped),

@@ -1,4 +1,4 @@
-"""A DOE designed by hand, to compare learned ones with."""
+"""A DOE whose dots are placed by a rule, to compare learned ones with."""
 
 from functools import cache
 
