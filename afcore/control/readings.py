@@ -21,7 +21,6 @@ _FAINTEST_DETAIL = 2e-5  # less is shading, or the sensor's own pattern
 _JITTER, _DRIFT = 0.35, 0.7  # the parts of the tiles' disagreement that pass, and that last
 _PAN_DRIFT = 0.01  # for each pixel of other content that motion brings into the ROI
 _SATURATION_DRIFT = 3.0  # for a change in the saturated share of the ROI
-_POOLED_ERROR = 0.15  # of one value for the whole ROI, which weighs its depths anew as they blur
 _GRADIENT_ENERGY = 0.3 ** np.arange(len(BAND_WIDTHS_PX))  # each band's part in it
 
 
@@ -119,7 +118,7 @@ def phase_reading(sample: Sample, subject: Subject, profile: CameraProfile) -> R
     junk = depths[0].junk_probability(min(count, depths[0].tiles.size))
     return Reading(
         depths[0].value,
-        math.hypot(depths[0].sigma, _POOLED_ERROR * depths[0].value * (depths[0].tiles.size == 1)),
+        depths[0].sigma,
         sample.lens,
         abs(depths[0].value),
         regressors=motion_terms(sample.time_s),

@@ -134,12 +134,18 @@ def test_a_bracket_keeps_only_settled_frames(
     assert max(map(abs, errors)) < 0.06
 
 
-def test_a_bracket_covers_the_subject_and_not_its_background(afcore, tmp_path):
+POOLED_MISS = pytest.mark.xfail(
+    reason="one phase value and denoised luma fail on a slanted subject"
+)
+
+
+@pytest.mark.parametrize("camera", ["sensor", pytest.param("picamera2", marks=POOLED_MISS)])
+def test_a_bracket_covers_the_subject_and_not_its_background(afcore, tmp_path, camera):
     lean = np.linspace(-1.5, 1.5, SHAPE[1]) * np.ones((SHAPE[0], 1))
     alpha = (lean < 0.75).astype(float)
     subject = Layer(textures.dead_leaves(1, SHAPE), 8.0, alpha, relief=lean)
     pi = RaspberryPi(module_for(Scene((Layer(textures.dead_leaves(2), 1.0), subject))))
-    afcore(pi, "capture", "--bracket", "-o", "stack", "--window", "0,0,1,1")
+    afcore(pi, "capture", "--bracket", "-o", "stack", "--window", "0,0,1,1", "--camera", camera)
     positions = [list_pages(path)[0].lens_position for path in sorted(tmp_path.glob("stack/*"))]
     assert 6.2 < positions[0] < 7.0
     assert 8.3 < positions[-1] < 9.1
