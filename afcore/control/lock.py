@@ -13,7 +13,7 @@ from afcore.control.timing import FRACTION, lags
 Verdict = tuple[State, Failure | None]
 
 SCANNING: Verdict = State.SCANNING, None
-_SURE, _LIKELY = 0.99, 0.2  # probabilities
+_SURE, _LIKELY, _PLAUSIBLE = 0.99, 0.2, 0.1  # probabilities
 
 
 def by_posterior(search: Situation) -> Verdict:
@@ -38,7 +38,7 @@ def by_climb(search: Situation, climb: Climb) -> Verdict:
     """The verdict of a climb that has nowhere left to look."""
     best, (last, this) = search.now.reachable(climb.best), search.samples[-2:]
     # If moves may run into the exposure, only a frame at rest confirms anything.
-    rested = search.belief.timing[0] > _LIKELY / 2 or last.told == this.told
+    rested = search.belief.timing[0] > _PLAUSIBLE or last.told == this.told
     if not (climb.confirmed and rested and all(x == best for x in search.now.lens.pending)):
         return SCANNING
     if 0 < climb.values.argmax() < climb.values.size - 1:

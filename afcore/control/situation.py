@@ -24,7 +24,7 @@ from afcore.frame import Floats
 
 _FLANK_WIDTHS = 0.75  # a contrast curve is steepest about this far from its peak
 _PATIENT_SAMPLES = 9  # after so many, a little more risk of a slightly soft frame is allowed
-_TIMELY, _IRREGULAR = 0.01, 0.1  # probabilities
+_TIMELY, _IRREGULAR, _CLEAR_TIMING = 0.01, 0.1, 0.9  # probabilities
 
 
 class Situation:
@@ -83,7 +83,7 @@ class Situation:
     @property
     def timing_is_unclear(self) -> bool:
         """Whether contrast leads, and no one timing explains it."""
-        return not self.by_phase and bool(self.belief.timing.max() < 1 - _IRREGULAR)
+        return not self.by_phase and bool(self.belief.timing.max() < _CLEAR_TIMING)
 
     @property
     def scatter(self) -> float:
