@@ -35,7 +35,7 @@ traces: $(VENV)/.test
 BENCH ?= $(basename $(notdir $(wildcard tools/benchmarks/[a-z]*.py)))
 bench: $(VENV)/.bench
 	@missed=; for name in $(BENCH); do \
-		echo "== $$name"; $(BIN)/python tools/benchmarks/$$name.py || missed="$$missed $$name"; \
+		echo "== $$name, at $$(date +%T)"; $(BIN)/python tools/benchmarks/$$name.py || missed="$$missed $$name"; \
 	done; test -z "$$missed" || { echo "Missed or failed:$$missed"; false; }
 
 testbeds: $(VENV)/.test
