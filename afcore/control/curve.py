@@ -7,7 +7,7 @@ import numpy as np
 
 from afcore.control.posterior import Belief
 from afcore.control.readings import Sample
-from afcore.control.timing import BLEND, DELAY
+from afcore.control.timing import BLEND, DELAY, RINGING
 from afcore.frame import Floats
 
 _SIGMAS = 2.5
@@ -24,7 +24,7 @@ class Visits(NamedTuple):
     slips: Floats
     """The sigma of each position."""
     sigmas: Floats
-    """The same, with the spread of an exposure that spans a move."""
+    """The same, with the spread of an exposure that spans a move or its ringing."""
     seen: int
     """The first so many have been seen, and the rest are in flight."""
     next_start: float
@@ -35,12 +35,12 @@ class Visits(NamedTuple):
         """`path` is the lens model's, and `timing` one of its hypotheses."""
         late = samples[-1].contrast_lens is not samples[-1].lens
         steps = range(1 - late, latency_frames + int(DELAY[timing]))
-        lenses = [sample.contrast_lens for sample in samples] + [path[:2, n : n + 2] for n in steps]
+        lenses = [s.contrast_lens[:2] for s in samples] + [path[:2, n : n + 2] for n in steps]
         (before, after), (_, sigmas) = np.array([lens[..., timing] for lens in lenses]).T.swapaxes(
             0, 1
         )
         blend, move = BLEND[timing], before - after
-        spread = math.sqrt(blend * (1 - blend)) * np.abs(move)
+        spread = math.sqrt(blend * (1 - blend)) * np.abs(move) + RINGING[timing] * sigmas
         return cls(
             after + blend * move,
             after,

@@ -24,6 +24,7 @@ CELLS = 128
 
 SHAPES = 4
 BLEND_SIGMA = 0.13  # the true share of an exposure that a move cuts off lies between those tried
+_WOBBLE_DOUBT = 1.2  # and so does the true ringing
 _WRONG_SIGN = 50.0  # the odds against it
 _DEGREES = 7
 _f = np.float32
@@ -48,9 +49,14 @@ def regime_probabilities(joint: Floats, twins: Terms, live: Flags, weight: Float
 
 
 @lean_kernel
-def _shapes(grid: Floats, position: float, sigma: float, widths: Floats, out: Floats) -> None:
-    """The shapes at each cell, with the lens there or, if `sigma` is not negative, further off."""
-    place, square = _f(position), _f(sigma * sigma)
+def _shapes(
+    grid: Floats, position: float, sigma: float, wobble: float, widths: Floats, out: Floats
+) -> None:
+    """The shapes at each cell, with the lens there or, if `sigma` is not negative, further off.
+
+    A `wobble` about that position lowers contrast, and leaves phase as it is.
+    """
+    place, square, blur = _f(position), _f(sigma * sigma), _f((wobble * widths[-1]) ** 2)
     for c in range(CELLS):
         d = grid[0, c] - place
         further = math.copysign(np.sqrt(square + grid[1, c] * grid[1, c] / _f(12)), d)
@@ -59,14 +65,14 @@ def _shapes(grid: Floats, position: float, sigma: float, widths: Floats, out: Fl
         width = _f(widths[j] ** 2)
         for c in range(CELLS):
             d = out[SHAPES, c]
-            out[j + 1, c] = -d * d / (d * d + width) if width > 0 else d * abs(d)
+            out[j + 1, c] = -(d * d + blur) / (d * d + blur + width) if width > 0 else d * abs(d)
 
 
 @lean_kernel
 def _design(grid: Floats, lens: Floats, share: float, widths: Floats, out: Floats) -> None:
-    _shapes(grid, lens[0, 1], -1.0, widths, out[0])
-    _shapes(grid, lens[0, 0], -1.0, widths, out[1])
-    _shapes(grid, lens[0, 1], lens[1, 1], widths, out[2])
+    _shapes(grid, lens[0, 1], -1.0, lens[2, 1], widths, out[0])
+    _shapes(grid, lens[0, 0], -1.0, 0.0, widths, out[1])
+    _shapes(grid, lens[0, 1], lens[1, 1], _WOBBLE_DOUBT * lens[2, 1], widths, out[2])
     for term in range(1, SHAPES + 1):
         for c in range(CELLS):
             out[1, term, c] -= out[0, term, c]
@@ -178,7 +184,7 @@ def _score(
 @lean_kernel
 def _alike(lens: Floats, blend: Floats, one: int, other: int) -> bool:
     """Whether two timings give this exposure the same positions."""
-    for row in range(2):
+    for row in range(len(lens)):
         for frame in range(2):
             if abs(lens[row, frame, one] - lens[row, frame, other]) > 1e-9:
                 return False

@@ -12,7 +12,7 @@ import numpy as np
 from afcore.control.filters import BLEND_SIGMA, CELLS, SHAPES, Flags, Terms
 from afcore.control.readings import regressors_at
 from afcore.control.source import Source
-from afcore.control.timing import BLEND
+from afcore.control.timing import BLEND, RINGING
 from afcore.frame import Floats
 from afcore.jit import exact_kernel
 
@@ -68,7 +68,7 @@ class Rivals(NamedTuple):
         distances = np.zeros((len(sources[0].paths), _RIVALS, _RIVALS), _f)
         for source, paths, regressors in sources:
             _separate(
-                self.positions, self.timings, paths, regressors, BLEND, source.widths,
+                self.positions, self.timings, paths, regressors, BLEND, RINGING, source.widths,
                 np.array(source.noise), *_gather(self.cells, self.timings, *source.state),
                 distances,
             )  # fmt: skip
@@ -126,7 +126,7 @@ def _gather(
 
 
 @exact_kernel
-def _shapes(away: Floats, widths: Floats, mean: Floats, out: Floats) -> None:
+def _shapes(away: Floats, wobble: Floats, widths: Floats, mean: Floats, out: Floats) -> None:
     """The terms at each rival's defocus. The constant's row gets the reading's slope instead."""
     scale = _f(widths[-1])
     for r in range(_RIVALS):
@@ -136,21 +136,22 @@ def _shapes(away: Floats, widths: Floats, mean: Floats, out: Floats) -> None:
         width = _f(widths[j - 1] ** 2)
         for r in range(_RIVALS):
             d = out[SHAPES, r]
-            inverse = _f(1) / (d * d + width + _f(1e-12))
-            out[j, r] = -d * d * inverse if width > 0 else d * abs(d)
+            square = d * d + (scale * wobble[r]) * (scale * wobble[r])
+            inverse = _f(1) / (square + width + _f(1e-12))
+            out[j, r] = -square * inverse if width > 0 else d * abs(d)
             out[0, r] -= _f(2) * scale * mean[j, r] * d * width * inverse * inverse
 
 
 @exact_kernel
 def _separate(
     positions: Floats, timings: Terms, paths: Floats, regressors: Floats, blend: Floats,
-    widths: Floats, noise: Floats, mean: Floats, cov: Floats, noises: Floats, numbers: Terms,
-    distances: Floats,
+    ringing: Floats, widths: Floats, noise: Floats, mean: Floats, cov: Floats, noises: Floats,
+    numbers: Terms, distances: Floats,
 ) -> None:  # fmt: skip
     """Add the squared Mahalanobis distance of each truth's readings from each rival's."""
     sigma, drift, growth, floor, best, shared = noise.astype(_f)
     size, frames, share = len(mean), paths.shape[2] - 1, blend[timings].astype(_f)
-    away, slip, spread = np.empty((3, _RIVALS), _f)
+    away, slip, wobble, spread = np.empty((4, _RIVALS), _f)
     shapes, design = np.empty((2, _TERMS, _RIVALS), _f), np.ones((size, _RIVALS), _f)
     # For each frame: the prediction, the innovation's sigma, and its pull on every term.
     predicted, inverse = np.empty((2, frames, _RIVALS), _f)
@@ -163,7 +164,8 @@ def _separate(
             for r in range(_RIVALS):
                 away[r] = positions[r] - paths[command, 0, f + 1, timings[r]]
                 slip[r] = paths[command, 1, f + 1, timings[r]]
-            _shapes(away, widths, mean, now)
+                wobble[r] = slip[r] * ringing[timings[r]]
+            _shapes(away, wobble, widths, mean, now)
             if f < 0:
                 continue
             for r in range(_RIVALS):

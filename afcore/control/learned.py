@@ -107,8 +107,8 @@ class LearnedEvidence:
 
     def _steadiness(self, sample: Sample) -> Floats:
         """[timing, 1]: 1 for a lens at rest in a known place, and less the less that holds."""
-        (before, after), (_, sigma) = sample.lens
-        doubt = sigma + np.sqrt(BLEND * (1 - BLEND)) * np.abs(before - after)
+        (before, after), (_, sigma), (_, wobble) = sample.lens
+        doubt = sigma + wobble + np.sqrt(BLEND * (1 - BLEND)) * np.abs(before - after)
         doubt_px = doubt[:, None] * self._profile.blur_px_per_dioptre
         return np.asarray(1 / (1 + (doubt_px / _STEADY_PX) ** 2))
 

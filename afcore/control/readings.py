@@ -30,7 +30,7 @@ class Sample:
 
     statistics: Statistics
     lens: Floats
-    """[position or its sigma, last frame or this, timing]."""
+    """As from `LensModel.exposure`."""
     earlier_lens: Floats | None
     """The same for the sample before, if the contrast is of that one."""
     told: float

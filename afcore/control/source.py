@@ -39,7 +39,7 @@ class Reading(NamedTuple):
     value: float
     sigma: float
     lens: Floats
-    """[position or its sigma, last frame or this, timing]."""
+    """As from `LensModel.exposure`."""
     stretch: float = 0.0
     drift: float = 0.0
     """How far the constant may have changed since the last reading."""

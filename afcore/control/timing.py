@@ -5,6 +5,7 @@ Positions are where the lens arrives, in dioptres, which hysteresis sets apart f
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,39 +16,58 @@ from afcore.frame import Floats, Frame
 from afcore.jit import exact_kernel
 from afcore.profile import CameraProfile
 
+
+class _Timing(NamedTuple):
+    """One hypothesis."""
+
+    odds: float
+    delay: int = 0
+    """Whole frames of latency beyond the profile's."""
+    fraction: float = 0.0
+    """The share of an exposure that is over before a move."""
+    lag: float = 0.0
+    """The share of a move that a slow VCM leaves for each later frame. Negative overshoots."""
+    speed: float = 1.0
+    """A stepper's, in travels a frame."""
+    doubt: float = 0.012
+    """The sigma of the position after a move, as a share of the move."""
+    wobble: float = 0.0
+    """The defocus that blurs as much as the coil's ringing does, as a share of the move."""
+
+
+_NEARBY = (-1, 0, 1)
 TIMINGS = np.array(
-    [(0, 0, 0, 1, odds) for odds in (0, 6, 3)]
-    + [(delay, 0, 0, 1, odds) for delay, odds in ((-2, 1), (-1, 6), (1, 8), (2, 3), (3, 1), (4, 1))]
+    [_Timing(0)]
+    # Ringing displaces a short exposure, and blurs one that lasts a few of its periods.
+    + [_Timing(odds, doubt=doubt) for odds, doubt in ((4, 0.06), (2, 0.16))]
+    + [_Timing(4, doubt=0.05, wobble=wobble) for wobble in (0.13, 0.25)]
+    + [_Timing(1.5, delay, doubt=0.05, wobble=0.2) for delay in (-1, 1)]
+    + [_Timing(1, 0, fraction, doubt=0.05, wobble=0.3) for fraction in (0.25, 0.65)]
+    + [_Timing(odds, delay) for delay, odds in ((-2, 1), (-1, 6), (1, 8), (2, 3), (3, 1), (4, 1))]
+    + [_Timing(2.5 - abs(delay) / 2, delay, cut) for delay in _NEARBY for cut in (0.2, 0.5, 0.8)]
     + [
-        (delay, blend, 0, 1, 2.5 - abs(delay) / 2)
-        for delay in (-1, 0, 1)
-        for blend in (0.2, 0.5, 0.8)
-    ]
-    + [
-        (delay, 0, lag, 1, 2 / 3 ** abs(delay))
-        for delay in (-1, 0, 1)
+        _Timing(2 / 3 ** abs(delay), delay, lag=lag)
+        for delay in _NEARBY
         for lag in (0.15, 0.29, 0.43)
     ]
     + [
-        (delay, blend, lag, 1, 0.6 / 2 ** abs(delay))
-        for delay in (-1, 0, 1)
-        for blend, lag in ((0.2, 0.33), (0.45, 0.17), (0.5, 0.36), (0.72, 0.17), (0.75, 0.36))
+        _Timing(0.6 / 2 ** abs(delay), delay, fraction, lag)
+        for delay in _NEARBY
+        for fraction, lag in ((0.2, 0.33), (0.45, 0.17), (0.5, 0.36), (0.72, 0.17), (0.75, 0.36))
     ]
-    + [(delay, 0, -overshoot, 1, 0.7) for delay in (-1, 0) for overshoot in (0.12, 0.27)]
-    + [(0, 0.25, 0, speed, 0.3) for speed in 0.2 * 0.82 ** np.arange(13)]
+    + [_Timing(0.7, delay, lag=lag) for delay in (-1, 0) for lag in (-0.12, -0.27)]
+    + [_Timing(0.3, 0, 0.25, speed=speed) for speed in 0.2 * 0.82 ** np.arange(13)]
 )
-"""One hypothesis a row, the first being the profile's. The columns are: whole frames of latency
-beyond the profile's; the share of an exposure that is over before a move; the share of a move that
-a slow VCM leaves for each later frame, negative if it overshoots; a stepper's speed, in travels a
-frame; and prior odds."""
-DELAY, FRACTION, _LAG, _SPEED, _ODDS = np.ascontiguousarray(TIMINGS.T)
+"""One hypothesis a row, the first being the profile's."""
+_ODDS, DELAY, FRACTION, _LAG, _SPEED, _OWN_DOUBT, _WOBBLE = np.ascontiguousarray(TIMINGS.T)
 STEPPERS = _SPEED < 1
 _GLIDE = FRACTION * ((_LAG > 0) | STEPPERS)
 BLEND = FRACTION - _GLIDE
 """The share of an exposure that shows the last position. A slow lens shows one between the two."""
-_DOUBT = np.sqrt(0.012**2 + (0.15 * _LAG) ** 2 + 0.07**2 * (_GLIDE > 0))
-"""Of the position after a move, as a share of it, since the truth lies between the hypotheses."""
-_DOUBT[1:3] = 0.06, 0.16  # the profile's timing, with a coil that rings as the exposure begins
+# The truth lies between the hypotheses.
+_DOUBT = np.sqrt(_OWN_DOUBT**2 + (0.15 * _LAG) ** 2 + 0.07**2 * (_GLIDE > 0))
+RINGING = _WOBBLE / _DOUBT
+"""Times the sigma of a position, this gives the wobble, since both die away after a move."""
 
 _PAST_FRAMES = 16
 _FUTURE_FRAMES = int(DELAY.max()) + 1
@@ -140,11 +160,12 @@ class LensModel:
         self.path = np.ascontiguousarray(path[:, frames - 1 :])
 
     def exposure(self, profile: CameraProfile) -> Floats:
-        """[position or its sigma, before this frame's move or after it, timing].
+        """[position, its sigma or its wobble, before this frame's move or after it, timing].
 
         Where a move ends before the exposure, `before` is where a late command leaves the lens.
         """
-        lens = self.path[:2, :2].copy()
+        lens = self.path[:, :2].copy()
+        lens[2] = RINGING * lens[1]
         last = np.array(self.told)[_LAST_TOLD.clip(max=len(self.told) - 1)]
         lens[0, 0] += (BLEND == 0) * ~STEPPERS * (1 - lags(profile)) * (last - lens[0, 0])
         return lens
