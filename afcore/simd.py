@@ -7,6 +7,7 @@ right is repeated. These functions exist only inside kernels, and check no bound
 
 import operator
 from collections.abc import Callable
+from itertools import product
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -186,24 +187,19 @@ def transpose(_: Any, array: Any, at: Any, pitch: Any, out: Any, out_at: Any) ->
     size, small = 2 * WIDTH, 8
 
     def emit(context: Any, builder: Any, values: Any, at: Any, pitch: Any, *to: Any) -> None:
-        def two_rows(y: int, x: int) -> Any:
-            starts = (builder.mul(pitch, pitch.type(row)) for row in (y, y + small))
-            places = (builder.add(start, builder.add(at, at.type(x))) for start in starts)
-            halves = (_address(context, builder, array, values, place, WIDTH) for place in places)
-            a, b = (builder.load(half, align=1) for half in halves)
-            return _shuffle(builder, a, b, range(size))
+        def row(y: int, x: int) -> Any:
+            place = builder.add(builder.mul(pitch, pitch.type(y)), builder.add(at, at.type(x)))
+            return builder.load(_address(context, builder, array, values, place, small), align=1)
 
-        # Small squares are lined up, and each is then transposed: both are cheap shuffles.
-        # Half the columns at a time fit in the registers.
-        for left in (0, WIDTH):
-            rows = [(two_rows(y, left), two_rows(y + WIDTH, left)) for y in range(small)]
-            for first in (0, small):
-                order = [first + i // small * WIDTH + i % small for i in range(size)]
-                squares = [_shuffle(builder, a, b, order) for a, b in rows]
-                for x, column in enumerate(_transposed(builder, squares), left + first):
-                    start = builder.add(to[1], to[1].type(x * size))
-                    address = _address(context, builder, out, to[0], start, size)
-                    builder.store(column, address, align=1)
+        # Two small squares at a time fit in the registers, and transpose by cheap shuffles.
+        for top, left in product((0, WIDTH), range(0, size, small)):
+            rows = [
+                _shuffle(builder, row(y, left), row(y + small, left), range(WIDTH))
+                for y in range(top, top + small)
+            ]
+            for x, column in enumerate(_transposed(builder, rows), left):
+                start = builder.add(to[1], to[1].type(x * size + top))
+                builder.store(column, _address(context, builder, out, to[0], start, WIDTH), align=1)
 
     return _emits(types.void, (array, types.intp, types.intp, out, types.intp), emit)
 
