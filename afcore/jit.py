@@ -10,10 +10,12 @@ which takes 0.15 s. Loops do not.
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import parse_bitcode
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
@@ -59,6 +61,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
             loaded = self._load_overload(sig, target_context)
+            if loaded is not None:
+                _shelve(loaded.library)
             for call in after_each_load:
                 call()
             return loaded
@@ -69,6 +73,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         files.add(str(Path(__file__).with_name("simd.py")))
         checksums = sorted(zlib.crc32(Path(file).read_bytes()) for file in files)
         return *super()._index_key(sig, codegen), *checksums
+
+
+def _shelve(library: Any) -> None:
+    """numba keeps a kernel's parsed IR, megabytes of it, in case a caller is compiled later."""
+    bitcode, library._shared_module = library._shared_module.as_bitcode(), None
+    library._get_module_for_linking = partial(parse_bitcode, bitcode)
 
 
 def _compile(function: Function, **options: Any) -> Function:

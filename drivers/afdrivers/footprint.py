@@ -70,11 +70,12 @@ def _release(library: bytes) -> None:
 
 
 def release_compiler() -> None:
-    """Let LLVM's pages go."""
+    """Let LLVM's pages go, and the heap that it has finished with."""
+    ctypes.CDLL(None).malloc_trim(0)
     _release(rb"libllvmlite\.so")
 
 
 def release_libraries() -> None:
     """Let go of the pages that large libraries touched as they loaded."""
     _unchanged_mappings.cache_clear()  # more may have been imported
-    _release(rb"(?:cv2|numpy|opencv|pydantic_core|libcrypto)\S*\.so")
+    _release(rb"(?:cv2|numpy|opencv|pydantic_core|libcrypto|onnxruntime)\S*\.so")

@@ -1,5 +1,6 @@
 """From the commands' options to an open board, and saying what was chosen."""
 
+import gc
 import logging
 from contextlib import ExitStack
 from functools import partial
@@ -18,6 +19,7 @@ from aftools.common.options import parse_size, print_notes
 def open_from_options(stack: ExitStack, devices: Devices, **options: Any) -> Board:
     """Open a board that closes with `stack`, and say on standard error how it is driven."""
     logging.basicConfig(format="afcore: %(message)s")
+    gc.collect()  # a board that was opened before
     start_numba()
     camera, lens, _, emulate, layout, size, pixel_format, hold, ringing_control = devices
     profile: ProfileChoice = devices.profile
