@@ -1,11 +1,12 @@
 """Continuous focus by contrast alone: check by small moves, and approach from one side.
 
-A grid holds the posterior of the subject's position and the width of its focus curve. Each cell
+A grid holds the posterior of the subject's position and the shape of its focus curve. Each cell
 has a Kalman filter for the curve's height, which wanders as the content changes.
 """
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -20,8 +21,10 @@ from afcore.frame import Floats
 # Distances are in tolerances.
 _CELLS = np.arange(-160, 161) / 3
 _CHECK, _PROBE, _FLANK, _WHOLE_PULL = 0.6, (1.5, 3.0), 2.5, 10.0
-_WIDTHS = np.array([[0.8], [1.05], [1.4], [2.1], [3.3]])
-_WIDTH_PRIORS = np.array([[25, 45, 20, 6, 4], [10, 15, 20, 35, 20]])  # of bands, of an ISP
+# The curve's shapes. An ISP's broad filters and its noise floor make for shallow tails.
+_WIDTHS, _POWERS = np.array([*product((0.8, 1.05, 1.4, 2.1, 3.3), (0.55, 0.8, 1.1, 1.5))]).T[..., None]
+_BAND_PRIOR = np.outer((25, 45, 20, 6, 4), (1, 4, 15, 80)).reshape(-1, 1)
+_VALUE_PRIOR = np.outer((20, 35, 25, 12, 8), (25, 30, 30, 15)).reshape(-1, 1)
 _MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 12, 4, 4
 _SURE, _SOFT_FALL = 0.9, 0.45
 _BLANK_S, _REST_S, _SUDDEN_S = 10.0, 1.0, 0.1
@@ -30,9 +33,9 @@ _NOISY = 0.07  # a focus value with such a sigma does not show small moves
 _CUT_PATIENCE = 0.3  # of the time that a passer-by is given
 
 
-def _curve(blur_px: Floats, width_px: Floats | float) -> Floats:
-    """The logarithm of contrast, against that in focus."""
-    return -1.5 * np.log1p((blur_px / width_px) ** 2)
+def _curve(blur_px: Floats, width_px: float) -> Floats:
+    """[shape, cell]: the logarithm of contrast, against that in focus."""
+    return -_POWERS * np.log1p((blur_px / (width_px * _WIDTHS)) ** 2)
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Refocus:
     origin: float
     cells: Floats
     probability: Floats
-    """[width, cell]."""
+    """[shape, cell]."""
     heights: Floats | None = None
     variance: float = 0.0
     """Of each of `heights`."""
@@ -67,15 +70,15 @@ class Refocus:
         still = np.exp(-2 * _CELLS**2)
         prior = (1 - unmoved) * moved / moved.sum() + unmoved * still / still.sum()
         blur, has_bands = (cells - origin) * scale, now.statistics.bands is not None
-        expected = _curve(blur, VALUE_WIDTH_PX * _WIDTHS)
+        expected = _curve(blur, VALUE_WIDTH_PX)
         if has_bands:  # depth from defocus
             fine, _, broad, _ = BAND_WIDTHS_PX
-            expected = _curve(blur, 1.15 * fine * _WIDTHS) - _curve(blur, 1.15 * broad * _WIDTHS)
+            expected = _curve(blur, 1.15 * fine) - _curve(blur, 1.15 * broad)
         if watch.frames:
             content = watch.content_sigma * (1 if has_bands else 3)
             variance = 0.03**2 + content**2 + watch.usual[1] ** 2 / 2 + (0.2 * expected) ** 2
             prior = prior * _student((watch.fall + expected) ** 2, variance)
-        prior = prior * _WIDTH_PRIORS[int(not has_bands), :, None]
+        prior = prior * (_BAND_PRIOR if has_bands else _VALUE_PRIOR)
         return cls(
             origin, cells, prior / prior.sum(), direction=1 if 2 * origin < far + near else -1
         )
@@ -83,7 +86,7 @@ class Refocus:
     def update(self, look: Look, position: float, now: Moment, usual: list[float]) -> None:
         """Take in a frame for which the lens was at rest at `position`."""
         blur = (self.cells - position) * now.camera.blur_px_per_dioptre
-        heights = look.focus - _curve(blur, VALUE_WIDTH_PX * _WIDTHS)
+        heights = look.focus - _curve(blur, VALUE_WIDTH_PX)
         noise = max(usual[0], look.sigma, 0.01) ** 2
         if self.heights is None or self.last is None:
             self.heights, self.variance = heights, noise
@@ -114,6 +117,7 @@ class Refocus:
         wanted = tolerance * (1.0 + min(max(self.moves - _MOST_CHECKS, 0) / 3, 1))
         found = self.moves > 1 and high - low < wanted and most - least < 2.5 * wanted
         stays = not self.suspect and unmoved > (_SURE if self.moves < _MOST_CHECKS else 0.4)
+        stays &= low - tolerance / 2 < self.origin < high + tolerance / 2
         flanks = [now.reachable(middle + side * _FLANK * tolerance) for side in (-1, 1)]
         unseen = [
             min(self.visited) > flanks[0] + tolerance,
