@@ -88,6 +88,8 @@ class BlurWatch:
     """In the reference."""
     jitter: list[tuple[float, float, float]] = field(default_factory=list)
     """Recent second differences of focus and of sharpness, and changes of layout."""
+    drift: float = 0.0
+    """The mean square of the change in focus a frame, as a pan brings in other content."""
     before_cut: Look | None = None
     """The picture, if it has since changed all at once and not come back."""
     steady_s: float = 0.0
@@ -103,6 +105,11 @@ class BlurWatch:
         return [scale * value for scale, value in zip((0.4, 0.4, 0.85), high, strict=True)]
 
     @property
+    def is_moving(self) -> bool:
+        """Whether the picture moves by more than a steady hand's tremor."""
+        return self.usual[2] > _STILL
+
+    @property
     def fall(self) -> float:
         """Of sharpness since the lock."""
         return self.reference - sum(look.sharpness for look in self.recent) / len(self.recent)
@@ -112,7 +119,7 @@ class BlurWatch:
         """How far new content alone may have moved sharpness."""
         novelty = 0.0 if self.layout is None else self.recent[-1].novelty(self.layout)
         # Where the picture hardly moves, it is blur that has changed the layout.
-        return 0.6 * (novelty if self.before_cut or self.usual[2] > _STILL else novelty / 5)
+        return 0.6 * (novelty if self.before_cut or self.is_moving else novelty / 5)
 
     def doubts(self, *, already: bool) -> bool:
         """Whether the lock needs a check. A picture that sharpens was not in focus.
@@ -154,6 +161,9 @@ class BlurWatch:
             sharpness = abs(before.sharpness - 2 * last.sharpness + look.sharpness)
             self.jitter.append((focus, sharpness, look.novelty(last.layout)))
             del self.jitter[:-_NOISE_FRAMES]
+            # Noise makes one change undo the last, and a drift carries it on.
+            onward = (look.focus - last.focus) * (last.focus - before.focus)
+            self.drift += (onward - self.drift) / min(len(self.jitter), _NOISE_FRAMES // 2)
         self.recent = [*self.recent[1 - _RECENT_FRAMES * _patience(look) :], look]
 
     def newcomer(self) -> Floats | None:

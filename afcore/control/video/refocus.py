@@ -22,7 +22,9 @@ from afcore.frame import Floats
 _CELLS = np.arange(-160, 161) / 3
 _CHECK, _PROBE, _FLANK, _WHOLE_PULL = 0.6, (1.5, 3.0), 2.5, 10.0
 # The curve's shapes. An ISP's broad filters and its noise floor make for shallow tails.
-_WIDTHS, _POWERS = np.array([*product((0.8, 1.05, 1.4, 2.1, 3.3), (0.55, 0.8, 1.1, 1.5))]).T[..., None]
+_WIDTHS, _POWERS = np.array([*product((0.8, 1.05, 1.4, 2.1, 3.3), (0.55, 0.8, 1.1, 1.5))]).T[
+    ..., None
+]
 _BAND_PRIOR = np.outer((25, 45, 20, 6, 4), (1, 4, 15, 80)).reshape(-1, 1)
 _VALUE_PRIOR = np.outer((20, 35, 25, 12, 8), (25, 30, 30, 15)).reshape(-1, 1)
 _MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 12, 4, 4
@@ -83,17 +85,19 @@ class Refocus:
             origin, cells, prior / prior.sum(), direction=1 if 2 * origin < far + near else -1
         )
 
-    def update(self, look: Look, position: float, now: Moment, usual: list[float]) -> None:
+    def update(self, look: Look, position: float, now: Moment, watch: BlurWatch) -> None:
         """Take in a frame for which the lens was at rest at `position`."""
         blur = (self.cells - position) * now.camera.blur_px_per_dioptre
         heights = look.focus - _curve(blur, VALUE_WIDTH_PX)
-        noise = max(usual[0], look.sigma, 0.01) ** 2
+        noise = max(watch.usual[0], look.sigma, 0.01) ** 2
         if self.heights is None or self.last is None:
             self.heights, self.variance = heights, noise
         else:
             self.variance += ((0.25 if self.stayed else 0.6) * look.novelty(self.last.layout)) ** 2
             # The curve's shape is only roughly known, which tells over a long move.
             self.variance += 0 if self.stayed else (0.06 * (look.focus - self.last.focus)) ** 2
+            frames = 1 if self.stayed else now.profile.latency_frames
+            self.variance += 2 * max(watch.drift, 0) * frames**2
             likelihood = _student((heights - self.heights) ** 2, self.variance + noise)
             self.probability = self.probability * likelihood / (self.probability * likelihood).sum()
             gain = self.variance / (self.variance + noise)
@@ -164,6 +168,8 @@ class ContrastFollower:
     doubted_s: float = 0.0
     locked_s: float = 0.0
     blank_s: float = 0.0
+    waited_s: float | None = None
+    """Since a check that a moving picture left undecided. It gets one more before a search."""
     restless: bool = False
     """Whether a lock must last to be believed: the last one faded at once, or this looks soft."""
 
@@ -190,6 +196,8 @@ class ContrastFollower:
                 sudden = watch.before_cut and abs(watch.steady_s - self.blank_s) < _SUDDEN_S
                 if self.blank_s > (_REST_S if sudden else _BLANK_S):
                     return None
+            elif self.waited_s is not None and self.waited_s < _REST_S:
+                self.waited_s += now.lens.elapsed_s
             elif not self._refocus(now, look, target):
                 return None
         position = self.pull.advance(now.lens, self.target) if self.pull else self.target
@@ -248,10 +256,10 @@ class ContrastFollower:
                 watch.before_cut and watch.frames and watch.fall > _SOFT_FALL
             )
             for earlier in watch.recent[:-1] if tiles is self.tiles else ():
-                self.refocus.update(earlier, position, now, watch.usual)
+                self.refocus.update(earlier, position, now, watch)
             self.tiles, look = tiles, Look.of(now.statistics, tiles) or look
         refocus = self.refocus
-        refocus.update(look, position, now, watch.usual)
+        refocus.update(look, position, now, watch)
         wanted = refocus.next_position(position, now)
         bands = now.statistics.bands
         refocus.saw_detail |= not (bands and bands.looks_blurred())
@@ -272,5 +280,13 @@ class ContrastFollower:
             return False
         if refocus.finished:
             self.proved, self.doubted_s, self.locked_s, watch.frames = True, 0.0, 0.0, 0
+            self.waited_s = None
             return abs(wanted - self.target) < now.tolerance
-        return refocus.moves <= _MOST_MOVES
+        if refocus.moves <= _MOST_MOVES:
+            return True
+        low, high = refocus.quantiles(0.16, 0.84)
+        if self.waited_s is not None or not (watch.is_moving and low < refocus.origin < high):
+            return False
+        self.refocus, self.target, self.proved, self.waited_s = None, refocus.origin, False, 0.0
+        watch.frames = 0
+        return True
