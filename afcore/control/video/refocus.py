@@ -28,7 +28,7 @@ _WIDTHS, _POWERS = np.array([*product((0.8, 1.05, 1.4, 2.1, 3.3), (0.55, 0.8, 1.
 _BAND_PRIOR = np.outer((25, 45, 20, 6, 4), (1, 4, 15, 80)).reshape(-1, 1)
 _VALUE_PRIOR = np.outer((20, 35, 25, 12, 8), (25, 30, 30, 15)).reshape(-1, 1)
 _MOST_MOVES, _MOST_CHECKS, _MOST_SAMPLES = 12, 4, 4
-_SURE, _SOFT_FALL = 0.9, 0.45
+_SURE, _SLOPE_ODDS, _SOFT_FALL = 0.9, 10.0, 0.45
 _BLANK_S, _REST_S, _SUDDEN_S = 10.0, 1.0, 0.1
 _ABRUPT_FALL = 1.5  # in the logarithm of a focus value
 _NOISY = 0.07  # a focus value with such a sigma does not show small moves
@@ -120,8 +120,11 @@ class Refocus:
         # In a shaking hand the curve never shows sharply, and more moves would only be seen.
         wanted = tolerance * (1.0 + min(max(self.moves - _MOST_CHECKS, 0) / 3, 1))
         found = self.moves > 1 and high - low < wanted and most - least < 2.5 * wanted
-        stays = not self.suspect and unmoved > (_SURE if self.moves < _MOST_CHECKS else 0.4)
-        stays &= low - tolerance / 2 < self.origin < high + tolerance / 2
+        # Checks that rule out one side and not the other have found a slope, and not a peak.
+        away = (self.cells - self.origin) / (1.5 * tolerance)
+        fewer, more = sorted((marginal[away < -1].sum(), marginal[away > 1].sum()))
+        undecided = self.moves >= _MOST_CHECKS and more < _SLOPE_ODDS * fewer
+        stays = not self.suspect and unmoved > (0.4 if undecided else _SURE)
         flanks = [now.reachable(middle + side * _FLANK * tolerance) for side in (-1, 1)]
         unseen = [
             min(self.visited) > flanks[0] + tolerance,

@@ -22,6 +22,17 @@ def test_each_shot_on_two_seeds(name):
     assert not replace(score, sharp=score.sharp + 0.02).misses(shot)
 
 
+@pytest.mark.slow
+def test_a_cut_ends_sharp_on_an_isp_whose_focus_curve_is_shallow():
+    shot = SHOTS["plain-cut-isp"]
+    assert not ClipScore.of([film(shot, Ours(), seed) for seed in range(6)]).misses(shot)
+
+
+@pytest.mark.slow
+def test_a_pan_is_not_taken_for_a_slope_of_an_isp_s_focus_curve():
+    assert ClipScore.of([film(SHOTS["pan-isp"], Ours(), s) for s in range(6)]).false_locks < 0.01
+
+
 def loop_on(scene, outputs, **settings):
     module = SimulatedModule(scene, ModuleSpec(shape=SHAPE, outputs=outputs), start=4.0)
     controller = Autofocus(module.profile, mode="continuous", **settings)
