@@ -111,7 +111,7 @@ def run_episode(row: str, seed: int, pictures: Pictures) -> Episode:
 def main() -> None:
     """Print each row as it finishes."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=30, help="for each row (default 30)")
+    parser.add_argument("--episodes", type=int, default=20, help="for each row (default 20)")
     parser.add_argument("--seed", type=int, default=200_000, help="the first (default 200000)")
     parser.add_argument("--rows", default="", metavar="TEXT", help="only those with this text")
     options = parser.parse_args()

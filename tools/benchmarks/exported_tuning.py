@@ -70,7 +70,7 @@ def search(spec: ModuleSpec, block: Table, seed: int) -> tuple[bool, int, float]
     return is_focused and settled_error() < spec.profile.focus_tolerance, len(frames), errors[0]
 
 
-def main(units: int = 10, searches: int = 10) -> None:
+def main(units: int = 6, searches: int = 8) -> None:
     """Print the scores under each tuning."""
     results: dict[str, list[tuple[bool, int, float]]] = defaultdict(list)
     for unit in range(units):

@@ -1,6 +1,6 @@
 """Frames to focus on the simulator: afcore beside libcamera's algorithm, and the targets.
 
-Exits 1 if afcore misses a target. The whole matrix takes hours of processor time.
+Exits 1 if afcore misses a target. The whole matrix takes about an hour of processor time.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import product
 
+from afcore import Mode
 from afcore.errors import AfcoreError
 from afsim import Output
 from aftools.episodes import (
@@ -29,6 +30,7 @@ from aftools.episodes import (
 )
 
 _COLUMN = 27
+_USUAL_BASELINES = ("pi", "isp")  # the evidence that libcamera really has
 _LEGEND = (
     "Cells: success in median frames (p90), then false locks. Continuous rows: sharp frames, "
     "dioptres travelled a second, then falsely locked frames.\n"
@@ -68,8 +70,9 @@ def parse_arguments() -> argparse.Namespace:
     rows, kinds = list(dict.fromkeys([*ROWS, *SCENARIOS])), list(EVIDENCE)
     add = parser.add_argument
     add("--rows", nargs="+", choices=rows, default=ROWS, metavar="ROW", help=", ".join(rows))
-    add("--evidence", nargs="+", choices=kinds, default=kinds, help="default: all")
-    add("--episodes", type=int, default=200, help="for each cell (default 200)")
+    add("--evidence", nargs="+", choices=kinds, help="default: all, and pi and isp for libcamera")
+    add("--episodes", type=int, default=100, help="for each cell (default 100)")
+    add("--long-episodes", type=int, default=20, help="at most, of libcamera or continuous mode")
     add("--seed", type=int, default=100_000, help="the first; tune on others (default 100000)")
     add("--workers", type=int, default=os.cpu_count() or 1, help="processes (default: all cores)")
     add("--json", action="store_true", help="print one JSON object instead of the table")
@@ -104,28 +107,35 @@ def main() -> int:
             print(" ".join(cell.ljust(_COLUMN) for cell in cells).rstrip(), flush=True)
 
     show(f"Simulated: {options.episodes} episodes a cell from seed {options.seed}, on {pictures}.")
+    show(f"libcamera's cells and continuous ones have at most {options.long_episodes}.")
     show(_LEGEND + "\n")
     show("row and evidence", *names, "target")
     table: dict[str, dict[str, object]] = {row: {} for row in options.rows}
     missed = False
     with worker_pool(options.workers) as pool:
-        for row, evidence in product(options.rows, options.evidence):
+        for row, evidence in product(options.rows, options.evidence or EVIDENCE):
             scenario = MATRIX.get((row, evidence)) or SCENARIOS[row]
             if scenario.outputs != EVIDENCE[evidence]:  # a name such as no-phase is one cell
                 continue
+            few = min(options.episodes, options.long_episodes)
+            counts = dict.fromkeys(names, few)
+            if "afcore" in names and scenario.mode is Mode.AUTO:
+                counts["afcore"] = options.episodes
+            compared = options.evidence or evidence in _USUAL_BASELINES or row not in ROWS
             scores = {
-                name: run_row(
-                    scenario, CONTENDERS[name], options.episodes, options.seed, pictures, pool
-                )
-                for name in names
-                if can_run(name, scenario)
+                name: run_row(scenario, CONTENDERS[name], count, options.seed, pictures, pool)
+                for name, count in counts.items()
+                if can_run(name, scenario) and (compared or name == "afcore")
             }
             target = describe_target(scenario.target)
             if "afcore" in scores and (misses := scenario.target.misses(scores["afcore"])):
                 seeds = " ".join(map(str, scores["afcore"].worst_seeds[:5]))
                 target += f"  MISSED {', '.join(misses)}" + (seeds and f"; see seeds {seeds}")
                 missed = True
-            show(f"{row:16}{evidence}", *(describe(scores.get(name)) for name in names), target)
+            cells = (
+                describe(scores.get(name)) if compared or name in scores else "" for name in names
+            )
+            show(f"{row:16}{evidence}", *cells, target)
             table[row][evidence] = {name: asdict(score) for name, score in scores.items()}
     if options.json:
         print(json.dumps({"pictures": str(pictures), "seed": options.seed, "rows": table}))

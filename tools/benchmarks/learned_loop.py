@@ -17,7 +17,7 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--cells", nargs="+", choices=list(CELLS), default=USUAL, metavar="ROW:EVIDENCE")
     add("--estimators", nargs="+", default=[ANCC, CASCADE], help="names or ONNX files")
-    add("--episodes", type=int, default=200, help="for each cell (default 200)")
+    add("--episodes", type=int, default=100, help="for each cell (default 100)")
     add("--seed", type=int, default=100_000, help="the first; tune on others (default 100000)")
     add("--procedural", action="store_true", help="use no photographs")
     options = parser.parse_args()

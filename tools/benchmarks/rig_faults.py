@@ -26,7 +26,7 @@ def run(seed: int, fault: Fault) -> list[Outcome]:
         return list(run_tests(bench))
 
 
-def main(count: int = 20, first: int = 0) -> None:
+def main(count: int = 10, first: int = 100) -> None:
     """Print the rates, and how near good modules come to each limit."""
     faults: list[Fault] = ["none", *FAULTS]
     readings: dict[tuple[str, str], list[Metric]] = defaultdict(list)

@@ -44,6 +44,8 @@ _UNSIZED = (
     "demo",
     "doctor --emulate pi5",
     "doctor --emulate pi5 --check",
+    "run --emulate webcam --frames 60",
+    "run --emulate dual-pixel --frames 60",
     "capture --emulate pi5 -o out.jpg",
     "capture --emulate pi5 --fuse",
     "clip",

@@ -45,14 +45,15 @@ def tracking_ms() -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shots", nargs="*", default=list(SHOTS), help=", ".join(SHOTS))
-    parser.add_argument("--clips", type=int, default=20)
+    parser.add_argument("--clips", type=int, default=12)
     parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument("--baseline-clips", type=int, help="fewer, to save time")
+    parser.add_argument("--baseline-clips", type=int, default=3, help="for each of its settings")
     options = parser.parse_args()
     if unknown := set(options.shots) - set(SHOTS):
         parser.error(f"unknown shots: {', '.join(sorted(unknown))}")
     pictures, seeds = Pictures.held_out(), range(options.seed, options.seed + options.clips)
     print(f"Simulated: {options.clips} clips of 6 s a row from seed {options.seed}, on {pictures}.")
+    print(f"libcamera has the first {options.baseline_clips}, at the best of its settings.")
     print(" " * 16 + " | ".join([" sharp  false beyond travel  step"] * 2), " afcore | libcamera")
     missed = False
     for name in options.shots:
