@@ -134,12 +134,7 @@ def test_a_bracket_keeps_only_settled_frames(
     assert max(map(abs, errors)) < 0.06
 
 
-POOLED_MISS = pytest.mark.xfail(
-    reason="one phase value and denoised luma fail on a slanted subject"
-)
-
-
-@pytest.mark.parametrize("camera", ["sensor", pytest.param("picamera2", marks=POOLED_MISS)])
+@pytest.mark.parametrize("camera", ["sensor", "picamera2"])
 def test_a_bracket_covers_the_subject_and_not_its_background(afcore, tmp_path, camera):
     lean = np.linspace(-1.5, 1.5, SHAPE[1]) * np.ones((SHAPE[0], 1))
     alpha = (lean < 0.75).astype(float)
