@@ -15,7 +15,7 @@ _BLURRED_RATIO, _SHARP_RATIO = 0.22, 0.45  # of one band to the next
 _FINE_NOISE = 0.04  # of the coarse band
 _QUIET_SIGMA, _MOST_AVERAGED = 0.04, 5  # noisier frames are averaged for up to so many times longer
 _NEWCOMER_SHARE, _WHOLE_FALL = 0.4, 0.7
-_LEAST_FALL, _LEVEL_CHANGE = 0.07, 0.3
+_LEAST_FALL, _LEVEL_CHANGE = 0.07, 0.15
 _NEW_CONTENT, _CUT_FALL = 0.1, 0.35
 _FORGET_CUT_S = 0.3
 _STILL = 0.04
@@ -132,14 +132,12 @@ class BlurWatch:
         )
         sudden = abs(self.reference - self.recent[-1].sharpness) > allowed + 2 * noise
         # Under heavy blur the finest band is all noise, and only the focus value moves.
-        level = (
-            abs(self.recent[-1].focus - self.focus)
-            > _LEVEL_CHANGE + 10 * self.content_sigma + noise
-        )
-        if len(self.recent) > _RECENT_FRAMES:
-            focus = sum(look.focus for look in self.recent) / len(self.recent)
-            margin = _LEVEL_CHANGE / 2 + (0 if already else 10 * self.content_sigma + noise / 3)
-            level |= abs(focus - self.focus) > margin
+        noise = _ALARM_SIGMAS * self.usual[0]
+        focus = sum(look.focus for look in self.recent) / len(self.recent)
+        margin = 10 * self.content_sigma + noise / math.sqrt(len(self.recent))
+        if already and len(self.recent) > _RECENT_FRAMES:
+            margin = 0.0
+        level = abs(focus - self.focus) > _LEVEL_CHANGE + margin
         if self.recent[-1].sigma and self.content_sigma > _NEW_CONTENT and self.fall < _CUT_FALL:
             return self.newcomer() is not None  # other content, as sharp, needs no check
         return lasting or sudden or level or self.before_cut is not None
