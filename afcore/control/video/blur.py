@@ -188,8 +188,8 @@ class BlurWatch:
             self.frames += 1
             self.focus += (last.focus - self.focus) / self.frames
             self.reference += (self.recent[-1].sharpness - self.reference) / self.frames
-        if self.steady_s > _FORGET_CUT_S:
-            self.before_cut = None
+        if self.before_cut and self.steady_s > _FORGET_CUT_S:
+            self.before_cut, self.focus = None, last.focus  # other content has its own level
         if self.frames == 1:
             self.layout, self.blurred, self.before_cut = last.layout, last.blurred, None
 
