@@ -20,6 +20,7 @@ from trials.costs import cost_of
 
 _GRID, _SEARCH_PX, _TARGET_RATIO = (12, 16), 16, 30
 _SEARCHES, _REPEATS, _TURNS = 4, 12, 6
+_MOST_STATISTICS_MS = 0.5
 _FULL_HD: tuple[int, int] = (1080, 1920)
 
 _FIRST_DECISION = """
@@ -151,10 +152,13 @@ def main() -> None:
             report(f"step, {title}, {window}: median", median, peer, is_target)
             report("  p99", p99, peer)
 
+    median, p99 = np.percentile(step_times_ms(Output.PHASE | Output.CONTRAST, "auto")[0], (50, 99))
+    print(f"step, a Pi's statistics, searching: median {median:.2f} ms, p99 {p99:.2f} ms")
+
     start = [sys.executable, "-c", _FIRST_DECISION]
     start_s = statistics.median(cost_of(start, Path.cwd()).cpu_s for _ in range(3))
     print(f"process start to first decision, and exit: {start_s:.2f} s")
-    sys.exit(min(ratios) < _TARGET_RATIO or start_s > 1)
+    sys.exit(min(ratios) < _TARGET_RATIO or start_s > 1 or p99 > _MOST_STATISTICS_MS)
 
 
 if __name__ == "__main__":
