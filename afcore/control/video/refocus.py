@@ -37,7 +37,7 @@ _CUT_PATIENCE = 0.3  # of the time that a passer-by is given
 
 def _curve(blur_px: Floats, width_px: float) -> Floats:
     """[shape, cell]: the logarithm of contrast, against that in focus."""
-    return -_POWERS * np.log1p((blur_px / (width_px * _WIDTHS)) ** 2)
+    return np.asarray(-_POWERS * np.log1p((blur_px / (width_px * _WIDTHS)) ** 2))
 
 
 @dataclass
