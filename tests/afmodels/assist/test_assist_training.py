@@ -17,6 +17,7 @@ from afmodels.assist.training.design import (  # noqa: E402
 )
 from afmodels.assist.training.objective import ranking_loss  # noqa: E402
 from afmodels.assist.training.projector import LearnedProjector  # noqa: E402
+from afmodels.assist.training.saving import save_model  # noqa: E402
 from afmodels.assist.training.scenes import (  # noqa: E402
     draw_surfaces,
     scattered_dots,
@@ -128,3 +129,10 @@ def test_designs_beat_gerchberg_saxton(target):
     ours = pattern_error(polished(design_doe(target), target, 400), target)
     for settings in ((False, 0), (True, 0), (True, 0.9)):
         assert ours < pattern_error(gerchberg_saxton(target, 400, *settings), target)
+
+
+def test_the_shipped_network_can_be_saved_again(tmp_path):
+    shipped, network = ActiveStereo(), run.new_network(0)
+    load_weights(network, shipped.model)
+    save_model(network, shipped.doe, tmp_path / "again.onnx")
+    assert np.array_equal(ActiveStereo(tmp_path / "again.onnx").doe.levels, shipped.doe.levels)

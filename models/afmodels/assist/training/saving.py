@@ -22,8 +22,9 @@ def save_model(network: StereoNetwork, doe: Doe | None, path: Path) -> None:
     rows, columns, reach = BLOCK_PX, 2 * BLOCK_PX, BLOCK_PX
     wall = torch.rand(rows, reach + columns, generator=torch.Generator().manual_seed(0)) ** 3
     views = torch.stack([wall.roll(-shift, 1) for shift in (0, 8, 4)])[None]
-    # A firm prior, so that rounding cannot tip the choice of level in a barely trained network.
-    prior = -30 * (torch.arange(reach / LEVEL_PX) - 4).abs()
+    # A firm prior for both peaks, so that neither rounding nor underflow picks their levels.
+    prior = torch.full((reach // LEVEL_PX,), -50.0)
+    prior[4], prior[-4] = 0, -25
     prior = prior.repeat(1, rows // CELL_PX, columns // CELL_PX, 1)
     digits = {} if doe is None else {DOE_KEY: doe.levels.tobytes().hex()[1::2]}
     inputs = {"views": views, "prior": prior}
