@@ -45,11 +45,10 @@ def with_contrast_kind(
         # The other tiles need detail of their own, or the blur that spills into them rules.
         energy = np.max([bands.contrast()[0][:, 1] for bands in seen], axis=0)
         saturated = saturated if energy[list(saturated)].sum() < 0.7 * energy.sum() else ()
-        # A moving picture brings other lamps into the ROI.
-        if (
-            areas.max() > _LAMP_SWELL * areas.min() > 0
-            and max(s.speed_px for s in samples) < _STILL_PX
-        ):
+        # A moving picture brings other lamps into the ROI. Swelling discs also look like motion,
+        # but not on every frame.
+        still = min((sample.speed_px for sample in samples[1:]), default=0) < _STILL_PX
+        if still and areas.max() > _LAMP_SWELL * areas.min() > 0:
             # Blur spreads a lamp's light out of saturation, so part of the picture brightens.
             small, large = seen[areas.argmin()], seen[areas.argmax()]
             elsewhere = np.quantile(large.brightness / (small.brightness + 1e-30), 0.25)

@@ -26,6 +26,10 @@ def test_isp_figures_that_blend_two_depths_do_not_focus_between_them():
     assert run_row(MATRIX["two-depths", "isp"], Ours(), 6).false_locks == 0
 
 
+def test_lamps_that_swell_with_blur_are_not_taken_for_a_moving_picture():
+    assert run_row(MATRIX["lamps", "luma"], Ours(), 12).success > 0.9
+
+
 @pytest.mark.parametrize("evidence", ["luma", "isp"])
 def test_the_blur_of_a_lamp_is_not_taken_for_a_subject(evidence):
     assert run_row(MATRIX["lamps", evidence], Ours(), 8).false_locks == 0
