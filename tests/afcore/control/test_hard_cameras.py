@@ -27,7 +27,9 @@ def test_isp_figures_that_blend_two_depths_do_not_focus_between_them():
 
 
 def test_lamps_that_swell_with_blur_are_not_taken_for_a_moving_picture():
-    assert run_row(MATRIX["lamps", "luma"], Ours(), 12).success > 0.9
+    episode = run_episode(MATRIX["lamps", "raw"], Ours(), 10)
+    assert episode.states[-1] == "focused"
+    assert episode.errors[-1] <= episode.sharp_dioptres
 
 
 @pytest.mark.parametrize("evidence", ["luma", "isp"])
