@@ -1,4 +1,4 @@
-"""The problems of Learning to Autofocus, on simulated stacks of the Middlebury scenes."""
+"""`afcore eval`: Learning to Autofocus's problems on simulated stacks, and real deblurring."""
 
 import subprocess
 import sys
@@ -8,11 +8,16 @@ from aftools.common.captures import DATA
 
 
 def main() -> None:
-    """Run the two commands that a user would."""
+    """Run the commands that a user would."""
+    commands = (
+        ["simulate", DATA / "middlebury", "-o", "set", "--size", "512x384", "--light", "100"],
+        ["eval", "set"],
+        ["eval", DATA / "pixel4", "--problem", "deblur"],
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        simulate = ["simulate", str(DATA / "middlebury"), "-o", "set", "--size", "512x384"]
-        for command in ([*simulate, "--light", "100"], ["eval", "set"]):
-            subprocess.run([sys.executable, "-m", "aftools", *command], cwd=scratch, check=True)
+        for command in commands:
+            words = [sys.executable, "-m", "aftools", *map(str, command)]
+            subprocess.run(words, cwd=scratch, check=True)
 
 
 if __name__ == "__main__":
