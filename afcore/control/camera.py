@@ -20,6 +20,7 @@ _LEAST_GAIN_SIGMA = 0.025  # scenes differ by this much
 _UNKNOWN_GAIN = (0.9, 0.4)
 _BEND_PER_PX = 0.005
 _LEAST = {"timing": 0, "phase": -1e6, "phase_sigma": 0, "range_offsets": -1e6}
+_SAME_OFFSET = 0.75  # tolerances
 _OFFSETS_KEPT = 5
 _MOST_RANGE_OFFSET = 5.0  # tolerances: beyond it, picture and range are of different things
 
@@ -49,14 +50,13 @@ class LearnedCamera:
         gain = (1.0, max(profile.gain_uncertainty, _LEAST_GAIN_SIGMA)) if known else _UNKNOWN_GAIN
         bend = _BEND_PER_PX * scale / (1 if profile.gain_curve is None else 4)
         calibrated = "disparity_offset" in profile.uncertainty
-        tuning = profile.tuning
         return cls(
             profile.latency_frames,
             tuple(timing_prior(profile).tolist()),
             (0.0, gain[0], 0.0),
             (profile.focus_tolerance * (0.1 if calibrated else 0.25), gain[1], bend),
             known,
-            tuning.false_lock_probability / 4 if calibrated else tuning.offset_fault_probability,
+            _unchecked_doubt(0.0, profile),
             scale,
         )
 
@@ -75,6 +75,9 @@ class LearnedCamera:
         """After a lock that phase agreed with. `doubt` is the probability that it was false."""
         least = (profile.focus_tolerance / 10, _LEAST_GAIN_SIGMA * abs(mean[1]), 0.0)
         most = (profile.focus_tolerance / 2, math.inf, math.inf)
+        if abs(mean[0] - self.phase[0]) > _SAME_OFFSET * profile.focus_tolerance:
+            # A false lock also looks like a new offset, so the next search checks it again.
+            doubt = max(doubt, _unchecked_doubt(mean[0], profile))
         return replace(
             self,
             phase=tuple(mean.tolist()),
@@ -91,7 +94,7 @@ class LearnedCamera:
 
     def aged(self, seconds: float, profile: CameraProfile) -> Self:
         """Some time later, when the light or the temperature may have changed the offset."""
-        tuning, most = profile.tuning, self.from_profile(profile).offset_doubt
+        tuning, most = profile.tuning, _unchecked_doubt(self.phase[0], profile)
         growth = tuning.false_lock_probability * seconds / tuning.trust_s
         return replace(self, offset_doubt=min(self.offset_doubt + growth, most))
 
@@ -137,6 +140,15 @@ class LearnedCamera:
             phase=numbers["phase"],
             phase_sigma=numbers["phase_sigma"],
             knows_sign=bool(knows_sign),
+            offset_doubt=_unchecked_doubt(numbers["phase"][0], profile),
             blur_px_per_dioptre=fresh.blur_px_per_dioptre if profile.has_optics else scale,
             range_offsets=numbers["range_offsets"],
         )
+
+
+def _unchecked_doubt(offset: float, profile: CameraProfile) -> float:
+    """The doubt of an offset that contrast has not confirmed. Calibration vouches only for zero."""
+    calibrated = "disparity_offset" in profile.uncertainty
+    if calibrated and abs(offset) <= _SAME_OFFSET * profile.focus_tolerance:
+        return profile.tuning.false_lock_probability / 4
+    return profile.tuning.offset_fault_probability
