@@ -29,7 +29,7 @@ def test_faults_are_survived_with_flat_memory_and_a_quiet_log(camera, lens, capl
             gc.collect()
             blocks.append(sys.getallocatedblocks())
     assert strike.struck.total() > 80
-    assert sharp > 0.7 * 5000
+    assert sharp > 0.85 * 5000
     assert blocks[1] - blocks[0] < 1500  # a leak of one object a frame would be 2500
     assert len(caplog.records) < 15
     assert not pi.open_files

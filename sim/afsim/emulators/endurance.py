@@ -27,7 +27,8 @@ class RepeatingModule(SimulatedModule):
     def _render(self, index: int, exposure_us: float, gain: float) -> Frame:
         self._rendered = self._rendered or {}
         stops = round(math.log2(exposure_us * (self.gain or 1)) / _STEP_STOPS)
-        defocus = (self.defocus(), self.mean_focus_error() - abs(self.defocus()))
+        # A lens that travels or rings blurs the frame, which must not stand for one at rest.
+        defocus = (self.defocus(), self._focus.wobble)
         key = (*(round(part / _STEP_DIOPTRES) for part in defocus), stops)
         if key not in self._rendered:
             self._rendered[key] = super()._render(index, exposure_us, gain)
