@@ -2,8 +2,8 @@
 
 python tools/benchmarks/calibration_accuracy.py [MODULES [FIRST_SEED]]
 
-Each module is calibrated on the simulated bench, with the chart. The first move is then scored on
-other scenes, before and after.
+Each module is calibrated on the simulated bench, with the chart. The defocus from one frame is then
+scored on other scenes, before and after.
 """
 
 import sys
@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from afcore import CameraProfile
+from afcore import Autofocus, CameraProfile
 from afcore.calibration import Evidence, calibrate, gather
 from afsim import CoilSpec, ModuleSpec, OpticsSpec, Scene, textures
 from aftools.rig.opening import open_bench
@@ -46,8 +46,8 @@ def unknown_module(seed: int) -> ModuleSpec:
     )
 
 
-def first_moves_landed(rig: Rig, spec: ModuleSpec, profile: CameraProfile | None) -> list[bool]:
-    """For bright scenes up to 4 dioptres out, whether the first command alone was close enough."""
+def estimates_landed(rig: Rig, spec: ModuleSpec, profile: CameraProfile | None) -> list[bool]:
+    """For bright scenes up to 4 dioptres out, whether one frame gave the defocus closely enough."""
     rng, landed = np.random.default_rng(rig.sim.seed), []
     with open_bench(rig, profile, spec=spec) as bench:
         assert bench.simulation is not None
@@ -58,17 +58,17 @@ def first_moves_landed(rig: Rig, spec: ModuleSpec, profile: CameraProfile | None
             start = rng.uniform(max(subject - 4, 1.0), min(subject + 4, 9.5))
             module.scene = Scene.flat(TEXTURES[episode % 3](rng, (240, 320)), subject)
             bench.probe.settle_at(start)
-            loop = bench.loop()
-            loop.send("trigger")
-            any(loop.step().decision.lens_position != start for _ in range(3))
-            bench.settled_frame()
-            landed.append(abs(module.defocus()) <= LANDED_DIOPTRES)
+            autofocus = Autofocus(bench.profile)
+            autofocus.trigger()
+            frame = replace(bench.settled_frame(), lens_position=start)
+            found = autofocus.step(frame).defocus
+            landed.append(found is not None and abs(found - module.defocus()) <= LANDED_DIOPTRES)
     return landed
 
 
 def main(modules: int = 20, first_seed: int = 500) -> None:
     """Print each module's errors, then the worst."""
-    print("seed frames   gain %   infinity D  latency  hysteresis D  first move before, after")
+    print("seed frames   gain %   infinity D  latency  hysteresis D  one frame, before, after")
     rows = []
     for seed in range(first_seed, first_seed + modules):
         rig, spec = replace(read_rig("sim"), sim=SimSettings(seed=seed)), unknown_module(seed)
@@ -83,7 +83,7 @@ def main(modules: int = 20, first_seed: int = 500) -> None:
             (found.infinity_dioptres or np.nan) + spec.coil.offset_dioptres / spec.coil.slope,
             found.latency_frames - module.latency_frames,
             found.hysteresis_dioptres - spec.coil.backlash_dioptres * spec.coil.slope,
-            *(sum(first_moves_landed(rig, spec, each)) / EPISODES for each in (None, found)),
+            *(sum(estimates_landed(rig, spec, each)) / EPISODES for each in (None, found)),
         )
         rows.append(row)
         print("{:4} {:6} {:+8.1f} {:+12.3f} {:+8} {:+13.3f} {:18.0%} {:6.0%}".format(seed, *row))
