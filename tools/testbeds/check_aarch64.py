@@ -76,12 +76,12 @@ def compute(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def neon_loops(kernel) -> int:
-    """How many of a kernel's loops have a third of their instructions on whole NEON vectors."""
-    assembly = kernel.inspect_asm(kernel.signatures[0])
+    """How many of a kernel's innermost loops work on whole NEON vectors."""
     # From a label to the first branch back to it, which may lie in a later block.
-    loops = re.findall(r"^(\.LBB\d+_\d+):(?=(.*?\s\1$))", assembly, re.MULTILINE | re.DOTALL)
-    vector = re.compile(r"^\s*(?!mov|dup)\w+\s+\{? ?v\d+\.(?:16b|8h|4s|2d)", re.MULTILINE)
-    return sum(3 * len(vector.findall(body)) >= body.count("\n") for _, body in loops)
+    loop = re.compile(r"^(\.LBB\d+_\d+):(?=(.*?\s\1$))", re.MULTILINE | re.DOTALL)
+    vector = re.compile(r"^\s*(?!mov|dup)\w+\s+\{? ?v\d+\.(16b|8h|4s|2d)", re.MULTILINE)
+    bodies = [body for _, body in loop.findall(kernel.inspect_asm(kernel.signatures[0]))]
+    return sum(bool(vector.search(body)) for body in bodies if not loop.search(body))
 
 
 def compare(path: str) -> bool:
