@@ -6,6 +6,7 @@ import numpy as np
 
 from afcore.control.climb import Climb
 from afcore.control.decision import Failure, State
+from afcore.control.regimes import Phase
 from afcore.control.situation import Situation
 from afcore.control.subject import looks_focused
 from afcore.control.timing import FRACTION, lags
@@ -25,7 +26,8 @@ def by_posterior(search: Situation) -> Verdict:
     if max(far, 1 - near) > search.tuning.lock_probability:
         verdict = _at_limit(search, search.place, tolerance)
     elif search.risk(2) < far_risk and search.risk(1) < near_risk and not _phase_objects(search):
-        verdict = State.FOCUSED, None
+        failure = _limit_by_phase(search)
+        verdict = State.FAILED if failure else State.FOCUSED, failure
     else:
         return SCANNING
     seen = search.visits.seen
@@ -72,6 +74,16 @@ def _phase_objects(search: Situation) -> bool:
         return False
     defocus, sigma = search.now.camera.defocus(reading.value, reading.sigma)
     return abs(defocus) > search.tolerance + sigma / 2
+
+
+def _limit_by_phase(search: Situation) -> Failure | None:
+    """At a limit, contrast has one slope to show, which cannot prove that phase is offset."""
+    belief, now = search.belief, search.now
+    at_limit = min(abs(search.place - end) for end in search.limits) <= search.tolerance
+    if not (at_limit and belief.phase.argmax() == Phase.OFFSET and belief.phase_reading):
+        return None
+    defocus, sigma = now.camera.defocus(belief.phase_reading.value, belief.phase_reading.sigma)
+    return now.limit_failure(search.place + defocus, search.tolerance + sigma)
 
 
 def _at_limit(search: Situation, place: float, tolerance: float) -> Verdict:

@@ -36,7 +36,8 @@ def conclude(
                 np.append(sigma[:2], camera.phase_sigma[2]),
             )
         doubt = situation.risk(2) if decision.state is State.FOCUSED else camera.offset_doubt
-        if regime != Phase.COMPRESSED:  # which is the scene's doing
+        # Compression is the scene's doing, and only a lock can show an offset.
+        if regime != Phase.COMPRESSED and not (regime == Phase.OFFSET and decision.failure):
             camera = camera.with_phase(mean, sigma, doubt, now.profile)
         if speed and (
             last := phase_reading(situation.samples[-1], situation.setup.subject, now.profile)
